@@ -1,0 +1,232 @@
+//! The rows of the events file. Each schema's keys are listed once, for reading and writing.
+
+use serde::Deserialize;
+
+use super::text::Text;
+use super::value::JsonValue;
+
+/// Declares a row type, and how it is written after its schema tag.
+macro_rules! row {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $ty:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+        #[serde(default, bound(deserialize = "'de: 'a"))]
+        #[non_exhaustive]
+        pub struct $name<'a> {
+            $($(#[$field_doc])* pub $field: Option<$ty>,)*
+        }
+
+        impl $name<'_> {
+            pub(crate) fn write_line(&self, schema: &str, out: &mut Vec<u8>) {
+                out.extend_from_slice(b"{\"schema\":\"");
+                out.extend_from_slice(schema.as_bytes());
+                out.push(b'"');
+                $(
+                    out.extend_from_slice(concat!(",\"", stringify!($field), "\":").as_bytes());
+                    self.$field.write_json(out);
+                )*
+                out.extend_from_slice(b"}\n");
+            }
+        }
+    };
+}
+
+/// Declares a row about a span: its own keys, then those that place it in its run and trace.
+macro_rules! span_row {
+    ($(#[$doc:meta])* $name:ident { $($own:tt)* }) => {
+        row! {
+            $(#[$doc])*
+            $name {
+                $($own)*
+                /// The run that the span belongs to.
+                run_id: Text<'a>,
+                /// The start in microseconds since 1970.
+                start_us: u64,
+                /// The trace id, in hex.
+                trace_id: Text<'a>,
+                /// The span id, in hex.
+                span_id: Text<'a>,
+                /// The parent's span id, in hex.
+                parent_span_id: Text<'a>,
+                /// The span id of the nearest ancestor that has a row.
+                ancestor_span_id: Text<'a>,
+                /// Whether the span was meant for export.
+                sampled: bool,
+                /// The service that wrote the row.
+                service: Text<'a>,
+                /// A random id of the process that wrote the row.
+                writer: Text<'a>,
+                /// The run's tenant.
+                tenant: Text<'a>,
+                /// As the `error.type` attribute.
+                error_type: Text<'a>,
+            }
+        }
+    };
+}
+
+pub(crate) const EVENTS: &str = "events.v1";
+pub(crate) const SERVED: &str = "served.v1";
+pub(crate) const RUNS: &str = "runs.v1";
+pub(crate) const SPANS: &str = "spans.v1";
+pub(crate) const ALERTS: &str = "alerts.v1";
+
+span_row! {
+    /// A tool call that ended: `events.v1` or `served.v1`.
+    ToolRow {
+        /// `tools/call`.
+        mcp_method: Text<'a>,
+        /// The start, as RFC 3339.
+        ts: Text<'a>,
+        /// The tool's name.
+        tool: Text<'a>,
+        /// How long the call took.
+        latency_ms: f64,
+        /// Whether the call gave a result without `isError`.
+        ok: bool,
+        /// The result's `isError`; none where no result came.
+        is_error: bool,
+        /// `tool_result`, `protocol`, `crash`, `transport` or `cancelled`.
+        error_channel: Text<'a>,
+        /// Compact JSON length of the arguments.
+        bytes_in: u64,
+        /// Compact JSON length of the result's content.
+        bytes_out: u64,
+        /// SHA-256 of the prompt.
+        prompt_sha: Text<'a>,
+        /// SHA-256 of the tool list.
+        tools_sha: Text<'a>,
+        /// The run's conversation.
+        conversation_id: Text<'a>,
+        /// The turn, from 0.
+        turn: u32,
+        /// The attempt, from 1.
+        attempt: u32,
+        /// The MCP server; none for an in-process tool.
+        server: Text<'a>,
+        /// `client`, `proxy` or `server`.
+        side: Text<'a>,
+        /// Shared by all sides of the call: the outermost side's span id.
+        call_id: Text<'a>,
+        /// Equal for equal arguments within a run.
+        args_hash: Text<'a>,
+        /// A short text from the harness, such as a path.
+        label: Text<'a>,
+        /// Whether policy refused the call before its effect.
+        refused: bool,
+        /// Whether this was the last attempt allowed, and failed.
+        retries_exhausted: bool,
+        /// The outcome of a verification step.
+        verified: bool,
+    }
+}
+
+span_row! {
+    /// A run's start, or its completion marker: `runs.v1`.
+    RunRow {
+        /// `start` or `end`.
+        event: Text<'a>,
+        /// The run's start, as RFC 3339.
+        ts: Text<'a>,
+        /// The agent's name.
+        agent: Text<'a>,
+        /// The redacted goal.
+        goal: Text<'a>,
+        /// The run's conversation.
+        conversation_id: Text<'a>,
+        /// The user that the run serves.
+        user_id: Text<'a>,
+        /// For a sub-agent, the run that it works for.
+        parent_run_id: Text<'a>,
+        /// For a proxy's run, the server behind it.
+        server: Text<'a>,
+        /// SHA-256 of the prompt.
+        prompt_sha: Text<'a>,
+        /// SHA-256 of the tool list.
+        tools_sha: Text<'a>,
+        /// How long the run took.
+        latency_ms: f64,
+        /// `ok`, `error`, `crash` or `cancelled`.
+        outcome: Text<'a>,
+        /// How many turns this writer started.
+        turns: u32,
+        /// How many tool rows this writer wrote for the run before the marker.
+        tool_calls: u64,
+        /// How many model calls this writer recorded for the run before the marker.
+        model_calls: u64,
+        /// What the last evaluation judged.
+        eval_name: Text<'a>,
+        /// Its score.
+        eval_score: f64,
+        /// Its verdict.
+        eval_verdict: Text<'a>,
+    }
+}
+
+span_row! {
+    /// A turn or model call that ended, or notice of a span that is still open: `spans.v1`.
+    SpanRow {
+        /// `open` or `end`.
+        event: Text<'a>,
+        /// `turn`, `model_call` or `tool`.
+        kind: Text<'a>,
+        /// The start, as RFC 3339.
+        ts: Text<'a>,
+        /// The turn, from 0.
+        turn: u32,
+        /// How long the span took.
+        latency_ms: f64,
+        /// `ok`, `error`, `crash` or `cancelled`.
+        outcome: Text<'a>,
+        /// The tool's name.
+        tool: Text<'a>,
+        /// The tool's MCP server.
+        server: Text<'a>,
+        /// `client`, `proxy` or `server`.
+        side: Text<'a>,
+        /// Shared by all sides of a tool call.
+        call_id: Text<'a>,
+        /// The tool call's attempt, from 1.
+        attempt: u32,
+        /// The tool call's label.
+        label: Text<'a>,
+        /// Why the model was called.
+        purpose: Text<'a>,
+        /// The model's provider.
+        provider: Text<'a>,
+        /// The model that was requested.
+        model: Text<'a>,
+        /// Why the model stopped.
+        finish_reason: Text<'a>,
+        /// All input tokens, cached ones included.
+        input_tokens: u64,
+        /// All output tokens, reasoning ones included.
+        output_tokens: u64,
+        /// Input tokens read from the provider's cache.
+        cached_tokens: u64,
+        /// Input tokens written to the provider's cache.
+        cache_write_tokens: u64,
+        /// Output tokens spent on reasoning.
+        reasoning_tokens: u64,
+        /// Time to the first chunk of a streamed reply.
+        first_chunk_ms: f64,
+    }
+}
+
+row! {
+    /// An alert: `alerts.v1`.
+    AlertRow {
+        /// When it was raised, as RFC 3339.
+        ts: Text<'a>,
+        /// What happened, such as `export_failing`.
+        kind: Text<'a>,
+        /// The cause, in words.
+        message: Text<'a>,
+        /// How many spans it concerns.
+        spans: u64,
+        /// The service that wrote the row.
+        service: Text<'a>,
+        /// A random id of the process that wrote the row.
+        writer: Text<'a>,
+    }
+}

@@ -1,0 +1,49 @@
+//! How each type of value is written into a row.
+
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use jiff::fmt::temporal::DateTimePrinter;
+
+use super::text::Text;
+
+pub(crate) trait JsonValue {
+    fn write_json(&self, out: &mut Vec<u8>);
+}
+
+impl<T: JsonValue> JsonValue for Option<T> {
+    #[inline]
+    fn write_json(&self, out: &mut Vec<u8>) {
+        match self {
+            Some(value) => value.write_json(out),
+            None => out.extend_from_slice(b"null"),
+        }
+    }
+}
+
+impl JsonValue for Text<'_> {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        // Writing to a `Vec` cannot fail.
+        let _ = serde_json::to_writer(out, &**self);
+    }
+}
+
+macro_rules! through_serde {
+    ($($ty:ty),*) => {$(
+        impl JsonValue for $ty {
+            #[inline]
+            fn write_json(&self, out: &mut Vec<u8>) {
+                let _ = serde_json::to_writer(out, self);
+            }
+        }
+    )*};
+}
+
+// serde_json writes a whole float as `2.0`, which keeps DuckDB from inferring integers.
+through_serde!(bool, u32, u64, f64);
+
+/// `time` as the `ts` key has it: UTC, milliseconds, `Z`.
+pub(crate) fn timestamp(time: SystemTime) -> String {
+    const PRINTER: DateTimePrinter = DateTimePrinter::new().precision(Some(3));
+    PRINTER.timestamp_to_string(&Timestamp::try_from(time).unwrap_or_default())
+}

@@ -1,0 +1,137 @@
+//! One alert for each incident, handed to every listener without waiting for it.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::{Alert, AlertKind};
+use crate::sync::{lock, spawn};
+
+const REMIND_AFTER: Duration = Duration::from_secs(60);
+/// How many alerts may wait for one slow listener before it misses some.
+const BACKLOG: usize = 256;
+
+pub(crate) type Callback = Arc<dyn Fn(&Alert) + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct Alerts {
+    listeners: Vec<Listener>,
+    /// Writes the alert's row, on the thread that raises it.
+    recorder: OnceLock<Callback>,
+    incidents: Mutex<HashMap<AlertKind, Instant>>,
+}
+
+impl Alerts {
+    pub(crate) fn new(callbacks: impl IntoIterator<Item = Callback>) -> Self {
+        let listener = |callback| Listener {
+            callback,
+            inbox: OnceLock::new(),
+        };
+        Self {
+            listeners: callbacks.into_iter().map(listener).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn record_with(&self, recorder: Callback) {
+        let _ = self.recorder.set(recorder);
+    }
+
+    /// Opens an incident of the alert's kind, or reminds of it if a minute has passed.
+    pub(crate) fn raise(&self, alert: Alert) {
+        if self.is_due(alert.kind, Instant::now()) {
+            self.announce(alert);
+        }
+    }
+
+    /// Ends the incident of this kind, and says whether there was one.
+    pub(crate) fn resolve(&self, kind: AlertKind) -> bool {
+        lock(&self.incidents).remove(&kind).is_some()
+    }
+
+    /// Sends an alert that belongs to no incident, or whose caller tracks the incident.
+    pub(crate) fn announce(&self, alert: Alert) {
+        if let Some(recorder) = self.recorder.get() {
+            recorder(&alert);
+        }
+        for inbox in self.listeners.iter().filter_map(Listener::inbox) {
+            let _ = inbox.try_send(Letter::Alert(alert.clone()));
+        }
+    }
+
+    /// Waits until the listeners have seen every alert so far, or until `deadline`.
+    pub(crate) fn settle(&self, deadline: Instant) {
+        let (seen, all_seen) = mpsc::channel();
+        for listener in &self.listeners {
+            if let Some(Some(inbox)) = listener.inbox.get() {
+                let _ = inbox.try_send(Letter::Receipt(seen.clone()));
+            }
+        }
+        drop(seen);
+        let _ = all_seen.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+    }
+
+    fn is_due(&self, kind: AlertKind, now: Instant) -> bool {
+        let mut incidents = lock(&self.incidents);
+        let due = incidents
+            .get(&kind)
+            .is_none_or(|last| now - *last >= REMIND_AFTER);
+        if due {
+            incidents.insert(kind, now);
+        }
+        due
+    }
+}
+
+enum Letter {
+    Alert(Alert),
+    /// Dropped when the listener reaches it.
+    Receipt(mpsc::Sender<()>),
+}
+
+/// A callback on a thread of its own, which starts with the first alert.
+struct Listener {
+    callback: Callback,
+    inbox: OnceLock<Option<SyncSender<Letter>>>,
+}
+
+impl Listener {
+    fn inbox(&self) -> Option<&SyncSender<Letter>> {
+        self.inbox.get_or_init(|| self.start()).as_ref()
+    }
+
+    fn start(&self) -> Option<SyncSender<Letter>> {
+        let (inbox, letters) = mpsc::sync_channel(BACKLOG);
+        let callback = Arc::clone(&self.callback);
+        let read_letters = move || {
+            for letter in letters {
+                match letter {
+                    Letter::Alert(alert) => {
+                        drop(catch_unwind(AssertUnwindSafe(|| callback(&alert))))
+                    }
+                    Letter::Receipt(seen) => drop(seen),
+                }
+            }
+        };
+        spawn("alert", read_letters).ok().map(|_| inbox)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_incident_is_recalled_at_most_once_a_minute() {
+        let (alerts, start) = (Alerts::default(), Instant::now());
+        let due_at = |s| alerts.is_due(AlertKind::ExportFailing, start + Duration::from_secs(s));
+        assert_eq!(
+            [0, 1, 59, 60, 119, 120].map(due_at),
+            [true, false, false, true, false, true]
+        );
+        assert!(alerts.resolve(AlertKind::ExportFailing));
+        assert!(due_at(121));
+    }
+}
