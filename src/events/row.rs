@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::field::{Field, read_field};
 use super::text::Text;
 use super::value::JsonValue;
 
@@ -13,10 +14,19 @@ macro_rules! row {
         #[serde(default, bound(deserialize = "'de: 'a"))]
         #[non_exhaustive]
         pub struct $name<'a> {
-            $($(#[$field_doc])* pub $field: Option<$ty>,)*
+            $(
+                $(#[$field_doc])*
+                #[serde(deserialize_with = "read_field")]
+                pub $field: Option<$ty>,
+            )*
         }
 
         impl $name<'_> {
+            /// The same row, no longer borrowed from its line.
+            pub fn into_owned(self) -> $name<'static> {
+                $name { $($field: self.$field.map(Field::into_owned),)* }
+            }
+
             pub(crate) fn write_line(&self, schema: &str, out: &mut Vec<u8>) {
                 out.extend_from_slice(b"{\"schema\":\"");
                 out.extend_from_slice(schema.as_bytes());

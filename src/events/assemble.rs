@@ -1,0 +1,258 @@
+//! From rows, in any order, to a tree.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use super::parse::{Row, Side};
+use super::row::SpanRow;
+use super::text::Text;
+use super::tree::{Kind, Node, Run, State, Tree};
+
+/// A span nested deeper starts a new root, which bounds every recursion over a tree.
+const MAX_DEPTH: usize = 200;
+
+/// Collects rows, in any order and from any number of files, into a [`Tree`].
+#[derive(Debug, Default)]
+pub struct TreeBuilder {
+    nodes: Vec<Node>,
+    by_span_id: HashMap<String, usize>,
+}
+
+impl TreeBuilder {
+    /// Adds a row. A span's end replaces the notice of its start; alerts are ignored.
+    pub fn push(&mut self, row: Row<'_>) {
+        let Some((kind, state)) = classify(&row) else {
+            return;
+        };
+        let node = Node {
+            kind,
+            state,
+            start_us: row.start_us(),
+            latency_ms: row.latency_ms(),
+            row: row.into_owned(),
+            children: Vec::new(),
+        };
+        if let Some(id) = identity(&node) {
+            match self.by_span_id.entry(id) {
+                Entry::Vacant(entry) => _ = entry.insert(self.nodes.len()),
+                Entry::Occupied(entry) => {
+                    if state == State::Ended {
+                        self.nodes[*entry.get()] = node;
+                    }
+                    return;
+                }
+            }
+        }
+        self.nodes.push(node);
+    }
+
+    /// The tree of all the rows.
+    pub fn finish(mut self) -> Tree {
+        let mut parents = self.place();
+        self.chain_sides(&mut parents);
+        group_by_run(nest(self.nodes, &parents))
+    }
+
+    /// Each node's parent: by span id or, where that row is missing, by run and turn.
+    fn place(&self) -> Vec<Option<usize>> {
+        let mut runs = HashMap::new();
+        let mut turns = HashMap::new();
+        for (index, Node { kind, row, .. }) in self.nodes.iter().enumerate() {
+            match (kind, row.run_id(), row.turn()) {
+                (Kind::Run, Some(run), _) => {
+                    runs.entry((run, None)).or_insert(index);
+                    runs.entry((run, row.writer())).or_insert(index);
+                }
+                (Kind::Turn, Some(run), Some(turn)) => _ = turns.insert((run, turn), index),
+                _ => {}
+            }
+        }
+        let by_id = |id: Option<&str>| self.by_span_id.get(id?).copied();
+        let by_position = |node: &Node| {
+            let run = match &node.row {
+                Row::Run(row) => row.parent_run_id.as_deref()?,
+                row => row.run_id()?,
+            };
+            let turn = node.row.turn().filter(|_| node.kind != Kind::Turn);
+            turn.and_then(|turn| turns.get(&(run, turn)))
+                .or_else(|| runs.get(&(run, node.row.writer())))
+                .or_else(|| runs.get(&(run, None)))
+                .copied()
+        };
+        let parent = |node: &Node| {
+            by_id(node.row.ancestor_span_id())
+                .or_else(|| by_id(node.row.parent_span_id()))
+                .or_else(|| by_position(node))
+        };
+        self.nodes.iter().map(parent).collect()
+    }
+
+    /// Makes each side of a call the child of the side before it.
+    fn chain_sides(&mut self, parents: &mut Vec<Option<usize>>) {
+        let nodes = &self.nodes;
+        let call = |&index: &usize| nodes[index].row.side().and(nodes[index].row.call_id());
+        let mut sides: Vec<usize> = (0..nodes.len()).filter(|i| call(i).is_some()).collect();
+        sides.sort_by_key(|index| {
+            let Node { row, start_us, .. } = &nodes[*index];
+            (call(index), has_caller(row), row.side(), *start_us)
+        });
+
+        let mut served = Vec::new();
+        let mut stand_ins = Vec::new();
+        for sides in sides.chunk_by(|a, b| call(a) == call(b)) {
+            let first = sides[0];
+            // With no trace of the caller's run either, its rows are simply in another file.
+            if let Some(parent) = parents[first].filter(|_| has_caller(&nodes[first].row)) {
+                parents[first] = Some(parents.len());
+                parents.push(Some(parent));
+                stand_ins.push(stand_in(&nodes[first], &nodes[parent]));
+                served.push(first);
+            }
+            for pair in sides.windows(2) {
+                parents[pair[1]] = Some(pair[0]);
+                served.push(pair[1]);
+            }
+        }
+        for index in served {
+            self.nodes[index].kind = Kind::Served;
+        }
+        self.nodes.append(&mut stand_ins);
+    }
+}
+
+fn classify(row: &Row<'_>) -> Option<(Kind, State)> {
+    let (kind, event) = match row {
+        Row::Tool(_) => return Some((Kind::ToolCall, State::Ended)),
+        Row::Run(row) => (Kind::Run, &row.event),
+        Row::Span(row) => match row.kind.as_deref()? {
+            "turn" => (Kind::Turn, &row.event),
+            "model_call" => (Kind::ModelCall, &row.event),
+            "tool" => (Kind::ToolCall, &row.event),
+            _ => return None,
+        },
+        Row::Alert(_) => return None,
+    };
+    match event.as_deref()? {
+        "end" => Some((kind, State::Ended)),
+        "start" | "open" => Some((kind, State::Open)),
+        _ => None,
+    }
+}
+
+/// What the rows of one span have in common.
+fn identity(Node { kind, row, .. }: &Node) -> Option<String> {
+    match (kind, row.span_id()) {
+        // Another writer's `span_id` may be that of a span around many calls.
+        (Kind::ToolCall, _) if row.side().and(row.call_id()).is_none() => None,
+        (_, Some(id)) => Some(id.to_owned()),
+        (Kind::Run, None) => Some(format!("{:?}", (row.run_id(), row.writer()))),
+        _ => None,
+    }
+}
+
+/// Whether a side nearer the agent gave the call its id.
+fn has_caller(row: &Row<'_>) -> bool {
+    row.side() > Some(Side::Client) && row.span_id().is_some() && row.span_id() != row.call_id()
+}
+
+fn stand_in(served: &Node, parent: &Node) -> Node {
+    fn text(text: Option<&str>) -> Option<Text<'static>> {
+        text.map(|text| text.to_owned().into())
+    }
+    let row = SpanRow {
+        event: Some("open".into()),
+        kind: Some("tool".into()),
+        side: Some("client".into()),
+        turn: served.row.turn(),
+        attempt: served.row.attempt(),
+        tool: text(served.row.tool()),
+        server: text(served.row.server()),
+        call_id: text(served.row.call_id()),
+        run_id: text(served.row.run_id()),
+        start_us: served.start_us,
+        trace_id: text(served.row.trace_id()),
+        span_id: text(served.row.call_id()),
+        sampled: served.row.sampled(),
+        parent_span_id: text(parent.row.span_id()),
+        ancestor_span_id: text(parent.row.span_id()),
+        service: text(parent.row.service()),
+        writer: text(parent.row.writer()),
+        tenant: text(parent.row.tenant()),
+        ..SpanRow::default()
+    };
+    Node {
+        kind: Kind::ToolCall,
+        state: State::StandIn,
+        row: Row::Span(row),
+        start_us: served.start_us,
+        latency_ms: None,
+        children: Vec::new(),
+    }
+}
+
+/// Moves each node into its parent, and returns the roots.
+fn nest(nodes: Vec<Node>, parents: &[Option<usize>]) -> Vec<Node> {
+    fn take(
+        index: usize,
+        depth: usize,
+        slots: &mut [Option<Node>],
+        children: &[Vec<usize>],
+    ) -> Option<Node> {
+        let mut node = slots[index].take()?;
+        if depth < MAX_DEPTH {
+            let taken = children[index].iter();
+            node.children = taken
+                .filter_map(|&child| take(child, depth + 1, slots, children))
+                .collect();
+            node.children.sort_by_key(|child| child.start_us);
+        }
+        Some(node)
+    }
+
+    let mut children = vec![Vec::new(); nodes.len()];
+    for (child, parent) in parents.iter().enumerate() {
+        if let Some(parent) = *parent {
+            children[parent].push(child);
+        }
+    }
+    let mut slots: Vec<_> = nodes.into_iter().map(Some).collect();
+    // The second sweep picks up what no root reached: a cycle of ids, or too deep a chain.
+    let mut roots: Vec<Node> = (0..parents.len())
+        .filter(|&index| parents[index].is_none())
+        .chain(0..parents.len())
+        .filter_map(|index| take(index, 1, &mut slots, &children))
+        .collect();
+    roots.sort_by_key(|root| root.start_us);
+    roots
+}
+
+fn group_by_run(roots: Vec<Node>) -> Tree {
+    let mut runs: Vec<Run> = Vec::new();
+    let mut positions = HashMap::new();
+    for root in roots {
+        let id = root.row.run_id().map(str::to_owned);
+        let position = *positions.entry(id.clone()).or_insert(runs.len());
+        match runs.get_mut(position) {
+            Some(run) => run.roots.push(root),
+            None => runs.push(Run {
+                id,
+                roots: vec![root],
+            }),
+        }
+    }
+    for run in &mut runs {
+        if let Some((_, last_us)) = run.extent_us() {
+            extend_unfinished(&mut run.roots, last_us);
+        }
+    }
+    Tree { runs }
+}
+
+fn extend_unfinished(nodes: &mut [Node], last_us: u64) {
+    for node in nodes {
+        if node.state != State::Ended {
+            node.latency_ms = node.start_us.map(|start| (last_us - start) as f64 / 1e3);
+        }
+        extend_unfinished(&mut node.children, last_us);
+    }
+}

@@ -1,0 +1,3 @@
+//! The library, tested through its public API.
+
+mod reading;
