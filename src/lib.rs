@@ -8,4 +8,5 @@ mod redact;
 mod sync;
 
 pub use config::ConfigError;
+pub use export::{Export, Protocol};
 pub use health::{Alert, AlertKind, Counts, Incomplete, SpanCounts};

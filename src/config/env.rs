@@ -27,9 +27,15 @@ impl Env {
     }
 
     pub(crate) fn reject(&self, setting: &str, problem: impl std::fmt::Display) {
-        self.problems
-            .borrow_mut()
-            .push(ConfigError::new(setting, problem));
+        self.note(ConfigError::new(setting, problem));
+    }
+
+    /// A variable that is read for both traces and metrics is reported once.
+    pub(crate) fn note(&self, problem: ConfigError) {
+        let mut problems = self.problems.borrow_mut();
+        if !problems.contains(&problem) {
+            problems.push(problem);
+        }
     }
 
     pub(crate) fn into_problems(self) -> Vec<ConfigError> {

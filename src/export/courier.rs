@@ -1,0 +1,56 @@
+//! One attempt to deliver a batch, in pieces if it is too large.
+
+use super::batch::Batch;
+use super::transport::{SendError, Transport, Verdict};
+
+/// A server that breaks the connection on a body above this size may have found it too large.
+const SUSPECT_BYTES: usize = 512 << 10;
+
+/// What became of a batch's spans.
+#[derive(Debug, Default)]
+pub(super) struct Attempt {
+    pub(super) delivered: u64,
+    pub(super) rejected: u64,
+    /// Why spans were rejected.
+    pub(super) rejection: Option<SendError>,
+    /// What must be tried again, and why.
+    pub(super) unsent: Option<(Batch, SendError)>,
+}
+
+pub(super) fn attempt(transport: &mut Transport, batch: Batch) -> Attempt {
+    let mut attempt = Attempt::default();
+    let mut pieces = vec![batch];
+    while let Some(piece) = pieces.pop() {
+        let failure = match transport.send(&piece.body) {
+            Ok(accepted) => {
+                let rejected = accepted.rejected.min(piece.spans);
+                attempt.delivered += piece.spans - rejected;
+                if rejected > 0 {
+                    let partial = SendError::new(Verdict::Rejected, "partial success");
+                    attempt.reject(rejected, partial.quoting(accepted.reason));
+                }
+                continue;
+            }
+            Err(failure) => failure,
+        };
+        let may_be_too_large = failure.verdict == Verdict::TooLarge
+            || (failure.verdict == Verdict::Broken && piece.body.len() > SUSPECT_BYTES);
+        if may_be_too_large && let Some([first, second]) = piece.halves() {
+            pieces.extend([second, first]);
+        } else if matches!(failure.verdict, Verdict::TooLarge | Verdict::Rejected) {
+            attempt.reject(piece.spans, failure);
+        } else {
+            pieces.push(piece);
+            attempt.unsent = Some((Batch::join(&pieces), failure));
+            break;
+        }
+    }
+    attempt
+}
+
+impl Attempt {
+    fn reject(&mut self, spans: u64, why: SendError) {
+        self.rejected += spans;
+        self.rejection = Some(why);
+    }
+}

@@ -1,0 +1,58 @@
+//! When to try again.
+
+use std::time::{Duration, Instant};
+
+use crate::export::transport::Verdict;
+
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+const LONGEST_DELAY: Duration = Duration::from_secs(5);
+/// While someone waits for a flush or for the exit.
+const LONGEST_HURRIED_DELAY: Duration = Duration::from_secs(1);
+/// A wrong key or path seldom mends itself.
+const MISDIRECTED_DELAY: Duration = Duration::from_secs(30);
+const LONGEST_THROTTLE: Duration = Duration::from_secs(15 * 60);
+
+#[derive(Default)]
+pub(super) struct Backoff {
+    delay: Duration,
+    /// When we mean to try again.
+    planned: Option<Instant>,
+    /// What the collector asked for. No flush overrides it.
+    allowed: Option<Instant>,
+}
+
+impl Backoff {
+    pub(super) fn failed(&mut self, verdict: Verdict, hurried: bool) {
+        let longest = if hurried {
+            LONGEST_HURRIED_DELAY
+        } else {
+            LONGEST_DELAY
+        };
+        self.delay = (self.delay * 2).clamp(FIRST_DELAY, longest);
+        let now = Instant::now();
+        let delay = match verdict {
+            Verdict::Misdirected => MISDIRECTED_DELAY,
+            _ => self.delay.mul_f64(0.5 + fastrand::f64() / 2.0),
+        };
+        self.planned = Some(now + delay);
+        self.allowed = match verdict {
+            Verdict::Throttled(delay) => Some(now + delay.min(LONGEST_THROTTLE)),
+            _ => None,
+        };
+    }
+
+    pub(super) fn hurry(&mut self) {
+        self.planned = None;
+    }
+
+    /// The time of the next attempt, if it is still to come.
+    pub(super) fn until(&self) -> Option<Instant> {
+        self.planned
+            .max(self.allowed)
+            .filter(|&until| until > Instant::now())
+    }
+
+    pub(super) fn is_throttled(&self) -> bool {
+        self.allowed.is_some_and(|allowed| allowed > Instant::now())
+    }
+}

@@ -1,0 +1,167 @@
+//! The words of every alert about export.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use crate::export::ExportSettings;
+use crate::export::settings::Endpoint;
+use crate::export::transport::SendError;
+use crate::health::Alerts;
+use crate::{Alert, AlertKind, SpanCounts};
+
+pub(super) struct Notices {
+    alerts: Arc<Alerts>,
+    endpoint: Endpoint,
+    spool_dir: Option<PathBuf>,
+    said_no_collector: AtomicBool,
+    /// How many reports of lost spans there were. A later one may fall within an incident and go
+    /// unsaid, so the total is given at exit.
+    losses: AtomicU64,
+}
+
+impl Notices {
+    pub(super) fn new(alerts: Arc<Alerts>, settings: &ExportSettings) -> Self {
+        Self {
+            alerts,
+            endpoint: settings.traces.endpoint.clone(),
+            spool_dir: settings.spool.as_ref().map(|spool| spool.dir.clone()),
+            said_no_collector: AtomicBool::new(false),
+            losses: AtomicU64::new(0),
+        }
+    }
+
+    fn raise(&self, kind: AlertKind, spans: u64, message: String) {
+        self.alerts.raise(Alert::new(kind, message).spans(spans));
+    }
+
+    fn raise_loss(&self, kind: AlertKind, spans: u64, message: String) {
+        self.losses.fetch_add(1, Relaxed);
+        self.raise(kind, spans, message);
+    }
+
+    fn spool(&self) -> std::path::Display<'_> {
+        self.spool_dir
+            .as_deref()
+            .unwrap_or(Path::new("memory"))
+            .display()
+    }
+
+    pub(super) fn failing(&self, counts: SpanCounts, failure: &SendError) {
+        let (spans, endpoint) = (counts.pending + counts.spooled, &self.endpoint);
+        let message = format!(
+            "cannot export {spans} span(s) to {endpoint}: {failure}. Unsent spans wait in {}",
+            self.spool()
+        );
+        self.raise(AlertKind::ExportFailing, spans, message);
+    }
+
+    pub(super) fn recovered(&self) {
+        if self.alerts.resolve(AlertKind::ExportFailing) {
+            let message = format!("export to {} works again, and has caught up", self.endpoint);
+            self.alerts
+                .announce(Alert::new(AlertKind::ExportRecovered, message));
+        }
+    }
+
+    pub(super) fn no_collector(&self, spans: u64) {
+        if !self.said_no_collector.swap(true, Relaxed) {
+            let message = format!(
+                "nothing listens on {}, so spans are not exported. Start a collector or set OTEL_EXPORTER_OTLP_ENDPOINT; `turnscope replay` sends them later from the events file",
+                self.endpoint.origin()
+            );
+            self.raise(AlertKind::NoCollector, spans, message);
+        }
+    }
+
+    pub(super) fn rejected(&self, spans: u64, why: &SendError) {
+        let message = format!("{} rejected {spans} span(s): {why}", self.endpoint);
+        self.raise_loss(AlertKind::SpansRejected, spans, message);
+    }
+
+    pub(super) fn dropped(&self, spans: u64, reason: &str) {
+        let message = format!(
+            "dropped {spans} span(s) meant for {}: {reason}",
+            self.endpoint
+        );
+        self.raise_loss(AlertKind::SpansDropped, spans, message);
+    }
+
+    pub(super) fn ended_after_shutdown(&self) {
+        let message = "a span ended after telemetry was shut down, and is not exported; keep the guard until the work is done";
+        self.raise(AlertKind::SpansDropped, 1, message.to_owned());
+    }
+
+    pub(super) fn no_threads(&self, error: &io::Error) {
+        let message = format!("cannot start a thread, so no span is exported: {error}");
+        self.alerts
+            .raise(Alert::new(AlertKind::SpansDropped, message));
+    }
+
+    pub(super) fn evicted(&self, spans: u64, cap: &str) {
+        let message = format!(
+            "evicted {spans} unsent span(s) from {}, which passed its {cap} cap",
+            self.spool()
+        );
+        self.raise_loss(AlertKind::SpoolFull, spans, message);
+    }
+
+    pub(super) fn spool_has_no_room(&self, spans: u64) {
+        let message = format!(
+            "{} has no room for {spans} span(s), which wait in memory; raise TURNSCOPE_SPOOL_MAX_BYTES",
+            self.spool()
+        );
+        self.raise(AlertKind::SpoolFull, spans, message);
+    }
+
+    pub(super) fn spool_not_writable(&self, spans: u64, error: &io::Error) {
+        let message = format!(
+            "cannot write to {}: {error}. Unsent spans will be lost at exit; set TURNSCOPE_SPOOL_DIR to a writable folder",
+            self.spool()
+        );
+        self.raise(AlertKind::SpoolNotWritable, spans, message);
+    }
+
+    pub(super) fn spool_written(&self) {
+        self.alerts.resolve(AlertKind::SpoolNotWritable);
+    }
+
+    pub(super) fn spool_damaged(&self, spans: u64, aside: &Path) {
+        let message = format!(
+            "a damaged spool file with {spans} span(s) was set aside as {}",
+            aside.display()
+        );
+        self.raise_loss(AlertKind::SpoolDamaged, spans, message);
+    }
+
+    /// Says what no alert has said yet, because dropping the guard returns no count.
+    pub(super) fn exit(&self, counts: SpanCounts, failure: Option<&SendError>) {
+        let SpanCounts {
+            pending,
+            spooled,
+            rejected,
+            dropped,
+            ..
+        } = counts;
+        if spooled > 0 {
+            let too_slow = SendError::new(
+                crate::export::transport::Verdict::Unavailable,
+                "the time for shutdown ran out",
+            );
+            self.failing(counts, failure.unwrap_or(&too_slow));
+        }
+        if pending > 0 || self.losses.load(Relaxed) > 1 {
+            let kind = match pending + dropped {
+                0 => AlertKind::SpansRejected,
+                _ => AlertKind::SpansDropped,
+            };
+            let lost = pending + rejected + dropped;
+            let message = format!(
+                "{lost} span(s) in all did not reach {}: {rejected} rejected, {dropped} dropped, {pending} still in memory at exit",
+                self.endpoint
+            );
+            self.alerts.announce(Alert::new(kind, message).spans(lost));
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! The thread that encodes spans, and moves batches from memory to the spool when they wait.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use opentelemetry_sdk::Resource;
+
+use super::ledger::{Key, Place};
+use super::queue::Chunk;
+use super::state::{Phase, Shared, State, sleep};
+use super::{Prepare, keeper};
+use crate::export::batch::Encoder;
+use crate::export::transport::SendError;
+use crate::sync::lock;
+
+/// Encoded batches beyond this size wait on disk.
+const SPILL_ABOVE_BYTES: usize = 8 << 20;
+/// Where the disk cannot be used, the oldest batches beyond this size are dropped.
+const MAX_MEMORY_BYTES: usize = 64 << 20;
+/// A request that has had no answer for this long is treated as failing.
+const STUCK_AFTER: Duration = Duration::from_secs(4);
+const RETRY_SPOOL_AFTER: Duration = Duration::from_secs(1);
+
+enum Job {
+    Pack(Chunk),
+    Spill(Key),
+    ReportOverflow(u64),
+    ReportStuck,
+    Close,
+}
+
+struct Packer<'a> {
+    shared: &'a Shared,
+    /// After a failed write, the spool is left alone until then.
+    spool_rests_until: Option<Instant>,
+}
+
+pub(super) fn run(shared: &Shared, resource: &Resource, prepare: &Prepare) {
+    let mut packer = Packer {
+        shared,
+        spool_rests_until: None,
+    };
+    let mut encoder = None;
+    loop {
+        match packer.next_job() {
+            Job::Pack(chunk) => {
+                packer.pack(
+                    chunk,
+                    prepare,
+                    encoder.get_or_insert_with(|| Encoder::new(resource)),
+                );
+            }
+            Job::Spill(key) => {
+                if !keeper::spill(shared, key) {
+                    packer.spool_rests_until = Some(Instant::now() + RETRY_SPOOL_AFTER);
+                }
+            }
+            Job::ReportOverflow(spans) => shared.notices.dropped(spans, "the queue was full"),
+            Job::ReportStuck => {
+                let counts = shared.state().ledger.counts;
+                shared
+                    .notices
+                    .failing(counts, &SendError::no_answer(STUCK_AFTER));
+            }
+            Job::Close => return packer.close(),
+        }
+        shared.update(|state| state.packing = None);
+    }
+}
+
+impl Packer<'_> {
+    fn next_job(&self) -> Job {
+        let mut state = self.shared.state();
+        // Under steady load, staying awake for one delay spares each batch's first span a wake-up.
+        let linger_until = Instant::now() + self.shared.settings.batching.delay;
+        loop {
+            let now = Instant::now();
+            let is_due = |time: Option<Instant>| time.is_some_and(|time| time <= now);
+            let (spill_at, stuck_at) = (self.spill_time(&state, now), stuck_time(&state, now));
+            let is_flushed = state
+                .queue
+                .first()
+                .is_some_and(|first| first <= state.flush_to);
+            if state.overflowed > 0 {
+                return Job::ReportOverflow(std::mem::take(&mut state.overflowed));
+            }
+            if is_due(stuck_at) && state.sending.is_some() {
+                state.failure = Some(SendError::no_answer(STUCK_AFTER));
+                return Job::ReportStuck;
+            }
+            if is_due(spill_at)
+                && let Some((&key, _)) = state.ledger.in_memory().last_key_value()
+            {
+                state.packing = Some(key);
+                return Job::Spill(key);
+            }
+            if (is_due(state.queue.due()) || is_flushed || state.phase != Phase::Running)
+                && let Some(chunk) = state.queue.pop()
+            {
+                state.packing = Some(Key::Own(chunk.first));
+                return Job::Pack(chunk);
+            }
+            if !state.phase.is_sending() {
+                return Job::Close;
+            }
+            let pack_at = state
+                .queue
+                .due()
+                .or((now < linger_until).then_some(linger_until));
+            state.packer_is_idle = pack_at.is_none();
+            let until = [pack_at, spill_at, stuck_at].into_iter().flatten().min();
+            state = sleep(&self.shared.wake_packer, state, until);
+        }
+    }
+
+    /// When batches in memory are to go to disk, if nothing changes.
+    fn spill_time(&self, state: &State, now: Instant) -> Option<Instant> {
+        let can_spill = state.collector_exists && self.shared.settings.spool.is_some();
+        if !can_spill || state.ledger.in_memory().is_empty() {
+            return None;
+        }
+        let time = match state.phase {
+            _ if state.failure.is_some() || state.ledger.memory_bytes() > SPILL_ABOVE_BYTES => now,
+            Phase::Running => return None,
+            Phase::Draining { spill_at } => spill_at,
+            Phase::Closing | Phase::Closed => now,
+        };
+        Some(
+            self.spool_rests_until
+                .map_or(time, |rested| rested.max(time)),
+        )
+    }
+
+    fn pack(&self, mut chunk: Chunk, prepare: &Prepare, encoder: &mut Encoder) {
+        let (key, spans) = (Key::Own(chunk.first), chunk.spans.len() as u64);
+        // Spans that may not have been redacted must not leave.
+        let encoded = catch_unwind(AssertUnwindSafe(|| {
+            prepare(&mut chunk.spans);
+            encoder.encode(chunk.spans)
+        }))
+        .unwrap_or_else(|_| Err("encoding them panicked".to_owned()));
+
+        let mut state = self.shared.state();
+        let ledger = &mut state.ledger;
+        ledger.counts.pending -= spans;
+        let (dropped, reason) = match encoded {
+            Ok(batch) => {
+                ledger.put(key, Place::Memory(batch));
+                (
+                    shed_memory(&mut state),
+                    "memory is full and the spool cannot take them".to_owned(),
+                )
+            }
+            Err(reason) => {
+                ledger.counts.dropped += spans;
+                (spans, reason)
+            }
+        };
+        drop(state);
+        self.shared.wake_sender.notify_one();
+        if dropped > 0 {
+            self.shared.notices.dropped(dropped, &reason);
+        }
+    }
+
+    /// Keeps what can be kept, counts the rest as dropped, and leaves the spool to others.
+    fn close(&self) {
+        let shared = self.shared;
+        let state = shared.state();
+        let keys: Vec<_> = state.ledger.in_memory().keys().copied().collect();
+        let collector_exists = state.collector_exists;
+        drop(state);
+        let mut dropped = 0;
+        for key in keys {
+            if !(collector_exists && keeper::spill(shared, key)) {
+                dropped += shared.state().ledger.discard(key);
+            }
+        }
+        *lock(&shared.spool) = None;
+        match dropped {
+            0 => {}
+            _ if collector_exists => shared.notices.dropped(
+                dropped,
+                "they could be neither sent nor spooled before exit",
+            ),
+            _ => shared.notices.no_collector(dropped),
+        }
+        shared.enter(Phase::Closed);
+    }
+}
+
+/// When the request under way, or one that is about to start, would count as stuck.
+fn stuck_time(state: &State, now: Instant) -> Option<Instant> {
+    let since = state
+        .sending
+        .map(|(_, since)| since)
+        .or(state.ledger.oldest().map(|_| now));
+    since
+        .filter(|_| state.failure.is_none() && state.phase.is_sending())
+        .map(|since| since + STUCK_AFTER)
+}
+
+/// Drops the oldest batches beyond the cap on memory, and says how many spans they had.
+fn shed_memory(state: &mut State) -> u64 {
+    let in_hand = state.sending.map(|(key, _)| key);
+    let mut dropped = 0;
+    while state.ledger.memory_bytes() > MAX_MEMORY_BYTES
+        && let Some(&key) = state
+            .ledger
+            .in_memory()
+            .keys()
+            .find(|&&key| Some(key) != in_hand)
+    {
+        dropped += state.ledger.discard(key);
+    }
+    dropped
+}

@@ -1,0 +1,137 @@
+//! What the builder and the environment say about export.
+
+mod endpoint;
+mod options;
+mod route;
+mod tls;
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub(super) use endpoint::Endpoint;
+pub use options::{Export, Protocol};
+use route::{LONGEST_WAIT, RouteReader};
+pub(super) use route::{Route, Signal};
+pub(super) use tls::Tls;
+
+use crate::config::Env;
+
+const SPOOL_FOLDER: &str = ".turnscope-spool";
+const SPOOL_MAX_BYTES: u64 = 256 << 20;
+const SPOOL_MAX_AGE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const BATCH_SPANS: usize = 512;
+const BATCH_DELAY: Duration = Duration::from_secs(1);
+
+pub(crate) struct ExportDefaults {
+    /// The events file's folder, absolute.
+    pub(crate) spool_parent: PathBuf,
+    /// Whether export stays off until an endpoint is given.
+    pub(crate) needs_endpoint: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ExportSettings {
+    pub(super) traces: Route,
+    pub(super) metrics: Option<Route>,
+    pub(super) spool: Option<SpoolSettings>,
+    pub(super) batching: Batching,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct SpoolSettings {
+    pub(super) dir: PathBuf,
+    pub(super) max_bytes: u64,
+    pub(super) max_age: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Batching {
+    pub(super) batch_spans: usize,
+    pub(super) queue_spans: usize,
+    /// The longest that a span waits for its batch to fill.
+    pub(super) delay: Duration,
+}
+
+impl Export {
+    /// `None` if export is off, or if a setting that says where spans go is bad.
+    pub(crate) fn resolve(self, env: &Env, defaults: ExportDefaults) -> Option<ExportSettings> {
+        if self.off || is_switched_off(env) {
+            return None;
+        }
+        let route = |signal| {
+            let reader = RouteReader {
+                export: &self,
+                env,
+                signal,
+            };
+            reader
+                .read()
+                .map_err(|error| env.note(error))
+                .ok()
+                .filter(|route| route.configured || !defaults.needs_endpoint)
+        };
+        Some(ExportSettings {
+            traces: route(Signal::Traces)?,
+            metrics: route(Signal::Metrics),
+            spool: self.spool(env, &defaults.spool_parent),
+            batching: batching(env),
+        })
+    }
+
+    fn spool(&self, env: &Env, parent: &Path) -> Option<SpoolSettings> {
+        let dir = match self
+            .spool_dir
+            .clone()
+            .or_else(|| env.path("TURNSCOPE_SPOOL_DIR"))
+        {
+            Some(dir) if dir.as_os_str().eq_ignore_ascii_case("off") => return None,
+            Some(dir) => std::path::absolute(&dir).unwrap_or(dir),
+            None => parent.join(SPOOL_FOLDER),
+        };
+        let max_age = || {
+            env.number("TURNSCOPE_SPOOL_MAX_AGE_SECS")
+                .map(Duration::from_secs)
+        };
+        Some(SpoolSettings {
+            dir,
+            max_bytes: (self.spool_max_bytes)
+                .or_else(|| env.number("TURNSCOPE_SPOOL_MAX_BYTES"))
+                .unwrap_or(SPOOL_MAX_BYTES),
+            max_age: self.spool_max_age.or_else(max_age).unwrap_or(SPOOL_MAX_AGE),
+        })
+    }
+}
+
+/// These switches are the operator's, so they hold even where the builder gives an endpoint.
+fn is_switched_off(env: &Env) -> bool {
+    const EXPORTER: &str = "OTEL_TRACES_EXPORTER";
+    let lists_otlp = |list: &str| match list {
+        "none" => Some(false),
+        _ => list
+            .split(',')
+            .any(|name| name.trim() == "otlp")
+            .then_some(true),
+    };
+    env.flag("OTEL_SDK_DISABLED") == Some(true)
+        || (env.text(EXPORTER).is_some()
+            && env.parse(EXPORTER, "otlp or none", lists_otlp) != Some(true))
+}
+
+fn batching(env: &Env) -> Batching {
+    let size = |name| {
+        env.parse(name, "a whole number above 0", |text| text.parse().ok())
+            .map(NonZeroUsize::get)
+    };
+    let queue_spans = size("OTEL_BSP_MAX_QUEUE_SIZE").unwrap_or(usize::MAX);
+    Batching {
+        batch_spans: size("OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
+            .unwrap_or(BATCH_SPANS)
+            .min(queue_spans),
+        queue_spans,
+        delay: env
+            .millis("OTEL_BSP_SCHEDULE_DELAY")
+            .unwrap_or(BATCH_DELAY)
+            .min(LONGEST_WAIT),
+    }
+}

@@ -1,0 +1,73 @@
+//! Who a spool file belongs to. A process owns its files for as long as it holds its lock file,
+//! which the operating system releases however the process ends.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+/// Names only our files, in case the folder is shared with others.
+const GITIGNORE: &str = "/v1-*\n/.gitignore\n";
+
+pub(super) fn lock_path(dir: &Path, owner: u64) -> PathBuf {
+    dir.join(format!("v1-{owner:016x}.owner"))
+}
+
+/// Where an owner writes a batch before it renames it into place.
+pub(super) fn draft_path(dir: &Path, owner: u64) -> PathBuf {
+    lock_path(dir, owner).with_extension("draft")
+}
+
+pub(super) fn of_lock_file(name: &str) -> Option<u64> {
+    u64::from_str_radix(name.strip_prefix("v1-")?.strip_suffix(".owner")?, 16).ok()
+}
+
+/// Options that create a file which only its user can read.
+pub(super) fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create(true).truncate(true);
+    options
+}
+
+/// Makes the folder if need be, and takes `owner`'s lock in it.
+pub(super) fn register(dir: &Path, owner: u64) -> io::Result<File> {
+    let mut folder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+    folder.recursive(true).create(dir)?;
+    match private_file().create_new(true).open(dir.join(".gitignore")) {
+        Ok(mut file) => file.write_all(GITIGNORE.as_bytes())?,
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+        Err(error) => return Err(error),
+    }
+    let path = lock_path(dir, owner);
+    loop {
+        let file = private_file().open(&path)?;
+        file.lock()?;
+        // Before we locked it, another process may have cleared it away as a dead owner's.
+        if path.try_exists()? {
+            return Ok(file);
+        }
+    }
+}
+
+/// Whether `owner` still runs. If not, its lock file and draft are cleared away.
+pub(super) fn is_alive(dir: &Path, owner: u64) -> bool {
+    let file = match File::open(lock_path(dir, owner)) {
+        Ok(file) => file,
+        Err(error) => return error.kind() != ErrorKind::NotFound,
+    };
+    match file.try_lock_shared() {
+        Ok(()) => {
+            retire(dir, owner);
+            false
+        }
+        Err(TryLockError::WouldBlock | TryLockError::Error(_)) => true,
+    }
+}
+
+pub(super) fn retire(dir: &Path, owner: u64) {
+    let _ = fs::remove_file(draft_path(dir, owner));
+    let _ = fs::remove_file(lock_path(dir, owner));
+}

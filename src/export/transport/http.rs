@@ -1,0 +1,191 @@
+//! OTLP over HTTP.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use flate2::Compression;
+use flate2::read::GzEncoder;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, EXPECT, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, Response};
+use prost::Message;
+use ureq::Agent;
+use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
+
+use super::failure::{CHECK_KEY, CHECK_PATH, USE_HTTP_PORT};
+use super::{Accepted, MAX_REPLY_BYTES, RpcStatus, SendError, USER_AGENT, Verdict};
+use crate::export::settings::{Route, Tls};
+
+/// Above this size we ask first, or a server's 413 would reach us as a broken connection.
+const ASK_FIRST_BYTES: usize = 1 << 20;
+const WAIT_FOR_CONTINUE: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub(super) struct Client {
+    agent: Option<Agent>,
+}
+
+impl Client {
+    pub(super) fn send(&mut self, route: &Route, body: &[u8]) -> Result<Accepted, SendError> {
+        let agent = self.agent.get_or_insert_with(|| agent(route));
+        let reply = post(agent, route, body).map_err(|error| explain(&error, route))?;
+        judge(&reply)
+    }
+}
+
+fn agent(route: &Route) -> Agent {
+    let proxy = ureq::Proxy::try_from_env().filter(|_| !route.endpoint.is_loopback());
+    let mut config = Agent::config_builder()
+        .http_status_as_error(false)
+        // A redirect would take the spans and the key to a place that nobody configured.
+        .max_redirects(0)
+        .proxy(proxy)
+        .user_agent(USER_AGENT)
+        .timeout_global(Some(route.timeout))
+        .timeout_await_100(Some(WAIT_FOR_CONTINUE));
+    config = config.tls_config(tls_config(&route.tls));
+    config.build().new_agent()
+}
+
+fn tls_config(tls: &Tls) -> TlsConfig {
+    let certificates = |pem: &[u8]| -> Vec<Certificate<'static>> {
+        let certificate = |item| match item {
+            Ok(PemItem::Certificate(certificate)) => Some(certificate),
+            _ => None,
+        };
+        ureq::tls::parse_pem(pem).filter_map(certificate).collect()
+    };
+    let identity = tls.identity.as_ref().and_then(|(chain, key)| {
+        Some(ClientCert::new_with_certs(
+            &certificates(chain),
+            PrivateKey::from_pem(key).ok()?,
+        ))
+    });
+    TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .root_certs(match &tls.roots {
+            Some(pem) => RootCerts::new_with_certs(&certificates(pem)),
+            None => RootCerts::PlatformVerifier,
+        })
+        .client_cert(identity)
+        .build()
+}
+
+fn post(agent: &Agent, route: &Route, body: &[u8]) -> Result<Response<Vec<u8>>, ureq::Error> {
+    let mut headers = route.headers.clone();
+    headers.remove(CONTENT_LENGTH);
+    headers.remove(CONTENT_ENCODING);
+    headers.insert(
+        CONTENT_TYPE,
+        HeaderValue::from_static("application/x-protobuf"),
+    );
+    let mut compressed = Vec::new();
+    let body = if route.gzip {
+        headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        GzEncoder::new(body, Compression::fast()).read_to_end(&mut compressed)?;
+        &compressed
+    } else {
+        body
+    };
+    if body.len() > ASK_FIRST_BYTES {
+        headers.insert(EXPECT, HeaderValue::from_static("100-continue"));
+    }
+    let mut request = http::Request::post(route.endpoint.uri()).body(body)?;
+    *request.headers_mut() = headers;
+    let (head, reply) = agent.run(request)?.into_parts();
+    let mut bytes = Vec::new();
+    let read = reply
+        .into_reader()
+        .take(MAX_REPLY_BYTES as u64)
+        .read_to_end(&mut bytes);
+    // A failure's status says enough, but a success's body may still reject spans.
+    if head.status.is_success() {
+        read?;
+    }
+    Ok(Response::from_parts(head, bytes))
+}
+
+fn explain(error: &ureq::Error, route: &Route) -> SendError {
+    let failure = match error {
+        ureq::Error::Timeout(_) => SendError::no_answer(route.timeout),
+        ureq::Error::Protocol(_) => {
+            SendError::new(Verdict::Unavailable, "the answer is not HTTP/1").fixed_by(USE_HTTP_PORT)
+        }
+        ureq::Error::Io(error) => SendError::network(error),
+        ureq::Error::Rustls(error) => SendError::network(error),
+        other => SendError::network(other),
+    };
+    match failure.verdict {
+        Verdict::Broken => failure.fixed_by(USE_HTTP_PORT),
+        _ => failure,
+    }
+}
+
+fn judge(reply: &Response<Vec<u8>>) -> Result<Accepted, SendError> {
+    let (status, body) = (reply.status(), reply.body().as_slice());
+    let failure = |verdict| SendError::new(verdict, format!("HTTP {status}"));
+    let explained = |verdict| failure(verdict).quoting(explanation(body));
+    Err(match status.as_u16() {
+        200..300 => match Accepted::decode(body).or_else(|| accepted_in_json(body)) {
+            Some(accepted) => return Ok(accepted),
+            None => {
+                let cause =
+                    format!("HTTP {status}, but with a web page or other text, not an OTLP reply");
+                SendError::new(Verdict::Misdirected, cause).fixed_by(
+                    "use the collector's OTLP port (usually 4318), not its UI or a login page",
+                )
+            }
+        },
+        429 | 502..=504 => {
+            explained(retry_after(reply.headers()).map_or(Verdict::Unavailable, Verdict::Throttled))
+        }
+        // Not quoted: these replies may repeat a key in a form that we would not recognise.
+        401 | 403 | 407 => failure(Verdict::Misdirected).fixed_by(CHECK_KEY),
+        404 | 405 => failure(Verdict::Misdirected).fixed_by(CHECK_PATH),
+        415 => failure(Verdict::Misdirected).fixed_by(USE_HTTP_PORT),
+        300..400 => failure(Verdict::Misdirected)
+            .fixed_by("redirects are not followed, so give the final URL as the endpoint"),
+        // Go and nginx answer so to plain HTTP on a TLS port.
+        400 if memchr::memmem::find(body, b"HTTPS").is_some() => {
+            explained(Verdict::Misdirected).fixed_by("the port expects TLS, so use https://")
+        }
+        413 => failure(Verdict::TooLarge),
+        _ => explained(Verdict::Rejected),
+    })
+}
+
+/// Some backends answer in JSON whatever they were sent.
+fn accepted_in_json(body: &[u8]) -> Option<Accepted> {
+    let reply: serde_json::Value = serde_json::from_slice(body).ok()?;
+    let partial = &reply["partialSuccess"];
+    let rejected = &partial["rejectedSpans"];
+    Some(Accepted {
+        rejected: rejected
+            .as_u64()
+            .or_else(|| rejected.as_str()?.parse().ok())
+            .unwrap_or(0),
+        reason: partial["errorMessage"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned(),
+    })
+}
+
+fn explanation(body: &[u8]) -> String {
+    match RpcStatus::decode(body) {
+        Ok(status) => status.message,
+        Err(_) if body.trim_ascii_start().starts_with(b"<") => String::new(),
+        Err(_) => String::from_utf8_lossy(body).into_owned(),
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    match value.parse() {
+        Ok(seconds) => Some(Duration::from_secs(seconds)),
+        Err(_) => httpdate::parse_http_date(value)
+            .ok()?
+            .duration_since(SystemTime::now())
+            .ok(),
+    }
+}
