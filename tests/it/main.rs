@@ -1,3 +1,4 @@
 //! The library, tested through its public API.
 
 mod reading;
+mod support;

@@ -13,7 +13,7 @@ pub(super) use endpoint::Endpoint;
 pub use options::{Export, Protocol};
 use route::{LONGEST_WAIT, RouteReader};
 pub(super) use route::{Route, Signal};
-pub(super) use tls::Tls;
+pub(super) use tls::{Tls, crypto};
 
 use crate::config::Env;
 

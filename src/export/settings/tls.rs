@@ -43,6 +43,13 @@ impl Tls {
     }
 }
 
+/// Deprecated for its lack of post-quantum key exchange, but the other provider needs CMake or a
+/// long C build in every user's project.
+#[allow(deprecated)]
+pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 /// The error omits the path, because people put the key itself where its path belongs.
 fn read((setting, path): &NamedFile) -> Result<Vec<u8>, ConfigError> {
     std::fs::read(path).map_err(|error| {
@@ -71,12 +78,7 @@ fn read_identity(chain: &NamedFile, key: &NamedFile) -> Result<(Vec<u8>, Vec<u8>
     let private_key = PrivateKeyDer::from_pem_slice(&key_pem)
         .map_err(|_| ConfigError::new(&key.0, "the file holds no unencrypted PEM private key"))?;
     // ureq panics on a pair that rustls refuses.
-    CertifiedKey::from_der(
-        certificates,
-        private_key,
-        &rustls::crypto::ring::default_provider(),
-    )
-    .map_err(|error| {
+    CertifiedKey::from_der(certificates, private_key, &crypto()).map_err(|error| {
         ConfigError::new(
             &key.0,
             format_args!("the key does not fit the client certificate: {error}"),

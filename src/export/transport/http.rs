@@ -14,7 +14,7 @@ use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConf
 
 use super::failure::{CHECK_KEY, CHECK_PATH, USE_HTTP_PORT};
 use super::{Accepted, MAX_REPLY_BYTES, RpcStatus, SendError, USER_AGENT, Verdict};
-use crate::export::settings::{Route, Tls};
+use crate::export::settings::{Route, Tls, crypto};
 
 /// Above this size we ask first, or a server's 413 would reach us as a broken connection.
 const ASK_FIRST_BYTES: usize = 1 << 20;
@@ -62,7 +62,7 @@ fn tls_config(tls: &Tls) -> TlsConfig {
         ))
     });
     TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .unversioned_rustls_crypto_provider(Arc::new(crypto()))
         .root_certs(match &tls.roots {
             Some(pem) => RootCerts::new_with_certs(&certificates(pem)),
             None => RootCerts::PlatformVerifier,
