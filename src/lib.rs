@@ -4,9 +4,25 @@ mod config;
 pub mod events;
 mod export;
 mod health;
+mod hex;
+mod keys;
+mod layer;
+mod measure;
+mod outcome;
+mod private;
 mod redact;
+mod setup;
+mod span;
 mod sync;
+pub mod testing;
 
-pub use config::ConfigError;
+pub use config::{Builder, ConfigError};
 pub use export::{Export, Protocol};
 pub use health::{Alert, AlertKind, Counts, Incomplete, SpanCounts};
+pub use layer::{Layer, Usage};
+pub use outcome::Outcome;
+pub use setup::{SpanProcessor, Telemetry, builder, init};
+pub use span::{
+    Completion, Handle, ModelCall, ModelStream, Open, Run, SpanBuilder, ToolCall, Turn, model_call,
+    run, tool, trace_env, turn,
+};

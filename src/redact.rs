@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use regex::bytes::Regex;
 
 const MARKER: &str = "[redacted]";
+const MAX_NAME_BYTES: usize = 512;
 /// How far past the cut a secret that begins before it is followed.
 const LOOKAHEAD: usize = 64 * 1024;
 
@@ -118,6 +119,11 @@ impl Redactor {
         secrets.sort_by_key(|secret| secret.start);
         secrets
     }
+}
+
+/// A name or an id, which is not redacted, cut to a length that no real one reaches.
+pub(crate) fn name(text: &str) -> String {
+    text[..boundary_below(text, MAX_NAME_BYTES)].to_owned()
 }
 
 /// The last character boundary at or below `index`.

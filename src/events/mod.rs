@@ -15,6 +15,8 @@
 
 mod assemble;
 mod field;
+pub(crate) mod file;
+pub(crate) mod journal;
 mod lines;
 mod parse;
 pub(crate) mod row;

@@ -35,11 +35,16 @@ pub enum Side {
 impl Side {
     /// The side that a row's `side` key names.
     pub fn from_key(side: &str) -> Option<Self> {
-        match side {
-            "client" => Some(Self::Client),
-            "proxy" => Some(Self::Proxy),
-            "server" => Some(Self::Server),
-            _ => None,
+        [Self::Client, Self::Proxy, Self::Server]
+            .into_iter()
+            .find(|known| known.as_str() == side)
+    }
+
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Client => "client",
+            Self::Proxy => "proxy",
+            Self::Server => "server",
         }
     }
 }

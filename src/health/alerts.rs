@@ -51,6 +51,10 @@ impl Alerts {
         lock(&self.incidents).remove(&kind).is_some()
     }
 
+    pub(crate) fn is_open(&self, kind: AlertKind) -> bool {
+        lock(&self.incidents).contains_key(&kind)
+    }
+
     /// Sends an alert that belongs to no incident, or whose caller tracks the incident.
     pub(crate) fn announce(&self, alert: Alert) {
         if let Some(recorder) = self.recorder.get() {

@@ -1,9 +1,11 @@
 //! Who a spool file belongs to. A process owns its files for as long as it holds its lock file,
 //! which the operating system releases however the process ends.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+
+use crate::private;
 
 /// Names only our files, in case the folder is shared with others.
 const GITIGNORE: &str = "/v1-*\n/.gitignore\n";
@@ -23,19 +25,14 @@ pub(super) fn of_lock_file(name: &str) -> Option<u64> {
 
 /// Options that create a file which only its user can read.
 pub(super) fn private_file() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let mut options = private::file();
     options.write(true).create(true).truncate(true);
     options
 }
 
 /// Makes the folder if need be, and takes `owner`'s lock in it.
 pub(super) fn register(dir: &Path, owner: u64) -> io::Result<File> {
-    let mut folder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-    folder.recursive(true).create(dir)?;
+    private::create_folder(dir)?;
     match private_file().create_new(true).open(dir.join(".gitignore")) {
         Ok(mut file) => file.write_all(GITIGNORE.as_bytes())?,
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {}

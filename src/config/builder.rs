@@ -1,0 +1,186 @@
+//! The settings that an application gives in code.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry::metrics::Meter;
+
+use crate::events::file::Rotation;
+use crate::export::Export;
+use crate::health::{Alert, Callback};
+
+/// Settings, from [`builder`](crate::builder). What is not set here comes from the environment.
+///
+/// [`settings`](crate::guide::settings) has the table of all settings and their defaults.
+#[derive(Clone, Default)]
+#[must_use = "nothing is set up until `init` or `build`"]
+pub struct Builder {
+    pub(super) service: Option<String>,
+    pub(super) events_file: Option<Option<PathBuf>>,
+    pub(super) rotation: Option<Rotation>,
+    pub(super) export: Export,
+    pub(super) callbacks: Vec<Callback>,
+    pub(super) quiet: bool,
+    pub(super) patterns: Vec<String>,
+    pub(super) max_text_bytes: Option<usize>,
+    pub(super) capture_content: Option<bool>,
+    pub(super) stall_after: Option<Option<Duration>>,
+    pub(super) metrics: Option<bool>,
+    pub(super) meter: Option<Meter>,
+    pub(super) desktop: bool,
+    pub(super) existing_otel_layer: bool,
+    pub(super) env: Option<Vec<(OsString, OsString)>>,
+}
+
+impl Builder {
+    /// The service's name in traces and rows.
+    pub fn service(self, name: impl Into<String>) -> Self {
+        Self {
+            service: Some(name.into()),
+            ..self
+        }
+    }
+
+    /// Where rows go. A relative path is resolved once, when the layer is built.
+    pub fn events_file(self, path: impl Into<PathBuf>) -> Self {
+        Self {
+            events_file: Some(Some(path.into())),
+            ..self
+        }
+    }
+
+    /// Writes no events file.
+    pub fn no_events_file(self) -> Self {
+        Self {
+            events_file: Some(None),
+            ..self
+        }
+    }
+
+    /// Starts a new events file once it has `max_bytes`, and keeps `keep` older ones.
+    pub fn rotate(self, max_bytes: u64, keep: u32) -> Self {
+        Self {
+            rotation: Some(Rotation { max_bytes, keep }),
+            ..self
+        }
+    }
+
+    /// Where and how spans are sent.
+    pub fn export(self, export: Export) -> Self {
+        Self { export, ..self }
+    }
+
+    /// Calls `callback` for each alert, in order, on a thread of its own. It may block or panic:
+    /// that only delays its own later alerts, of which 256 are held for it.
+    pub fn on_alert(mut self, callback: impl Fn(&Alert) + Send + Sync + 'static) -> Self {
+        self.callbacks.push(Arc::new(callback));
+        self
+    }
+
+    /// Keeps alerts off stderr. They still go to the file and to callbacks.
+    pub fn quiet(self) -> Self {
+        Self {
+            quiet: true,
+            ..self
+        }
+    }
+
+    /// Also replaces what this regular expression matches in free text.
+    pub fn redact(mut self, pattern: impl Into<String>) -> Self {
+        self.patterns.push(pattern.into());
+        self
+    }
+
+    /// The length to which free text is cut.
+    pub fn max_text_bytes(self, bytes: usize) -> Self {
+        Self {
+            max_text_bytes: Some(bytes),
+            ..self
+        }
+    }
+
+    /// Puts arguments, results and messages on spans, redacted and cut. The file never has them.
+    pub fn capture_content(self, capture: bool) -> Self {
+        Self {
+            capture_content: Some(capture),
+            ..self
+        }
+    }
+
+    /// How long a run may have no open call and no event before an alert; none for no limit.
+    pub fn stall_after(self, limit: Option<Duration>) -> Self {
+        Self {
+            stall_after: Some(limit),
+            ..self
+        }
+    }
+
+    /// Exports metrics over OTLP, to the same collector as spans.
+    pub fn metrics(self, export: bool) -> Self {
+        Self {
+            metrics: Some(export),
+            ..self
+        }
+    }
+
+    /// Records metrics on the application's own meter, and exports none itself.
+    pub fn meter(self, meter: Meter) -> Self {
+        Self {
+            meter: Some(meter),
+            ..self
+        }
+    }
+
+    /// Defaults for a program on someone's desktop, which a client starts in any folder: the file
+    /// is in the user's state folder and rotates, nothing is exported until an endpoint is given,
+    /// and a bad setting is an alert, not an error.
+    pub fn desktop(self) -> Self {
+        Self {
+            desktop: true,
+            ..self
+        }
+    }
+
+    /// Says that the subscriber has a `tracing-opentelemetry` layer of the application's own.
+    ///
+    /// Such a layer is found without this, unless it or turnscope's is behind `reload`.
+    pub fn existing_otel_layer(self) -> Self {
+        Self {
+            existing_otel_layer: true,
+            ..self
+        }
+    }
+
+    /// Reads these variables in place of the process's environment, as a test wants to.
+    pub fn env<K: Into<OsString>, V: Into<OsString>>(
+        self,
+        vars: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        Self {
+            env: Some(
+                vars.into_iter()
+                    .map(|(name, value)| (name.into(), value.into()))
+                    .collect(),
+            ),
+            ..self
+        }
+    }
+
+    pub(crate) fn without_process_env(mut self) -> Self {
+        self.env.get_or_insert_default();
+        self
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("service", &self.service)
+            .field("events_file", &self.events_file)
+            .field("export", &self.export)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,85 @@
+//! The standard variables for the resource and the sampler.
+//!
+//! The SDK reads them too, but passes over a bad value in silence.
+
+use opentelemetry::{Key, KeyValue};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::resource::TelemetryResourceDetector;
+use opentelemetry_sdk::trace::Sampler;
+use percent_encoding::percent_decode_str;
+
+use super::Env;
+
+const RESOURCE_ATTRIBUTES: &str = "OTEL_RESOURCE_ATTRIBUTES";
+
+/// The service's name, and the resource that carries it.
+pub(super) fn resource(env: &Env, service: Option<String>) -> (String, Resource) {
+    let mut attributes = Vec::new();
+    for pair in env
+        .text(RESOURCE_ATTRIBUTES)
+        .unwrap_or_default()
+        .split(',')
+        .filter(|pair| !pair.trim().is_empty())
+    {
+        match pair.split_once('=') {
+            Some((key, value)) => {
+                let value = percent_decode_str(value.trim())
+                    .decode_utf8_lossy()
+                    .into_owned();
+                attributes.push(KeyValue::new(key.trim().to_owned(), value));
+            }
+            None => env.reject(
+                RESOURCE_ATTRIBUTES,
+                "expected key=value pairs, separated by commas",
+            ),
+        }
+    }
+    let named = attributes
+        .iter()
+        .find(|pair| pair.key == Key::new("service.name"));
+    let service = service
+        .or_else(|| env.text("OTEL_SERVICE_NAME"))
+        .or_else(|| named.map(|pair| pair.value.to_string()))
+        .or_else(|| {
+            Some(
+                std::env::current_exe()
+                    .ok()?
+                    .file_stem()?
+                    .to_string_lossy()
+                    .into_owned(),
+            )
+        })
+        .unwrap_or_else(|| "unknown_service".to_owned());
+    let resource = Resource::builder_empty()
+        .with_detector(Box::new(TelemetryResourceDetector))
+        .with_attributes(attributes)
+        .with_service_name(service.clone())
+        .build();
+    (service, resource)
+}
+
+pub(super) fn sampler(env: &Env) -> Sampler {
+    let ratio = || {
+        let in_range = |text: &str| {
+            text.parse()
+                .ok()
+                .filter(|ratio| (0.0..=1.0).contains(ratio))
+        };
+        env.parse("OTEL_TRACES_SAMPLER_ARG", "a ratio from 0 to 1", in_range)
+            .unwrap_or(1.0)
+    };
+    let root = |name: &str| match name {
+        "always_on" => Some(Sampler::AlwaysOn),
+        "always_off" => Some(Sampler::AlwaysOff),
+        "traceidratio" => Some(Sampler::TraceIdRatioBased(ratio())),
+        _ => None,
+    };
+    let expected = "always_on, always_off or traceidratio, with or without parentbased_";
+    env.parse("OTEL_TRACES_SAMPLER", expected, |name| {
+        match name.strip_prefix("parentbased_") {
+            Some(name) => Some(Sampler::ParentBased(Box::new(root(name)?))),
+            None => root(name),
+        }
+    })
+    .unwrap_or_else(|| Sampler::ParentBased(Box::new(Sampler::AlwaysOn)))
+}

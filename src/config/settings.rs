@@ -1,0 +1,217 @@
+//! What the builder and the environment resolve to.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry::metrics::Meter;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::Sampler;
+use regex::bytes::Regex;
+
+use super::{Builder, ConfigError, Env, otel};
+use crate::events::file::Rotation;
+use crate::export::{ExportDefaults, ExportSettings};
+use crate::health::{Alert, Callback};
+use crate::redact::Redactor;
+
+const FILE_NAME: &str = "events.jsonl";
+const MAX_TEXT_BYTES: usize = 4096;
+const STALL_AFTER: Duration = Duration::from_secs(300);
+const ROTATE_KEEP: u32 = 5;
+const DESKTOP_ROTATE_BYTES: u64 = 32 * 1024 * 1024;
+const METRICS_INTERVAL: Duration = Duration::from_secs(60);
+
+pub(crate) enum MetricsGo {
+    Nowhere,
+    ToMeter(Meter),
+    OverOtlp { interval: Duration },
+}
+
+pub(crate) struct Settings {
+    pub(crate) service: String,
+    pub(crate) resource: Resource,
+    pub(crate) sampler: Sampler,
+    /// Absolute.
+    pub(crate) events_file: Option<PathBuf>,
+    pub(crate) rotation: Option<Rotation>,
+    pub(crate) export: Option<ExportSettings>,
+    pub(crate) metrics: MetricsGo,
+    pub(crate) redactor: Redactor,
+    pub(crate) capture_content: bool,
+    pub(crate) stall_after: Option<Duration>,
+    pub(crate) prompt_sha: Option<String>,
+    pub(crate) tools_sha: Option<String>,
+    pub(crate) traceparent: Option<String>,
+    pub(crate) tracestate: Option<String>,
+    pub(crate) log_filter: Option<String>,
+    pub(crate) alert_callbacks: Vec<Callback>,
+    pub(crate) existing_otel_layer: bool,
+    /// Bad settings that the desktop preset went on without.
+    pub(crate) ignored: Vec<ConfigError>,
+}
+
+impl Builder {
+    pub(crate) fn resolve(mut self) -> Result<Settings, ConfigError> {
+        let env = Env::new(
+            self.env
+                .take()
+                .unwrap_or_else(|| std::env::vars_os().collect()),
+        );
+        let home = if self.desktop {
+            state_folder(&env)
+        } else {
+            PathBuf::from(".")
+        };
+        let events_file = self.events_path(&env, &home).map(|path| absolute(&path));
+        let spool_parent = events_file
+            .as_deref()
+            .and_then(Path::parent)
+            .map_or_else(|| absolute(&home), Path::to_owned);
+        let (service, resource) = otel::resource(&env, self.service.take());
+        let mut settings = Settings {
+            service,
+            resource,
+            sampler: otel::sampler(&env),
+            events_file,
+            rotation: self.rotation(&env),
+            metrics: self.metrics_go(&env),
+            redactor: self.redactor(&env),
+            capture_content: self
+                .capture_content
+                .or_else(|| env.flag("TURNSCOPE_CAPTURE_CONTENT"))
+                .unwrap_or(false),
+            stall_after: self.stall_limit(&env),
+            prompt_sha: env.text("PROMPT_SHA"),
+            tools_sha: env.text("TOOLS_SHA"),
+            traceparent: env.text("TRACEPARENT"),
+            tracestate: env.text("TRACESTATE"),
+            log_filter: env.text("RUST_LOG"),
+            export: self.export.resolve(
+                &env,
+                ExportDefaults {
+                    spool_parent,
+                    needs_endpoint: self.desktop,
+                },
+            ),
+            alert_callbacks: self.callbacks,
+            existing_otel_layer: self.existing_otel_layer,
+            ignored: env.into_problems(),
+        };
+        if !self.quiet {
+            settings.alert_callbacks.push(Arc::new(print_alert));
+        }
+        match settings.ignored.first() {
+            Some(problem) if !self.desktop => Err(problem.clone()),
+            _ => Ok(settings),
+        }
+    }
+
+    fn events_path(&self, env: &Env, home: &Path) -> Option<PathBuf> {
+        self.events_file
+            .clone()
+            .unwrap_or_else(|| match env.path("EVENTS_FILE") {
+                Some(path) if path.as_os_str().eq_ignore_ascii_case("off") => None,
+                path => path.or_else(|| Some(home.join(FILE_NAME))),
+            })
+    }
+
+    fn rotation(&self, env: &Env) -> Option<Rotation> {
+        let (rotation, setting) = match self.rotation {
+            Some(rotation) => (rotation, "rotate"),
+            None => {
+                let keep = env
+                    .number("TURNSCOPE_ROTATE_KEEP")
+                    .map_or(ROTATE_KEEP, |keep| keep.try_into().unwrap_or(u32::MAX));
+                let max_bytes = env
+                    .number("TURNSCOPE_ROTATE_BYTES")
+                    .or(self.desktop.then_some(DESKTOP_ROTATE_BYTES))?;
+                (Rotation { max_bytes, keep }, "TURNSCOPE_ROTATE_KEEP")
+            }
+        };
+        if rotation.keep == 0 {
+            env.reject(
+                setting,
+                "keep at least one file, or rotation would delete the rows just written",
+            );
+        }
+        Some(rotation).filter(|rotation| rotation.max_bytes > 0 && rotation.keep > 0)
+    }
+
+    fn stall_limit(&self, env: &Env) -> Option<Duration> {
+        let limit = self
+            .stall_after
+            .unwrap_or_else(|| env.millis("TURNSCOPE_STALL_AFTER_MS").or(Some(STALL_AFTER)));
+        limit.filter(|limit| !limit.is_zero())
+    }
+
+    fn metrics_go(&mut self, env: &Env) -> MetricsGo {
+        if let Some(meter) = self.meter.take() {
+            return MetricsGo::ToMeter(meter);
+        }
+        // Other exporters in the list are for the application's own SDK.
+        let lists_otlp = || {
+            env.text("OTEL_METRICS_EXPORTER").map(|list| {
+                list.split(',')
+                    .any(|name| name.trim().eq_ignore_ascii_case("otlp"))
+            })
+        };
+        if !self.metrics.or_else(lists_otlp).unwrap_or(false) {
+            return MetricsGo::Nowhere;
+        }
+        MetricsGo::OverOtlp {
+            interval: env
+                .millis("OTEL_METRIC_EXPORT_INTERVAL")
+                .unwrap_or(METRICS_INTERVAL),
+        }
+    }
+
+    fn redactor(&self, env: &Env) -> Redactor {
+        let from_env = env
+            .text("TURNSCOPE_REDACT")
+            .map(|pattern| ("TURNSCOPE_REDACT", pattern));
+        let mut max_bytes = self
+            .max_text_bytes
+            .or_else(|| env.number("TURNSCOPE_MAX_TEXT_BYTES")?.try_into().ok())
+            .unwrap_or(MAX_TEXT_BYTES);
+        let mut patterns = Vec::new();
+        for (setting, pattern) in self
+            .patterns
+            .iter()
+            .map(|pattern| ("redact", pattern.clone()))
+            .chain(from_env)
+        {
+            match Regex::new(&pattern) {
+                Ok(pattern) => patterns.push(pattern),
+                Err(error) => {
+                    // Only the last line: the others quote the pattern, which may spell out a secret.
+                    env.reject(
+                        setting,
+                        error.to_string().lines().last().unwrap_or_default(),
+                    );
+                    // Without the pattern, no free text is known to be safe.
+                    max_bytes = 0;
+                }
+            }
+        }
+        Redactor::new(patterns, max_bytes)
+    }
+}
+
+fn print_alert(alert: &Alert) {
+    let _ = std::io::stderr().write_all(format!("turnscope: {alert}\n").as_bytes());
+}
+
+fn state_folder(env: &Env) -> PathBuf {
+    let folder = env
+        .path("XDG_STATE_HOME")
+        .or_else(dirs::state_dir)
+        .or_else(dirs::data_local_dir);
+    folder.map_or_else(|| PathBuf::from("."), |folder| folder.join("turnscope"))
+}
+
+/// Without a working folder, the path stays as it is and the first write says why it fails.
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
+}

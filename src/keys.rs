@@ -1,0 +1,85 @@
+//! Span names and attribute keys. The GenAI and MCP conventions still move, so they live only here.
+
+/// The `tracing` target of our spans.
+pub(crate) const TARGET: &str = "turnscope::span";
+
+pub(crate) const RUN_SPAN: &str = "agent.run";
+pub(crate) const TURN_SPAN: &str = "agent.turn";
+pub(crate) const MODEL_SPAN: &str = "agent.model_call";
+pub(crate) const TOOL_SPAN_PREFIX: &str = "tool.";
+pub(crate) const SERVED_SPAN_PREFIX: &str = "tools/call ";
+
+pub(crate) const OPERATION: &str = "gen_ai.operation.name";
+pub(crate) const INVOKE_AGENT: &str = "invoke_agent";
+pub(crate) const CHAT: &str = "chat";
+pub(crate) const EXECUTE_TOOL: &str = "execute_tool";
+
+pub(crate) const AGENT_NAME: &str = "gen_ai.agent.name";
+pub(crate) const CONVERSATION_ID: &str = "gen_ai.conversation.id";
+pub(crate) const USER_ID: &str = "user.id";
+pub(crate) const ERROR_TYPE: &str = "error.type";
+
+pub(crate) const PROVIDER: &str = "gen_ai.provider.name";
+pub(crate) const REQUEST_MODEL: &str = "gen_ai.request.model";
+pub(crate) const REQUEST_STREAM: &str = "gen_ai.request.stream";
+pub(crate) const RESPONSE_MODEL: &str = "gen_ai.response.model";
+pub(crate) const FINISH_REASONS: &str = "gen_ai.response.finish_reasons";
+pub(crate) const TIME_TO_FIRST_CHUNK: &str = "gen_ai.response.time_to_first_chunk";
+pub(crate) const USAGE_PREFIX: &str = "gen_ai.usage.";
+pub(crate) const INPUT_TOKENS: &str = "gen_ai.usage.input_tokens";
+pub(crate) const OUTPUT_TOKENS: &str = "gen_ai.usage.output_tokens";
+pub(crate) const CACHED_TOKENS: &str = "gen_ai.usage.cache_read.input_tokens";
+/// Newer drafts say `cache_write`, which Jaeger, Phoenix and Langfuse do not read yet.
+pub(crate) const CACHE_WRITE_TOKENS: &str = "gen_ai.usage.cache_creation.input_tokens";
+pub(crate) const REASONING_TOKENS: &str = "gen_ai.usage.reasoning.output_tokens";
+pub(crate) const TOKEN_TYPE: &str = "gen_ai.token.type";
+
+pub(crate) const TOOL_NAME: &str = "gen_ai.tool.name";
+pub(crate) const TOOL_CALL_ID: &str = "gen_ai.tool.call.id";
+pub(crate) const MCP_METHOD: &str = "mcp.method.name";
+pub(crate) const TOOLS_CALL: &str = "tools/call";
+pub(crate) const RPC_STATUS_CODE: &str = "rpc.response.status_code";
+
+pub(crate) const EVALUATION_EVENT: &str = "gen_ai.evaluation.result";
+pub(crate) const EVALUATION_NAME: &str = "gen_ai.evaluation.name";
+pub(crate) const EVALUATION_SCORE: &str = "gen_ai.evaluation.score.value";
+pub(crate) const EVALUATION_LABEL: &str = "gen_ai.evaluation.score.label";
+
+pub(crate) const TOOL_ARGUMENTS: &str = "gen_ai.tool.call.arguments";
+pub(crate) const TOOL_RESULT: &str = "gen_ai.tool.call.result";
+pub(crate) const INPUT_MESSAGES: &str = "gen_ai.input.messages";
+pub(crate) const OUTPUT_MESSAGES: &str = "gen_ai.output.messages";
+/// Keys that hold content, on our spans or a framework's.
+pub(crate) const CONTENT: [&str; 8] = [
+    TOOL_ARGUMENTS,
+    TOOL_RESULT,
+    INPUT_MESSAGES,
+    OUTPUT_MESSAGES,
+    "gen_ai.system_instructions",
+    "gen_ai.tool.definitions",
+    "gen_ai.prompt",
+    "gen_ai.completion",
+];
+
+// What rig records in place of the conventions' keys.
+pub(crate) const RIG_REASONING_TOKENS: &str = "gen_ai.usage.reasoning_tokens";
+pub(crate) const RIG_TOOL_OUTCOME: &str = "gen_ai.tool.call.outcome";
+pub(crate) const RIG_TOOL_ERROR_TYPE: &str = "gen_ai.tool.error.type";
+
+pub(crate) const OWN_PREFIX: &str = "turnscope.";
+pub(crate) const RUN_ID: &str = "turnscope.run.id";
+pub(crate) const TENANT: &str = "turnscope.tenant";
+pub(crate) const GOAL: &str = "turnscope.goal";
+pub(crate) const PROMPT_SHA: &str = "turnscope.prompt_sha";
+pub(crate) const TOOLS_SHA: &str = "turnscope.tools_sha";
+pub(crate) const OUTCOME: &str = "turnscope.outcome";
+pub(crate) const TURN: &str = "turnscope.turn";
+pub(crate) const PURPOSE: &str = "turnscope.purpose";
+pub(crate) const SERVER: &str = "turnscope.server";
+pub(crate) const ATTEMPT: &str = "turnscope.attempt";
+pub(crate) const BYTES_IN: &str = "turnscope.bytes_in";
+pub(crate) const BYTES_OUT: &str = "turnscope.bytes_out";
+pub(crate) const LABEL: &str = "turnscope.label";
+pub(crate) const REFUSED: &str = "turnscope.refused";
+pub(crate) const RETRIES_EXHAUSTED: &str = "turnscope.retries_exhausted";
+pub(crate) const VERIFIED: &str = "turnscope.verified";

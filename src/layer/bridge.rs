@@ -1,0 +1,135 @@
+//! Hands spans to `tracing-opentelemetry`, unless the application has a layer of its own for that.
+
+use std::any::TypeId;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use opentelemetry_sdk::trace::SdkTracer;
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Dispatch, Event, Level, Metadata, Span, Subscriber};
+use tracing_core::callsite::DefaultCallsite;
+use tracing_core::metadata::Kind;
+use tracing_opentelemetry::{OpenTelemetryLayer, OpenTelemetrySpanExt, SetParentError};
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::registry::LookupSpan;
+
+use super::{Recorder, foreign, presence};
+use crate::keys;
+
+pub(super) struct Bridge<S> {
+    recorder: Arc<Recorder>,
+    otel: OpenTelemetryLayer<S, SdkTracer>,
+    /// Two OpenTelemetry layers in one subscriber would export twice, and panic.
+    yields: AtomicBool,
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Bridge<S> {
+    pub(super) fn new(recorder: Arc<Recorder>, tracer: SdkTracer, yields: bool) -> Self {
+        let otel = OpenTelemetryLayer::new(tracer)
+            .with_location(false)
+            .with_threads(false)
+            .with_target(false)
+            .with_tracked_inactivity(false)
+            // It would put an error's text into the status.
+            .with_error_events_to_status(false);
+        Self {
+            recorder,
+            otel,
+            yields: AtomicBool::new(yields),
+        }
+    }
+
+    fn otel(&self) -> Option<&OpenTelemetryLayer<S, SdkTracer>> {
+        (!self.yields.load(Relaxed)).then_some(&self.otel)
+    }
+}
+
+static PROBE_SITE: DefaultCallsite = DefaultCallsite::new(&PROBE);
+static PROBE: Metadata<'static> = tracing_core::metadata! {
+    name: "probe",
+    target: "turnscope::probe",
+    level: Level::TRACE,
+    fields: &[],
+    callsite: &PROBE_SITE,
+    kind: Kind::SPAN,
+};
+
+/// Asks with a span that is never exported, because its parent context is suppressed.
+fn has_otel_layer(dispatch: &Dispatch) -> bool {
+    tracing::dispatcher::with_default(dispatch, || {
+        let probe = Span::new_root(&PROBE, &tracing::valueset!(PROBE.fields(),));
+        let suppressed = opentelemetry::Context::new().with_telemetry_suppressed();
+        !matches!(
+            probe.set_parent(suppressed),
+            Err(SetParentError::LayerNotFound)
+        )
+    })
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
+    fn on_register_dispatch(&self, dispatch: &Dispatch) {
+        let first = self.recorder.dispatch.set(dispatch.downgrade()).is_ok();
+        if first && !self.yields.swap(true, Relaxed) {
+            self.yields.store(has_otel_layer(dispatch), Relaxed);
+        }
+    }
+
+    fn on_new_span(&self, attrs: &Attributes<'_>, id: &Id, ctx: Context<'_, S>) {
+        if let Some(otel) = self.otel() {
+            otel.on_new_span(attrs, id, ctx.clone());
+        }
+        if attrs.metadata().target() == keys::TARGET {
+            presence::answer(&self.recorder);
+        } else {
+            foreign::on_new_span(&self.recorder, attrs, id, &ctx);
+        }
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, ctx: Context<'_, S>) {
+        foreign::on_record(id, values, &ctx);
+        if let Some(otel) = self.otel() {
+            otel.on_record(id, values, ctx);
+        }
+    }
+
+    fn on_follows_from(&self, id: &Id, follows: &Id, ctx: Context<'_, S>) {
+        if let Some(otel) = self.otel() {
+            otel.on_follows_from(id, follows, ctx);
+        }
+    }
+
+    fn on_event(&self, event: &Event<'_>, ctx: Context<'_, S>) {
+        foreign::on_event(event, &ctx);
+        if let Some(otel) = self.otel() {
+            otel.on_event(event, ctx);
+        }
+    }
+
+    fn on_enter(&self, id: &Id, ctx: Context<'_, S>) {
+        if let Some(otel) = self.otel() {
+            otel.on_enter(id, ctx.clone());
+        }
+        foreign::on_enter(&self.recorder, id, &ctx);
+    }
+
+    fn on_exit(&self, id: &Id, ctx: Context<'_, S>) {
+        foreign::on_exit(id, &ctx);
+        if let Some(otel) = self.otel() {
+            otel.on_exit(id, ctx);
+        }
+    }
+
+    fn on_close(&self, id: Id, ctx: Context<'_, S>) {
+        foreign::on_close(&self.recorder, &id, &ctx);
+        if let Some(otel) = self.otel() {
+            otel.on_close(id, ctx);
+        }
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        // SAFETY: the pointer comes from a field, which lives as long as `self` and stays in place.
+        self.otel()
+            .and_then(|otel| unsafe { otel.downcast_raw(id) })
+    }
+}

@@ -1,0 +1,163 @@
+//! Reads the GenAI attributes from the fields of a span that we did not open.
+
+use std::fmt;
+
+use serde_transcode::Transcoder;
+use tracing::field::{Field, Visit};
+
+use super::node::Live;
+use super::{Detail, ModelDetail, ToolDetail, Usage};
+use crate::keys;
+use crate::measure::Measure;
+use crate::outcome::Outcome;
+use crate::redact::name;
+
+#[derive(Default)]
+pub(super) struct GenAiFields {
+    operation: Option<String>,
+    tool: Option<String>,
+    server: Option<String>,
+    arguments: Option<(u64, u64)>,
+    result_bytes: Option<u64>,
+    provider: Option<String>,
+    model: Option<String>,
+    finish_reason: Option<String>,
+    usage: Usage,
+    error_type: Option<String>,
+    /// What the span says of itself, which outranks an ERROR event.
+    stated: Option<Outcome>,
+    /// The span has a field for its outcome, so an empty one means that the call was dropped.
+    states_outcome: bool,
+    pub(super) logged_error: bool,
+    pub(super) panicked: bool,
+}
+
+impl GenAiFields {
+    pub(super) fn new(states_outcome: bool) -> Self {
+        Self {
+            states_outcome,
+            ..Self::default()
+        }
+    }
+
+    /// None until the fields say that this is a tool or model call.
+    pub(super) fn detail(&self) -> Option<Detail> {
+        match self.operation.as_deref() {
+            Some(keys::EXECUTE_TOOL) | None => Some(Detail::Tool(ToolDetail {
+                name: self.tool.clone()?,
+                server: self.server.clone(),
+                ..ToolDetail::default()
+            })),
+            Some(keys::CHAT | "chat_streaming" | "generate_content" | "text_completion") => {
+                let (provider, model) = (self.provider.clone(), self.model.clone());
+                Some(Detail::Model(ModelDetail {
+                    provider,
+                    model,
+                    ..ModelDetail::default()
+                }))
+            }
+            Some(_) => None,
+        }
+    }
+
+    pub(super) fn usage(&self) -> Option<Usage> {
+        (self.usage != Usage::default()).then_some(self.usage)
+    }
+
+    pub(super) fn outcome(&self) -> Outcome {
+        match self.stated {
+            Some(Outcome::Ok) | None if self.error_type.is_some() => Outcome::Error,
+            Some(stated) => stated,
+            None if self.panicked => Outcome::Crash,
+            None if self.logged_error => Outcome::Error,
+            None if self.states_outcome => Outcome::Cancelled,
+            None => Outcome::Ok,
+        }
+    }
+
+    /// Adds what was recorded while the span was open. An MCP wrapper inside it knows better.
+    pub(super) fn complete(self, live: &mut Live) {
+        if live.failure.is_none() {
+            live.error_type = self.error_type.map(Into::into);
+        }
+        match &mut live.detail {
+            Detail::Tool(tool) => {
+                tool.server = tool.server.take().or(self.server);
+                tool.bytes_in = tool.bytes_in.or(self.arguments.map(|(bytes, _)| bytes));
+                tool.args_hash = tool.args_hash.or(self.arguments.map(|(_, hash)| hash));
+                tool.bytes_out = tool.bytes_out.or(self.result_bytes);
+            }
+            Detail::Model(model) => {
+                (model.provider, model.model, model.finish_reason) =
+                    (self.provider, self.model, self.finish_reason);
+                if !model.usage_on_child {
+                    model.usage = self.usage;
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The size and hash of JSON text, or of other text as a JSON string.
+fn measure_text(text: &str) -> Option<(u64, u64)> {
+    let mut json = serde_json::Deserializer::from_str(text);
+    let parsed = Measure::with_hash(&Transcoder::new(&mut json), 0);
+    let (measure, hash) = parsed
+        .filter(|_| json.end().is_ok())
+        .or_else(|| Measure::with_hash(text, 0))?;
+    Some((measure.bytes, hash))
+}
+
+impl Visit for GenAiFields {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        match field.name() {
+            keys::OPERATION => self.operation = Some(name(value)),
+            keys::TOOL_NAME => self.tool = Some(name(value)),
+            keys::SERVER => self.server = Some(name(value)),
+            keys::PROVIDER => self.provider = Some(name(value)),
+            keys::REQUEST_MODEL => self.model = Some(name(value)),
+            keys::FINISH_REASONS => {
+                self.finish_reason = Some(name(value.trim_matches(['[', ']', '"'])))
+            }
+            keys::ERROR_TYPE | keys::RIG_TOOL_ERROR_TYPE => self.error_type = Some(name(value)),
+            keys::TOOL_ARGUMENTS => self.arguments = measure_text(value),
+            keys::TOOL_RESULT => self.result_bytes = measure_text(value).map(|(bytes, _)| bytes),
+            "otel.status_description" => self.stated = Some(Outcome::Error),
+            keys::RIG_TOOL_OUTCOME | "otel.status_code" => {
+                self.stated = match value.to_ascii_lowercase().as_str() {
+                    "ok" | "success" => Some(Outcome::Ok),
+                    "skipped" | "denied" | "refused" => Some(Outcome::Refused),
+                    "unset" => None,
+                    _ => Some(Outcome::Error),
+                }
+            }
+            _ => {
+                if let Ok(count) = value.parse() {
+                    self.record_u64(field, count);
+                }
+            }
+        }
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        let tokens = match field.name() {
+            keys::INPUT_TOKENS => &mut self.usage.input,
+            keys::OUTPUT_TOKENS => &mut self.usage.output,
+            keys::CACHED_TOKENS => &mut self.usage.cached,
+            keys::CACHE_WRITE_TOKENS => &mut self.usage.cache_write,
+            keys::REASONING_TOKENS | keys::RIG_REASONING_TOKENS => &mut self.usage.reasoning,
+            _ => return,
+        };
+        *tokens = Some(value);
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        if ["gen_ai.", "otel.status", keys::ERROR_TYPE, keys::SERVER]
+            .iter()
+            .any(|key| field.name().starts_with(key))
+        {
+            self.record_str(field, &format!("{value:?}"));
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Clears ended spans of content and secrets before they are encoded, sent or spooled.
+
+use std::borrow::Cow;
+
+use opentelemetry::trace::Status;
+use opentelemetry::{Array, KeyValue, StringValue, Value};
+use opentelemetry_sdk::trace::SpanData;
+
+use super::Recorder;
+use super::filter::is_rmcp;
+use crate::keys;
+use crate::redact::Redactor;
+
+pub(crate) fn scrub(recorder: &Recorder, span: &mut SpanData) {
+    let redactor = &recorder.redactor;
+    // The application's own layer passes rmcp's events on; ours does not.
+    span.events.events.retain(|event| {
+        !event
+            .attributes
+            .iter()
+            .any(|pair| pair.key.as_str() == "target" && is_rmcp(&pair.value.as_str()))
+    });
+    for event in &mut span.events.events {
+        clean_in_place(redactor, &mut event.name);
+    }
+    if let Status::Error { description } = &mut span.status {
+        clean_in_place(redactor, description);
+    }
+    let of_events = span
+        .events
+        .events
+        .iter_mut()
+        .map(|event| &mut event.attributes);
+    let of_links = span.links.links.iter_mut().map(|link| &mut link.attributes);
+    for attributes in std::iter::once(&mut span.attributes)
+        .chain(of_events)
+        .chain(of_links)
+    {
+        attributes.retain_mut(|attribute| scrub_attribute(recorder, attribute));
+    }
+}
+
+/// Says whether to keep the attribute.
+fn scrub_attribute(recorder: &Recorder, attribute: &mut KeyValue) -> bool {
+    let key = attribute.key.as_str();
+    if !matches!(attribute.value, Value::String(_) | Value::Array(_)) || is_name_or_clean(key) {
+        return true;
+    }
+    if keys::CONTENT.contains(&key) && !recorder.capture_content {
+        return false;
+    }
+    // `tracing-opentelemetry` exports a `u64` as a string, which backends do not add up.
+    if key.starts_with(keys::USAGE_PREFIX)
+        && let Ok(tokens) = attribute.value.as_str().parse()
+    {
+        attribute.value = Value::I64(tokens);
+    }
+    clean_value(&recorder.redactor, attribute);
+    true
+}
+
+/// Identifiers must arrive as they are, and our own free text was cleaned when it was recorded.
+fn is_name_or_clean(key: &str) -> bool {
+    matches!(
+        key,
+        keys::OPERATION
+            | keys::TOOL_NAME
+            | keys::TOOL_CALL_ID
+            | keys::MCP_METHOD
+            | keys::PROVIDER
+            | keys::REQUEST_MODEL
+            | keys::FINISH_REASONS
+            | keys::AGENT_NAME
+            | keys::CONVERSATION_ID
+            | keys::USER_ID
+    ) || key.starts_with(keys::OWN_PREFIX)
+}
+
+pub(crate) fn clean_value(redactor: &Redactor, attribute: &mut KeyValue) {
+    let texts: &mut [StringValue] = match &mut attribute.value {
+        Value::String(text) => std::slice::from_mut(text),
+        Value::Array(Array::String(texts)) => texts,
+        _ => return,
+    };
+    for text in texts {
+        if let Cow::Owned(clean) = redactor.clean_field(attribute.key.as_str(), text.as_str()) {
+            *text = clean.into();
+        }
+    }
+}
+
+fn clean_in_place(redactor: &Redactor, text: &mut Cow<'static, str>) {
+    if !text.is_empty()
+        && let Cow::Owned(clean) = redactor.clean(text)
+    {
+        *text = clean.into();
+    }
+}

@@ -1,0 +1,80 @@
+//! Durable delivery as a span processor.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use opentelemetry::Context;
+use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
+use opentelemetry_sdk::trace::{self, Span, SpanData};
+
+use super::telemetry::EXIT_LIMIT;
+use crate::export::Delivery;
+use crate::health::Counts;
+
+/// turnscope's redaction, queue and spool, for a tracer provider of the application's own.
+///
+/// From [`Telemetry::span_processor`](crate::Telemetry::span_processor). Spans go out under the
+/// resource of turnscope's settings, so give [`Builder::service`](crate::Builder::service) the
+/// application's name. The provider's flush and shutdown wait at most 1.5 s; delivery itself ends
+/// with the [`Telemetry`](crate::Telemetry) guard.
+pub struct SpanProcessor {
+    delivery: Option<Arc<Delivery>>,
+    flushes: bool,
+}
+
+impl SpanProcessor {
+    pub(super) fn new(delivery: Option<Arc<Delivery>>) -> Self {
+        Self {
+            delivery,
+            flushes: true,
+        }
+    }
+
+    /// For our own provider, which shuts down on whichever thread drops the subscriber.
+    pub(super) fn without_flush(self) -> Self {
+        Self {
+            flushes: false,
+            ..self
+        }
+    }
+}
+
+impl trace::SpanProcessor for SpanProcessor {
+    fn on_start(&self, _: &mut Span, _: &Context) {}
+
+    fn on_end(&self, span: SpanData) {
+        if let Some(delivery) = self
+            .delivery
+            .as_ref()
+            .filter(|_| span.span_context.is_sampled())
+        {
+            delivery.push(span);
+        }
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.shutdown_with_timeout(EXIT_LIMIT)
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        let Some(delivery) = self.delivery.as_ref().filter(|_| self.flushes) else {
+            return Ok(());
+        };
+        delivery.flush(Instant::now() + timeout.min(EXIT_LIMIT));
+        let counts = Counts {
+            spans: delivery.counts(),
+            ..Counts::default()
+        };
+        counts
+            .judge()
+            .map(drop)
+            .map_err(|incomplete| OTelSdkError::InternalFailure(incomplete.to_string()))
+    }
+}
+
+impl fmt::Debug for SpanProcessor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SpanProcessor").finish_non_exhaustive()
+    }
+}

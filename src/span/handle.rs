@@ -1,0 +1,134 @@
+//! What the handles of all kinds of span have in common.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry::KeyValue;
+use opentelemetry::trace::TraceId;
+use serde::Serialize;
+
+use crate::layer::{Live, Node, clean_value};
+use crate::measure::Measure;
+
+/// The handle of a kind of span: [`Run`](crate::Run), [`Turn`](crate::Turn), [`ModelCall`](crate::ModelCall) or
+/// [`ToolCall`](crate::ToolCall).
+pub trait Handle: sealed::Sealed + Clone {}
+
+pub(super) mod sealed {
+    use super::Link;
+
+    pub trait Sealed {
+        fn new(link: Link) -> Self;
+        fn link(&self) -> &Link;
+    }
+}
+
+/// A span's node, or nothing where no layer records it.
+#[derive(Clone, Default)]
+#[allow(unreachable_pub, reason = "the sealed trait names it")]
+pub struct Link(pub(super) Option<Arc<Node>>);
+
+/// What a log event says about a span.
+pub(crate) struct Summary {
+    pub(crate) tenant: Option<Arc<str>>,
+    pub(crate) trace_id: TraceId,
+    pub(crate) elapsed: Duration,
+}
+
+impl Link {
+    pub(super) fn update(&self, change: impl FnOnce(&mut Live)) {
+        if let Some(node) = &self.0 {
+            node.update(change);
+        }
+    }
+
+    pub(super) fn set_attribute(&self, attribute: impl FnOnce() -> KeyValue) {
+        let Some(node) = &self.0 else { return };
+        let mut attribute = attribute();
+        clean_value(&node.recorder.redactor, &mut attribute);
+        node.update(|live| live.span().set_attribute(attribute));
+    }
+
+    /// Sizes `content`, and records it under `key` if the user opted in.
+    pub(super) fn content(
+        &self,
+        key: &'static str,
+        content: &(impl Serialize + ?Sized),
+    ) -> Option<u64> {
+        let recorder = &self.0.as_ref()?.recorder;
+        let measure = Measure::of(
+            content,
+            if recorder.capture_content {
+                recorder.redactor.window()
+            } else {
+                0
+            },
+        )?;
+        if let Some(head) = measure.head() {
+            self.set_attribute(|| KeyValue::new(key, head));
+        }
+        Some(measure.bytes)
+    }
+
+    pub(crate) fn add_event(&self, name: &'static str, attributes: Vec<KeyValue>) {
+        self.update(|live| live.span().add_event(name, attributes));
+    }
+
+    pub(crate) fn summary(&self) -> Option<Summary> {
+        let node = self.0.as_ref()?;
+        Some(Summary {
+            tenant: node
+                .place
+                .run
+                .as_ref()
+                .and_then(|run| run.heritage.tenant.clone()),
+            trace_id: node.ids.trace_id(),
+            elapsed: node.place.started.elapsed(),
+        })
+    }
+}
+
+/// Declares the handle of one kind of span.
+macro_rules! handle {
+    ($(#[$doc:meta])* $vis:vis $name:ident) => {
+        $(#[$doc])*
+        ///
+        /// The handle is cheap to clone and does not keep the span open. Once the span has ended,
+        /// what is recorded on it is ignored.
+        #[derive(Clone)]
+        $vis struct $name(pub(crate) super::handle::Link);
+
+        impl super::handle::sealed::Sealed for $name {
+            fn new(link: super::handle::Link) -> Self {
+                Self(link)
+            }
+
+            fn link(&self) -> &super::handle::Link {
+                &self.0
+            }
+        }
+
+        impl super::Handle for $name {}
+
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let span_id = self.0.0.as_ref().map(|node| node.ids.span_id());
+                f.debug_struct(stringify!($name)).field("span_id", &span_id).finish()
+            }
+        }
+
+        impl $name {
+            /// Sets an attribute on this span alone. Text is redacted.
+            $vis fn set_attribute(&self, key: impl Into<opentelemetry::Key>, value: impl Into<opentelemetry::Value>) {
+                self.0.set_attribute(|| opentelemetry::KeyValue::new(key, value));
+            }
+
+            /// Names the kind of failure, such as `rate_limit`, in case the span fails.
+            $vis fn error_type(&self, kind: &'static str) {
+                self.0.update(|live| live.error_type = Some(kind.into()));
+            }
+        }
+    };
+}
+
+pub(super) use handle;

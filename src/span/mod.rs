@@ -1,0 +1,27 @@
+//! What a harness calls: runs, turns, model calls and tool calls.
+
+mod builder;
+mod carrier;
+mod completion;
+mod draft;
+mod handle;
+mod model;
+mod open;
+mod request;
+mod run;
+mod stream;
+mod tool;
+
+pub use builder::SpanBuilder;
+pub use carrier::trace_env;
+pub(crate) use carrier::{Caller, Carrier};
+pub use completion::Completion;
+pub use handle::Handle;
+pub use model::{ModelCall, model_call};
+pub use open::Open;
+pub(crate) use request::{Request, request};
+pub use run::{Run, Turn, run, turn};
+pub use stream::ModelStream;
+pub use tool::{ToolCall, tool};
+
+pub(crate) use crate::layer::Side;

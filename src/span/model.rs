@@ -1,0 +1,109 @@
+//! Calls to a model.
+
+use serde::Serialize;
+
+use super::SpanBuilder;
+use super::handle::handle;
+use crate::keys;
+use crate::layer::{Detail, ModelDetail, Usage, millis};
+use crate::redact::name;
+
+handle! {
+    /// One request to a model: the `agent.model_call` span.
+    pub ModelCall
+}
+
+/// One request to `model` at `provider`, such as `openai` or `anthropic`.
+///
+/// ```
+/// # struct Reply { input: u64, output: u64 }
+/// # async fn chat() -> std::io::Result<Reply> { Ok(Reply { input: 9, output: 2 }) }
+/// # async fn example() -> std::io::Result<Reply> {
+/// turnscope::model_call("openai", "gpt-5").purpose("plan").trace(async |call| {
+///     let reply = chat().await?;
+///     call.usage(turnscope::Usage::new(reply.input, reply.output));
+///     call.finish_reason("stop");
+///     Ok(reply)
+/// }).await
+/// # }
+/// ```
+pub fn model_call(provider: impl AsRef<str>, model: impl AsRef<str>) -> SpanBuilder<ModelCall> {
+    SpanBuilder::new(|| {
+        let (provider, model) = (Some(name(provider.as_ref())), Some(name(model.as_ref())));
+        Detail::Model(ModelDetail {
+            provider,
+            model,
+            ..ModelDetail::default()
+        })
+    })
+}
+
+impl SpanBuilder<ModelCall> {
+    /// Why the model is called, in a word such as `plan` or `summarise`.
+    pub fn purpose(self, purpose: impl AsRef<str>) -> Self {
+        self.with(|draft| {
+            if let Detail::Model(model) = &mut draft.detail {
+                model.purpose = Some(name(purpose.as_ref()));
+            }
+        })
+    }
+}
+
+impl ModelCall {
+    /// The tokens that the call was billed for. A later value replaces an earlier one.
+    pub fn usage(&self, usage: Usage) {
+        self.with_model(|model| model.usage = usage);
+    }
+
+    /// Why the model stopped, such as `stop`, `length` or `tool_calls`.
+    pub fn finish_reason(&self, reason: impl AsRef<str>) {
+        self.with_model(|model| model.finish_reason = Some(name(reason.as_ref())));
+    }
+
+    /// The model that answered, where the provider names a more exact one than was requested.
+    pub fn response_model(&self, model: impl AsRef<str>) {
+        self.0.set_attribute(|| {
+            opentelemetry::KeyValue::new(keys::RESPONSE_MODEL, name(model.as_ref()))
+        });
+    }
+
+    /// Marks the arrival of a chunk of a streamed reply. Only the first one counts.
+    pub fn chunk(&self) {
+        if let Some(node) = &self.0.0 {
+            self.with_model(|model| {
+                model
+                    .first_chunk_ms
+                    .get_or_insert_with(|| millis(node.place.started.elapsed()));
+            });
+        }
+    }
+
+    /// The messages that were sent. They are ignored unless content capture is on.
+    pub fn input(&self, messages: &(impl Serialize + ?Sized)) {
+        self.capture(keys::INPUT_MESSAGES, messages);
+    }
+
+    /// The messages that came back. They are ignored unless content capture is on.
+    pub fn output(&self, messages: &(impl Serialize + ?Sized)) {
+        self.capture(keys::OUTPUT_MESSAGES, messages);
+    }
+
+    fn capture(&self, key: &'static str, messages: &(impl Serialize + ?Sized)) {
+        if self
+            .0
+            .0
+            .as_ref()
+            .is_some_and(|node| node.recorder.capture_content)
+        {
+            self.0.content(key, messages);
+        }
+    }
+
+    pub(super) fn with_model(&self, change: impl FnOnce(&mut ModelDetail)) {
+        self.0.update(|live| {
+            if let Detail::Model(model) = &mut live.detail {
+                change(model);
+            }
+        });
+    }
+}

@@ -1,0 +1,140 @@
+//! A span that has started, and ends exactly once.
+
+use std::fmt;
+use std::ops::Deref;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use pin_project_lite::pin_project;
+use tracing::Span;
+
+use super::draft::{Started, with_subscriber_of};
+use super::handle::Link;
+use super::{Completion, Handle};
+use crate::layer::Side;
+use crate::outcome::Outcome;
+
+/// A span that has started, from [`SpanBuilder::start`](crate::SpanBuilder::start).
+///
+/// It is not an "entered" guard, so it is safe to hold across `.await` and to send to another task.
+/// Only work inside [`wrap`](Self::wrap) or [`in_scope`](Self::in_scope) becomes its child.
+/// Dropping it ends the span as cancelled, or as a crash during a panic.
+#[must_use = "dropping it ends the span as cancelled"]
+pub struct Open<K: Handle> {
+    handle: K,
+    span: Span,
+    joined: bool,
+    /// Its work is waiting, so a panic that drops it came from elsewhere.
+    waiting: AtomicBool,
+    outcome: Option<Outcome>,
+}
+
+impl<K: Handle> Open<K> {
+    pub(super) fn new(started: Option<Started>) -> Self {
+        let (span, node, joined) = match started {
+            Some(Started { span, node, joined }) => (span, Some(node), joined),
+            None => (Span::none(), None, false),
+        };
+        Self {
+            handle: K::new(Link(node)),
+            span,
+            joined,
+            waiting: AtomicBool::new(false),
+            outcome: None,
+        }
+    }
+
+    /// Runs `future` inside the span, without ending it.
+    pub fn wrap<F: Future>(&self, future: F) -> impl Future<Output = F::Output> {
+        Wrapped { open: self, future }
+    }
+
+    /// Runs `work` inside the span, without ending it.
+    pub fn in_scope<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.waiting.store(false, Relaxed);
+        with_subscriber_of(&self.span, self.handle.link().0.as_deref(), || {
+            self.span.in_scope(work)
+        })
+    }
+
+    /// Ends the span and writes its row.
+    pub fn finish(mut self, outcome: Outcome) {
+        self.outcome = Some(outcome);
+    }
+
+    /// The `tracing` span, to instrument a task with.
+    pub fn span(&self) -> &Span {
+        &self.span
+    }
+
+    pub(super) fn poll_inside<T>(&self, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
+        let polled = self.in_scope(poll);
+        self.waiting.store(polled.is_pending(), Relaxed);
+        polled
+    }
+
+    pub(super) fn complete(self, output: &impl Completion<K>) {
+        let outcome = output.conclude(&self.handle);
+        self.finish(outcome);
+    }
+
+    /// The outcome to use if the span is dropped from now on.
+    pub(super) fn presume(&mut self, outcome: Outcome) {
+        self.outcome = Some(outcome);
+    }
+}
+
+impl<K: Handle> Drop for Open<K> {
+    fn drop(&mut self) {
+        let Some(node) = &self.handle.link().0 else {
+            return;
+        };
+        let crashed = std::thread::panicking() && !*self.waiting.get_mut();
+        let outcome = self.outcome.unwrap_or(if crashed {
+            Outcome::Crash
+        } else {
+            Outcome::Cancelled
+        });
+        if !self.joined {
+            node.finish(outcome, Instant::now());
+        } else if outcome != Outcome::Ok {
+            // On a server, the reply that goes out decides.
+            node.update(|live| {
+                live.failure = (live.detail.side() != Some(Side::Server)).then_some(outcome)
+            });
+        }
+    }
+}
+
+impl<K: Handle> Deref for Open<K> {
+    type Target = K;
+
+    fn deref(&self) -> &K {
+        &self.handle
+    }
+}
+
+impl<K: Handle + fmt::Debug> fmt::Debug for Open<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Open").field(&self.handle).finish()
+    }
+}
+
+pin_project! {
+    struct Wrapped<'a, K: Handle, F> {
+        open: &'a Open<K>,
+        #[pin]
+        future: F,
+    }
+}
+
+impl<K: Handle, F: Future> Future for Wrapped<'_, K, F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        this.open.poll_inside(|| this.future.poll(cx))
+    }
+}

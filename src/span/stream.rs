@@ -1,0 +1,89 @@
+//! A model's streamed reply.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures_core::Stream;
+use pin_project_lite::pin_project;
+
+use super::completion::conclude_by_type;
+use super::{ModelCall, Open};
+use crate::outcome::Outcome;
+
+impl Open<ModelCall> {
+    /// Hands the span to a stream of chunks, which ends it.
+    ///
+    /// `on_chunk` sees each chunk, to record usage and the finish reason. The span fails at the
+    /// first `Err`. If the stream is dropped before its end or a finish reason, it is cancelled.
+    ///
+    /// ```
+    /// # use futures_util::{StreamExt, stream};
+    /// # async fn send() -> impl futures_util::Stream<Item = std::io::Result<&'static str>> + Unpin {
+    /// #     stream::iter([Ok("Hi")])
+    /// # }
+    /// # async fn example() {
+    /// let call = turnscope::model_call("openai", "gpt-5").start();
+    /// let chunks = call.wrap(send()).await;
+    /// let mut chunks = call.stream(chunks, |call, chunk| {
+    ///     if chunk.is_empty() {
+    ///         call.finish_reason("stop");
+    ///     }
+    /// });
+    /// while let Some(chunk) = chunks.next().await { /* … */ }
+    /// # }
+    /// ```
+    pub fn stream<S, F, T, E>(self, chunks: S, on_chunk: F) -> ModelStream<S, F>
+    where
+        S: Stream<Item = Result<T, E>>,
+        F: FnMut(&ModelCall, &T),
+    {
+        ModelStream {
+            chunks,
+            on_chunk,
+            open: Some(self),
+        }
+    }
+}
+
+pin_project! {
+    /// A stream of chunks inside its model call's span, from [`Open::stream`].
+    #[must_use = "dropping it ends the span as cancelled"]
+    pub struct ModelStream<S, F> {
+        #[pin]
+        chunks: S,
+        on_chunk: F,
+        open: Option<Open<ModelCall>>,
+    }
+}
+
+impl<S, F, T, E> Stream for ModelStream<S, F>
+where
+    S: Stream<Item = Result<T, E>>,
+    F: FnMut(&ModelCall, &T),
+{
+    type Item = S::Item;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
+        let this = self.project();
+        let Some(open) = this.open else {
+            return this.chunks.poll_next(cx);
+        };
+        let item = ready!(open.poll_inside(|| this.chunks.poll_next(cx)));
+        if let Some(Ok(chunk)) = &item {
+            open.chunk();
+            (this.on_chunk)(open, chunk);
+            let mut complete = false;
+            open.with_model(|model| complete = model.finish_reason.is_some());
+            if complete {
+                open.presume(Outcome::Ok);
+            }
+        } else {
+            open.presume(
+                item.as_ref()
+                    .map_or(Outcome::Ok, |failed| conclude_by_type(failed, &open.0)),
+            );
+            *this.open = None;
+        }
+        Poll::Ready(item)
+    }
+}

@@ -1,0 +1,129 @@
+//! Calls to a tool.
+
+use std::sync::{Arc, LazyLock};
+
+use serde::Serialize;
+
+use super::SpanBuilder;
+use super::handle::handle;
+use crate::keys;
+use crate::layer::{Detail, ToolDetail, presence};
+use crate::measure::Measure;
+use crate::redact::name;
+
+handle! {
+    /// One attempt at a tool call: the `tool.<name>` span, and its row.
+    pub ToolCall
+}
+
+/// The hash of `{}`, which stands for absent arguments.
+static NO_ARGUMENTS: LazyLock<Option<u64>> =
+    LazyLock::new(|| Measure::with_hash(&serde_json::Map::new(), 0).map(|(_, hash)| hash));
+
+/// One call to the tool named `tool`. Calls through the [`mcp`](crate::mcp) wrappers need none.
+///
+/// ```
+/// # async fn example(path: &str) -> std::io::Result<String> {
+/// let arguments = serde_json::json!({ "path": path });
+/// turnscope::tool("Read").arguments(&arguments).label(path).trace(|_| tokio::fs::read_to_string(path)).await
+/// # }
+/// ```
+pub fn tool(tool: impl AsRef<str>) -> SpanBuilder<ToolCall> {
+    SpanBuilder::new(|| {
+        Detail::Tool(ToolDetail {
+            name: name(tool.as_ref()),
+            bytes_in: Some(2),
+            args_hash: *NO_ARGUMENTS,
+            ..ToolDetail::default()
+        })
+    })
+}
+
+impl SpanBuilder<ToolCall> {
+    /// The call's arguments. Only their size and a keyed hash are kept, unless content capture is on.
+    pub fn arguments(self, arguments: &(impl Serialize + ?Sized)) -> Self {
+        self.with(|draft| {
+            let measured = Measure::with_hash(arguments, presence::content_window());
+            if let Detail::Tool(tool) = &mut draft.detail {
+                tool.bytes_in = measured.as_ref().map(|(measure, _)| measure.bytes);
+                tool.args_hash = measured.as_ref().map(|(_, hash)| *hash);
+            }
+            draft.arguments = measured.and_then(|(measure, _)| measure.head());
+        })
+    }
+
+    /// The MCP server that the call goes to. Leave it out for an in-process tool.
+    pub fn server(self, server: impl AsRef<str>) -> Self {
+        self.with_tool(|tool| tool.server = Some(name(server.as_ref())))
+    }
+
+    /// Which attempt this is, from 1.
+    pub fn attempt(self, attempt: u32) -> Self {
+        self.with_tool(|tool| tool.attempt = Some(attempt.max(1)))
+    }
+
+    /// A short text that tells this call from others, such as a path. Findings use it.
+    /// It is redacted and cut to 200 bytes.
+    pub fn label(self, label: impl AsRef<str>) -> Self {
+        self.with_tool(|tool| tool.label = Some(label.as_ref().to_owned()))
+    }
+
+    /// The id that the model gave this call.
+    pub fn model_call_id(self, id: impl AsRef<str>) -> Self {
+        self.with(|draft| {
+            draft.attributes.push(opentelemetry::KeyValue::new(
+                keys::TOOL_CALL_ID,
+                name(id.as_ref()),
+            ))
+        })
+    }
+
+    pub(crate) fn tools_sha(self, sha: Option<Arc<str>>) -> Self {
+        self.with_tool(|tool| tool.tools_sha = sha)
+    }
+
+    fn with_tool(self, change: impl FnOnce(&mut ToolDetail)) -> Self {
+        self.with(|draft| {
+            if let Detail::Tool(tool) = &mut draft.detail {
+                change(tool);
+            }
+        })
+    }
+}
+
+impl ToolCall {
+    /// The result's content, which `trace` records by itself. Only its size is kept, unless content
+    /// capture is on. The first result counts.
+    pub fn result(&self, content: &(impl Serialize + ?Sized)) {
+        let mut known = true;
+        self.with_tool(|tool| known = tool.bytes_out.is_some());
+        if !known {
+            let bytes = self.0.content(keys::TOOL_RESULT, content);
+            self.with_tool(|tool| tool.bytes_out = bytes);
+        }
+    }
+
+    /// Says that policy refused the call before it had any effect. Whatever the work then returns,
+    /// the call fails on the `protocol` channel.
+    pub fn refused(&self) {
+        self.with_tool(|tool| tool.refused = true);
+    }
+
+    /// Says that this was the last attempt allowed, and that it failed.
+    pub fn retries_exhausted(&self) {
+        self.with_tool(|tool| tool.retries_exhausted = true);
+    }
+
+    /// The outcome of a step that checked the call's effect.
+    pub fn verified(&self, passed: bool) {
+        self.with_tool(|tool| tool.verified = Some(passed));
+    }
+
+    fn with_tool(&self, change: impl FnOnce(&mut ToolDetail)) {
+        self.0.update(|live| {
+            if let Detail::Tool(tool) = &mut live.detail {
+                change(tool);
+            }
+        });
+    }
+}

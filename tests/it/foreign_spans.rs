@@ -1,0 +1,98 @@
+//! Tool and model spans that turnscope did not open.
+
+use tracing::field::Empty;
+use tracing::info_span;
+use turnscope::testing::Capture;
+use turnscope::{model_call, tool};
+
+use crate::support::scratch::{attribute, call, in_a_turn, named};
+
+#[tracing::instrument(fields(gen_ai.operation.name = "execute_tool", gen_ai.tool.name = "lookup"), err)]
+fn lookup(found: bool) -> Result<(), &'static str> {
+    found.then_some(()).ok_or("not found")
+}
+
+#[test]
+fn a_hand_written_tool_span_gets_a_row() {
+    let capture = Capture::new();
+    capture.run_blocking(|| in_a_turn(|| assert!(lookup(true).is_ok() && lookup(false).is_err())));
+    assert_eq!(
+        capture.outline(),
+        "agent.run\n  agent.turn\n    tool.lookup\n    tool.lookup (tool_result)\n"
+    );
+    let (row, span) = (&capture.tool_calls()[0], &capture.spans()[0]);
+    assert_eq!(
+        row.span_id.as_deref().unwrap(),
+        span.span_context.span_id().to_string()
+    );
+    assert_eq!(
+        row.parent_span_id.as_deref().unwrap(),
+        span.parent_span_id.to_string()
+    );
+    assert_eq!(
+        (row.bytes_in, row.bytes_out, row.turn),
+        (None, None, Some(0))
+    );
+}
+
+#[test]
+fn a_frameworks_content_is_sized_and_not_exported() {
+    let capture = Capture::new();
+    capture.run_blocking(|| {
+        let span = info_span!(
+            "execute_tool",
+            gen_ai.tool.name = Empty,
+            gen_ai.tool.call.arguments = Empty,
+            gen_ai.tool.call.result = Empty
+        );
+        span.record("gen_ai.tool.name", "add")
+            .record("gen_ai.tool.call.arguments", r#"{ "a": 1 }"#);
+        span.in_scope(|| span.record("gen_ai.tool.call.result", "two"));
+    });
+    let row = &capture.tool_calls()[0];
+    assert_eq!(
+        (row.tool.as_deref(), row.bytes_in, row.bytes_out),
+        (Some("add"), Some(7), Some(5))
+    );
+    assert_eq!(
+        attribute(&capture.spans()[0], "gen_ai.tool.call.arguments"),
+        None
+    );
+}
+
+#[test]
+fn one_call_under_two_instrumentations_has_one_row() {
+    let capture = Capture::new();
+    capture.run_blocking(|| {
+        tool("lookup").trace_blocking(|_| lookup(true)).unwrap();
+        info_span!("execute_tool", gen_ai.tool.name = "lookup").in_scope(|| call("lookup"));
+    });
+    assert_eq!(capture.outline(), "tool.lookup\ntool.lookup\n");
+}
+
+#[test]
+fn a_frameworks_tokens_count_once_and_as_numbers() {
+    let capture = Capture::new();
+    let chat = || {
+        info_span!(
+            "chat",
+            gen_ai.operation.name = "chat",
+            gen_ai.usage.input_tokens = 7_u64
+        )
+        .in_scope(|| ())
+    };
+    capture.run_blocking(|| {
+        model_call("p", "m").trace_blocking(|call| {
+            chat();
+            call.usage(turnscope::Usage::new(7, 0));
+        });
+    });
+    let spans = capture.spans();
+    let tokens = |name| attribute(named(&spans, name), "gen_ai.usage.input_tokens");
+    assert_eq!(
+        (tokens("chat"), tokens("agent.model_call")),
+        (Some(7.into()), None)
+    );
+    capture.run_blocking(chat);
+    assert_eq!(capture.events().matches(r#""input_tokens":7"#).count(), 2);
+}
