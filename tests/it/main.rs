@@ -2,6 +2,12 @@
 
 mod concurrency;
 mod events_file;
+mod exit;
+mod export_grpc;
+mod export_load;
+mod export_replies;
+mod export_settings;
+mod export_tls;
 mod foreign_spans;
 mod metrics;
 mod outcomes;
@@ -9,5 +15,6 @@ mod privacy;
 mod reading;
 mod settings;
 mod spans;
+mod spool;
 mod subscribers;
 mod support;

@@ -4,7 +4,6 @@
 //! encodes spans and spills batches to the spool. The sender sends them, oldest first. Neither
 //! does I/O while it holds the state's lock, which is the only one that `push` takes.
 
-mod backoff;
 mod keeper;
 mod ledger;
 mod notices;
@@ -12,6 +11,8 @@ mod packer;
 mod queue;
 mod sender;
 mod state;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,7 +22,7 @@ use opentelemetry_sdk::trace::SpanData;
 
 use self::state::{Phase, Shared};
 use super::ExportSettings;
-use super::transport::SendError;
+use super::transport::{SendError, Verdict};
 use crate::SpanCounts;
 use crate::health::Alerts;
 use crate::sync::spawn;
@@ -64,7 +65,8 @@ impl Delivery {
         state.ledger.counts.ended += 1;
         let wake = if state.phase != Phase::Running {
             state.ledger.counts.dropped += 1;
-            let is_first = !std::mem::replace(&mut state.saw_late_span, true);
+            let is_first =
+                state.collector_exists && !std::mem::replace(&mut state.saw_late_span, true);
             drop(state);
             if is_first {
                 self.shared.notices.ended_after_shutdown();
@@ -124,7 +126,12 @@ impl Delivery {
         let stuck = unanswered
             .filter(|waited| *waited > time / 2)
             .map(SendError::no_answer);
-        shared.notices.exit(counts, failure.or(stuck).as_ref());
+        if counts.spooled > 0 {
+            let too_slow = || SendError::new(Verdict::Unavailable, "the time for shutdown ran out");
+            shared
+                .notices
+                .failing(counts, &failure.or(stuck).unwrap_or_else(too_slow));
+        }
     }
 }
 

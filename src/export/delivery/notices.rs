@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::export::ExportSettings;
 use crate::export::settings::Endpoint;
@@ -16,9 +16,6 @@ pub(super) struct Notices {
     endpoint: Endpoint,
     spool_dir: Option<PathBuf>,
     said_no_collector: AtomicBool,
-    /// How many reports of lost spans there were. A later one may fall within an incident and go
-    /// unsaid, so the total is given at exit.
-    losses: AtomicU64,
 }
 
 impl Notices {
@@ -28,17 +25,11 @@ impl Notices {
             endpoint: settings.traces.endpoint.clone(),
             spool_dir: settings.spool.as_ref().map(|spool| spool.dir.clone()),
             said_no_collector: AtomicBool::new(false),
-            losses: AtomicU64::new(0),
         }
     }
 
     fn raise(&self, kind: AlertKind, spans: u64, message: String) {
         self.alerts.raise(Alert::new(kind, message).spans(spans));
-    }
-
-    fn raise_loss(&self, kind: AlertKind, spans: u64, message: String) {
-        self.losses.fetch_add(1, Relaxed);
-        self.raise(kind, spans, message);
     }
 
     fn spool(&self) -> std::path::Display<'_> {
@@ -77,7 +68,7 @@ impl Notices {
 
     pub(super) fn rejected(&self, spans: u64, why: &SendError) {
         let message = format!("{} rejected {spans} span(s): {why}", self.endpoint);
-        self.raise_loss(AlertKind::SpansRejected, spans, message);
+        self.raise(AlertKind::SpansRejected, spans, message);
     }
 
     pub(super) fn dropped(&self, spans: u64, reason: &str) {
@@ -85,7 +76,7 @@ impl Notices {
             "dropped {spans} span(s) meant for {}: {reason}",
             self.endpoint
         );
-        self.raise_loss(AlertKind::SpansDropped, spans, message);
+        self.raise(AlertKind::SpansDropped, spans, message);
     }
 
     pub(super) fn ended_after_shutdown(&self) {
@@ -104,7 +95,7 @@ impl Notices {
             "evicted {spans} unsent span(s) from {}, which passed its {cap} cap",
             self.spool()
         );
-        self.raise_loss(AlertKind::SpoolFull, spans, message);
+        self.raise(AlertKind::SpoolFull, spans, message);
     }
 
     pub(super) fn spool_has_no_room(&self, spans: u64) {
@@ -132,36 +123,6 @@ impl Notices {
             "a damaged spool file with {spans} span(s) was set aside as {}",
             aside.display()
         );
-        self.raise_loss(AlertKind::SpoolDamaged, spans, message);
-    }
-
-    /// Says what no alert has said yet, because dropping the guard returns no count.
-    pub(super) fn exit(&self, counts: SpanCounts, failure: Option<&SendError>) {
-        let SpanCounts {
-            pending,
-            spooled,
-            rejected,
-            dropped,
-            ..
-        } = counts;
-        if spooled > 0 {
-            let too_slow = SendError::new(
-                crate::export::transport::Verdict::Unavailable,
-                "the time for shutdown ran out",
-            );
-            self.failing(counts, failure.unwrap_or(&too_slow));
-        }
-        if pending > 0 || self.losses.load(Relaxed) > 1 {
-            let kind = match pending + dropped {
-                0 => AlertKind::SpansRejected,
-                _ => AlertKind::SpansDropped,
-            };
-            let lost = pending + rejected + dropped;
-            let message = format!(
-                "{lost} span(s) in all did not reach {}: {rejected} rejected, {dropped} dropped, {pending} still in memory at exit",
-                self.endpoint
-            );
-            self.alerts.announce(Alert::new(kind, message).spans(lost));
-        }
+        self.raise(AlertKind::SpoolDamaged, spans, message);
     }
 }

@@ -3,10 +3,10 @@
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
-use super::backoff::Backoff;
 use super::keeper::{self, Left};
 use super::ledger::{Key, Place};
 use super::state::{Shared, sleep};
+use crate::export::backoff::Backoff;
 use crate::export::courier::{self, Attempt};
 use crate::export::transport::{SendError, Transport, Verdict};
 use crate::sync::lock;

@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use opentelemetry_sdk::Resource;
 
-use super::backoff::Backoff;
 use super::ledger::{Key, Ledger};
 use super::notices::Notices;
 use super::queue::Queue;
 use crate::export::ExportSettings;
+use crate::export::backoff::Backoff;
 use crate::export::spool::Spool;
 use crate::export::transport::SendError;
 use crate::health::Alerts;

@@ -52,12 +52,16 @@ pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
 
 /// The error omits the path, because people put the key itself where its path belongs.
 fn read((setting, path): &NamedFile) -> Result<Vec<u8>, ConfigError> {
-    std::fs::read(path).map_err(|error| {
+    let pem = std::fs::read(path).map_err(|error| {
         ConfigError::new(
             setting,
             format_args!("cannot read the PEM file that it names: {error}"),
         )
-    })
+    })?;
+    Ok(pem
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(&pem)
+        .to_vec())
 }
 
 fn read_certificates(

@@ -1,4 +1,7 @@
 //! What the tests share.
 
+pub(crate) mod again;
+pub(crate) mod authority;
 pub(crate) mod collector;
+pub(crate) mod exporting;
 pub(crate) mod scratch;

@@ -1,0 +1,90 @@
+//! The default endpoint, played by a port of the test's own: only the crate can move it.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Mutex;
+
+use opentelemetry_sdk::testing::trace::new_test_export_span_data;
+
+use super::*;
+use crate::config::Env;
+use crate::export::ExportDefaults;
+use crate::health::Callback;
+use crate::{Alert, AlertKind, Export};
+
+#[path = "../../../tests/it/support/collector.rs"]
+mod collector;
+
+use collector::{Collector, Reply};
+
+fn resolve(export: Export, folder: &Path) -> ExportSettings {
+    let defaults = ExportDefaults {
+        spool_parent: folder.to_owned(),
+        needs_endpoint: false,
+    };
+    export
+        .resolve(&Env::new(Vec::<(OsString, _)>::new()), defaults)
+        .unwrap()
+}
+
+fn on_default_endpoint(collector: &Collector, folder: &Path) -> (Delivery, Arc<Mutex<Vec<Alert>>>) {
+    let mut settings = resolve(Export::new(), folder);
+    assert_eq!(
+        settings.traces.endpoint.to_string(),
+        "http://localhost:4318/v1/traces"
+    );
+    settings.traces.endpoint = resolve(Export::new().endpoint(collector.url()), folder)
+        .traces
+        .endpoint;
+    let (alerts, seen) = (Alerts::default(), Arc::<Mutex<Vec<Alert>>>::default());
+    let record = Arc::clone(&seen);
+    alerts.record_with(
+        Arc::new(move |alert: &Alert| record.lock().unwrap().push(alert.clone())) as Callback,
+    );
+    let hooks = Hooks {
+        alerts: Arc::new(alerts),
+        prepare: Box::new(|_| {}),
+    };
+    (
+        Delivery::start(settings, Resource::builder_empty().build(), hooks),
+        seen,
+    )
+}
+
+fn send_one(delivery: &Delivery) {
+    delivery.push(new_test_export_span_data());
+    delivery.flush(Instant::now() + Duration::from_secs(60));
+}
+
+#[test]
+fn nothing_on_the_default_endpoint_is_said_once_and_nothing_is_spooled() {
+    let (collector, folder) = (Collector::down(), tempfile::tempdir().unwrap());
+    let (delivery, alerts) = on_default_endpoint(&collector, folder.path());
+    (0..3).for_each(|_| send_one(&delivery));
+    delivery.push(new_test_export_span_data());
+    delivery.shutdown(Instant::now() + Duration::from_secs(60), true);
+    delivery.push(new_test_export_span_data());
+
+    assert_eq!(delivery.counts().dropped, 5);
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    let alerts = alerts.lock().unwrap();
+    assert_eq!(
+        alerts.iter().map(|alert| alert.kind).collect::<Vec<_>>(),
+        [AlertKind::NoCollector]
+    );
+    assert!(alerts[0].message.contains("turnscope replay"));
+}
+
+#[test]
+fn a_collector_that_appears_on_the_default_endpoint_is_used_and_its_faults_are_bridged() {
+    let (collector, folder) = (Collector::down(), tempfile::tempdir().unwrap());
+    let (delivery, _) = on_default_endpoint(&collector, folder.path());
+    send_one(&delivery);
+    collector.first([Reply::Accept, Reply::Status(503)]);
+    collector.up();
+    send_one(&delivery);
+    delivery.push(new_test_export_span_data());
+    delivery.shutdown(Instant::now() + Duration::from_secs(60), false);
+    let counts = delivery.counts();
+    assert_eq!((counts.dropped, counts.delivered + counts.spooled), (1, 2));
+}
