@@ -2,6 +2,16 @@
 
 #![allow(clippy::print_stdout)]
 
+mod diff;
+mod gate;
+mod output;
+mod read;
+mod report;
+mod runs;
+mod table;
+mod tree;
+mod usage;
+
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -17,19 +27,33 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Tree(tree::TreeArgs),
+    Report(report::ReportArgs),
+    Diff(diff::DiffArgs),
+    Gate(gate::GateArgs),
+    Usage(usage::UsageArgs),
+    CostGate(usage::CostGateArgs),
     /// Print a shell's completion script
     #[command(
         after_help = "Example:\n  turnscope completions bash > ~/.local/share/bash-completion/completions/turnscope"
     )]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Tree(args) => tree::run(&args),
+        Command::Report(args) => report::run(&args),
+        Command::Diff(args) => diff::run(&args),
+        Command::Gate(args) => gate::run(&args),
+        Command::Usage(args) => usage::run(&args),
+        Command::CostGate(args) => usage::cost_gate(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "turnscope", &mut script);
-            std::io::Write::write_all(&mut std::io::stdout(), &script)?;
+            output::print(|out| Ok(out.write_all(&script)?))?;
             Ok(ExitCode::SUCCESS)
         }
     }

@@ -1,0 +1,195 @@
+//! What the gate reads: tool rows and run markers.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+
+use super::GateArgs;
+use crate::read::{Brief, Calls, Damaged, What, key};
+use crate::runs::{Counted, Ids, Ledger, Name, Names, Picked};
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Rate {
+    errors: u64,
+    pub(super) calls: u64,
+}
+
+impl Rate {
+    pub(super) fn add(&mut self, other: Self) {
+        self.errors += other.errors;
+        self.calls += other.calls;
+    }
+
+    pub(super) fn value(self) -> f64 {
+        self.errors as f64 / self.calls.max(1) as f64
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { errors, calls } = self;
+        write!(f, "tool_error_rate={:.3} ({errors}/{calls})", self.value())
+    }
+}
+
+impl Serialize for Rate {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut rate = serializer.serialize_struct("Rate", 3)?;
+        rate.serialize_field("tool_error_rate", &self.value())?;
+        rate.serialize_field("errors", &self.errors)?;
+        rate.serialize_field("calls", &self.calls)?;
+        rate.end()
+    }
+}
+
+/// A server and a tool.
+type Scope = (Option<Name>, Option<Name>);
+
+#[derive(Clone, Copy)]
+struct Call {
+    scope: Scope,
+    failed: bool,
+    ignored: bool,
+    /// Set where attempts must be paired up before they are counted.
+    attempt: Option<Attempt>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Attempt {
+    /// The same for all calls to one tool in one run.
+    series: u64,
+    start_us: Option<u64>,
+    number: u32,
+}
+
+pub(super) struct Evidence {
+    pub(super) ledger: Ledger,
+    pub(super) damaged: Damaged,
+    pub(super) failed_servers: BTreeSet<String>,
+    pub(super) any_call: bool,
+    /// As any side of a call names them.
+    servers: Names,
+    tools: Names,
+    rates: HashMap<Scope, Rate>,
+    attempts: Vec<(Attempt, Call)>,
+}
+
+impl Evidence {
+    pub(super) fn gather(args: &GateArgs) -> Result<Self> {
+        let mut inputs = args.files.open()?;
+        let picked = args.select.pick_if_asked(&mut inputs, Ids::Exact)?;
+        let mut evidence = Self {
+            ledger: Ledger::new(Counted::ToolCalls),
+            damaged: Damaged::default(),
+            failed_servers: BTreeSet::new(),
+            any_call: false,
+            servers: Names::default(),
+            tools: Names::default(),
+            rates: HashMap::default(),
+            attempts: Vec::new(),
+        };
+        let mut calls = Calls::default();
+        let damaged = inputs.scan(|row, _| {
+            match row.what {
+                _ if !Picked::wants(picked.as_ref(), row) => {}
+                What::Call => {
+                    if !calls.is_repeat(row) {
+                        evidence.ledger.add_row(row);
+                    }
+                    let call = evidence.describe(row, args);
+                    calls
+                        .offer(row, call)
+                        .into_iter()
+                        .for_each(|call| evidence.take(call));
+                }
+                What::RunStart | What::RunEnd => {
+                    evidence.ledger.add_marker(row);
+                    if row.error_type == Some("server_start_failed") {
+                        let server = row.server.unwrap_or("behind a proxy");
+                        evidence.failed_servers.insert(server.into());
+                    }
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        calls.rest().for_each(|call| evidence.take(call));
+        evidence.count_final_attempts();
+        Ok(Self {
+            damaged,
+            ..evidence
+        })
+    }
+
+    /// Each server and tool with its rate.
+    pub(super) fn rates(&self) -> impl Iterator<Item = (Option<&str>, &str, Rate)> {
+        self.rates.iter().map(|(&(server, tool), &rate)| {
+            let tool = self.tools.text(tool).unwrap_or_default();
+            (self.servers.text(server), tool, rate)
+        })
+    }
+
+    pub(super) fn was_called(&self, server: &str) -> bool {
+        self.servers.find(server).is_some()
+    }
+
+    fn describe(&mut self, row: &Brief<'_>, args: &GateArgs) -> Call {
+        let number = row.attempt.unwrap_or(1);
+        let is_its_channel = |channel: &String| row.error_channel == Some(channel);
+        Call {
+            scope: (
+                self.servers.add(row.server),
+                self.tools.add(Some(row.tool_name())),
+            ),
+            failed: row.failed(),
+            ignored: row.failed() && args.ignore_channel.iter().any(is_its_channel),
+            attempt: (args.final_attempts && (row.failed() || number > 1)).then(|| Attempt {
+                series: key((row.run_id, row.server, row.tool)),
+                start_us: row.start(),
+                number,
+            }),
+        }
+    }
+
+    fn take(&mut self, call: Call) {
+        self.any_call = true;
+        match call.attempt {
+            Some(attempt) => self.attempts.push((attempt, call)),
+            None => self.count(call),
+        }
+    }
+
+    fn count(&mut self, call: Call) {
+        if !call.ignored {
+            let errors = call.failed.into();
+            self.rates
+                .entry(call.scope)
+                .or_default()
+                .add(Rate { errors, calls: 1 });
+        }
+    }
+
+    /// Each retry supersedes the latest failure before it that has the attempt number before its own.
+    fn count_final_attempts(&mut self) {
+        let mut attempts = std::mem::take(&mut self.attempts);
+        attempts.sort_by_key(|&(attempt, _)| attempt);
+        let mut failures: HashMap<(u64, u32), Vec<Call>> = HashMap::default();
+        for (Attempt { series, number, .. }, call) in attempts {
+            if number > 1 {
+                failures.get_mut(&(series, number - 1)).and_then(Vec::pop);
+            }
+            if call.failed {
+                failures.entry((series, number)).or_default().push(call);
+            } else {
+                self.count(call);
+            }
+        }
+        failures
+            .into_values()
+            .flatten()
+            .for_each(|call| self.count(call));
+    }
+}

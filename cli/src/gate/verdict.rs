@@ -1,0 +1,94 @@
+//! How both gates announce what they found.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::output::{self, Format};
+use crate::table::code;
+
+#[derive(clap::Args)]
+pub(crate) struct VerdictArgs {
+    /// Report as usual, but always exit 0
+    #[arg(long)]
+    observe: bool,
+
+    /// How to print the verdict
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Judgement<T> {
+    #[serde(skip)]
+    title: &'static str,
+    verdict: &'static str,
+    #[serde(flatten)]
+    pub(crate) figures: T,
+    /// The figures in words.
+    #[serde(skip)]
+    pub(crate) lines: Vec<String>,
+    /// The limits that were passed.
+    pub(crate) failures: Vec<String>,
+    /// What is missing from the evidence. Any gap outranks the failures.
+    pub(crate) gaps: Vec<String>,
+}
+
+impl<T: Default + Serialize> Judgement<T> {
+    pub(crate) fn new(title: &'static str) -> Self {
+        Self {
+            title,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn announce(mut self, args: &VerdictArgs) -> Result<ExitCode> {
+        let (verdict, status, reasons) = match (&self.gaps[..], &self.failures[..]) {
+            ([], []) => ("pass", 0, &[][..]),
+            ([], failures) => ("fail", 1, failures),
+            (gaps, _) => ("could_not_judge", 2, gaps),
+        };
+        self.verdict = verdict;
+        let mut words = verdict.replace('_', " ");
+        if args.observe && status != 0 {
+            words += " (only observing)";
+        }
+        let mut lines = self.lines.clone();
+        lines.extend(reasons.iter().map(|reason| format!("{words}: {reason}")));
+        if reasons.is_empty() {
+            lines.push(words.clone());
+        }
+
+        write_job_summary(&format!("{}: {words}", self.title), &lines);
+        output::print(|out| match args.format {
+            Format::Text => Ok(writeln!(out, "{}", defuse(&lines.join("\n")))?),
+            Format::Json => output::json(out, &self),
+        })?;
+        Ok(ExitCode::from(if args.observe { 0 } else { status }))
+    }
+}
+
+/// GitHub's runner takes `##[` anywhere in a line of the log as a command. Its other form, `::`,
+/// counts only at a line's start, where we never put a name.
+fn defuse(log: &str) -> String {
+    log.replace("##[", "##\\[")
+}
+
+/// A summary that cannot be written must not change the verdict.
+fn write_job_summary(heading: &str, lines: &[String]) {
+    let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else {
+        return;
+    };
+    let items: Vec<String> = lines
+        .iter()
+        .map(|line| format!("- {}\n", code(line)))
+        .collect();
+    let summary = format!("### {heading}\n\n{}\n", items.concat());
+    let file = OpenOptions::new().create(true).append(true).open(path);
+    if let Err(error) = file.and_then(|mut file| file.write_all(summary.as_bytes())) {
+        output::warn(format!("cannot write GITHUB_STEP_SUMMARY: {error}"));
+    }
+}

@@ -1,0 +1,11 @@
+//! The reader that every command shares: files in, each row's gist out.
+
+mod brief;
+mod input;
+mod once;
+mod scan;
+
+pub(crate) use brief::{Brief, What};
+pub(crate) use input::{FileArgs, Inputs, open_text};
+pub(crate) use once::{Calls, Seen, key};
+pub(crate) use scan::Damaged;

@@ -1,0 +1,128 @@
+//! Counting each thing once, in about ten bytes for each.
+
+use std::collections::hash_map::Entry;
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+use turnscope::events::Side;
+
+use super::brief::Brief;
+
+/// Stands for an id in 64 bits. Among 20 million ids, the odds of a shared key are 1 in 90,000.
+pub(crate) fn key(id: impl Hash) -> u64 {
+    FixedState::default().hash_one(id).max(1)
+}
+
+/// A set of [`key`]s. The standard set would take twice the memory, and half as much again while
+/// it grows; this one is many small open-addressed tables that each grow by a third.
+pub(crate) struct Seen(Vec<Shard>);
+
+#[derive(Clone, Default)]
+struct Shard {
+    /// Zero is an empty slot.
+    slots: Box<[u64]>,
+    filled: usize,
+}
+
+impl Default for Seen {
+    fn default() -> Self {
+        Self(vec![Shard::default(); 256])
+    }
+}
+
+impl Seen {
+    /// Returns whether `key` is new.
+    pub(crate) fn insert(&mut self, key: u64) -> bool {
+        let shard = &mut self.0[usize::from(key as u8)];
+        if (shard.filled + 1) * 8 > shard.slots.len() * 7 {
+            let larger = vec![0; shard.slots.len() * 4 / 3 + 8].into();
+            for old in std::mem::replace(&mut shard.slots, larger) {
+                if old != 0 {
+                    shard.slots[shard.slot(old)] = old;
+                }
+            }
+        }
+        let is_new = std::mem::replace(&mut shard.slots[shard.slot(key)], key) == 0;
+        shard.filled += usize::from(is_new);
+        is_new
+    }
+
+    pub(crate) fn contains(&self, key: u64) -> bool {
+        let shard = &self.0[usize::from(key as u8)];
+        shard.filled > 0 && shard.slots[shard.slot(key)] == key
+    }
+
+    /// Whether this run or span row is new. One without a span id always is.
+    pub(crate) fn insert_row(&mut self, row: &Brief<'_>) -> bool {
+        row.span_id
+            .is_none_or(|id| self.insert(key((row.what, id))))
+    }
+}
+
+impl Shard {
+    /// Where `key` is, or would go.
+    fn slot(&self, key: u64) -> usize {
+        let home = (((key >> 32) * self.slots.len() as u64) >> 32) as usize;
+        (home..self.slots.len())
+            .chain(0..home)
+            .find(|&slot| self.slots[slot] == key || self.slots[slot] == 0)
+            .expect("an eighth of the slots are empty")
+    }
+}
+
+/// Picks the outermost side of each tool call. `T` is what a command needs of a call.
+pub(crate) struct Calls<T> {
+    counted: Seen,
+    /// The best side so far of calls whose caller's row has not come, and may never.
+    waiting: HashMap<u64, (Rank, T)>,
+}
+
+/// Among sides, the lowest is the outermost.
+type Rank = (Side, Option<u64>);
+
+impl<T> Default for Calls<T> {
+    fn default() -> Self {
+        Self {
+            counted: Seen::default(),
+            waiting: HashMap::default(),
+        }
+    }
+}
+
+impl<T> Calls<T> {
+    /// Returns `call` if `row` settles its call. Otherwise [`Self::rest`] may bring it later.
+    pub(crate) fn offer(&mut self, row: &Brief<'_>, call: T) -> Option<T> {
+        let (Some(side), Some(id)) = (row.side(), row.call_id) else {
+            return Some(call);
+        };
+        let id = key(id);
+        if is_outermost(row) {
+            self.waiting.remove(&id);
+            return self.counted.insert(id).then_some(call);
+        }
+        if !self.counted.contains(id) {
+            let rank = (side, row.start_us);
+            match self.waiting.entry(id) {
+                Entry::Occupied(best) if best.get().0 <= rank => {}
+                entry => _ = entry.insert_entry((rank, call)),
+            }
+        }
+        None
+    }
+
+    /// Whether `row` is an outermost side that was offered before, as overlapping files bring.
+    pub(crate) fn is_repeat(&self, row: &Brief<'_>) -> bool {
+        is_outermost(row) && row.call_id.is_some_and(|id| self.counted.contains(key(id)))
+    }
+
+    /// The calls that only a proxy or server recorded.
+    pub(crate) fn rest(self) -> impl Iterator<Item = T> {
+        self.waiting.into_values().map(|(_, call)| call)
+    }
+}
+
+fn is_outermost(row: &Brief<'_>) -> bool {
+    row.side()
+        .is_some_and(|side| side == Side::Client || row.span_id == row.call_id)
+}

@@ -1,0 +1,170 @@
+//! The figures of each tool.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use serde::{Serialize, Serializer};
+
+use super::latencies::Latencies;
+use super::{Bucket, By};
+use crate::output::round;
+use crate::read::{Brief, Calls};
+use crate::runs::{Name, Names};
+
+pub(crate) const CHANNELS: [&str; 5] =
+    ["tool_result", "protocol", "crash", "transport", "cancelled"];
+
+/// Errors for each of [`CHANNELS`], then those with another channel or none.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ByChannel([u64; CHANNELS.len() + 1]);
+
+impl ByChannel {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        CHANNELS.into_iter().chain(["other"]).zip(self.0)
+    }
+}
+
+impl Serialize for ByChannel {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+/// One line of the report.
+#[derive(Default, Serialize)]
+pub(super) struct Entry<'a> {
+    pub(super) group: Option<&'a str>,
+    pub(super) bucket: &'a str,
+    pub(super) tool: &'a str,
+    pub(super) calls: u64,
+    /// Of the calls in its group.
+    pub(super) call_share_pct: f64,
+    pub(super) total_ms: Option<f64>,
+    pub(super) p95_ms: Option<f64>,
+    bytes_in: u64,
+    bytes_out: u64,
+    pub(super) payload_bytes: u64,
+    pub(super) errors: u64,
+    pub(super) errors_by_channel: ByChannel,
+    /// The calls that were an attempt after the first.
+    pub(super) retries: u64,
+    max_attempt: u32,
+    pub(super) retries_exhausted: u64,
+    pub(super) refusals: u64,
+}
+
+/// A group and a tool.
+type Key = (Option<Name>, Option<Name>);
+
+struct Call {
+    key: Key,
+    latency_ms: Option<f64>,
+    bytes_in: u64,
+    bytes_out: u64,
+    /// If it failed, its place in [`ByChannel`].
+    channel: Option<u8>,
+    attempt: u32,
+    retries_exhausted: bool,
+    refused: bool,
+}
+
+pub(super) struct Tally {
+    by: Option<By>,
+    names: Names,
+    calls: Calls<Call>,
+    entries: HashMap<Key, (Entry<'static>, Latencies)>,
+}
+
+impl Tally {
+    pub(super) fn new(by: Option<By>) -> Self {
+        Self {
+            by,
+            names: Names::default(),
+            calls: Calls::default(),
+            entries: HashMap::default(),
+        }
+    }
+
+    pub(super) fn add(&mut self, row: &Brief<'_>) {
+        let group = self.by.and_then(|by| match by {
+            By::Server => row.server,
+            By::Tenant => row.tenant,
+            By::Run => row.run_id,
+            By::ToolsSha => row.tools_sha,
+            By::PromptSha => row.prompt_sha,
+        });
+        let channel = || {
+            CHANNELS
+                .iter()
+                .position(|&name| row.error_channel == Some(name))
+        };
+        let call = Call {
+            key: (self.names.add(group), self.names.add(Some(row.tool_name()))),
+            latency_ms: row.latency_ms,
+            bytes_in: row.bytes_in.unwrap_or(0),
+            bytes_out: row.bytes_out.unwrap_or(0),
+            channel: row
+                .failed()
+                .then(|| channel().unwrap_or(CHANNELS.len()) as u8),
+            attempt: row.attempt.unwrap_or(1),
+            retries_exhausted: row.retries_exhausted == Some(true),
+            refused: row.refused == Some(true),
+        };
+        if let Some(call) = self.calls.offer(row, call) {
+            self.count(call);
+        }
+    }
+
+    fn count(&mut self, call: Call) {
+        let (entry, latencies) = self.entries.entry(call.key).or_default();
+        entry.calls += 1;
+        entry.bytes_in = entry.bytes_in.saturating_add(call.bytes_in);
+        entry.bytes_out = entry.bytes_out.saturating_add(call.bytes_out);
+        entry.retries += u64::from(call.attempt > 1);
+        entry.max_attempt = entry.max_attempt.max(call.attempt);
+        entry.retries_exhausted += u64::from(call.retries_exhausted);
+        entry.refusals += u64::from(call.refused);
+        if let Some(channel) = call.channel {
+            entry.errors += 1;
+            entry.errors_by_channel.0[usize::from(channel)] += 1;
+        }
+        if let Some(ms) = call.latency_ms {
+            latencies.add(ms);
+        }
+    }
+
+    /// The entries by group, and within each the most called first.
+    pub(super) fn finish<'a>(&'a mut self, buckets: &'a [Bucket]) -> Vec<Entry<'a>> {
+        std::mem::take(&mut self.calls)
+            .rest()
+            .for_each(|call| self.count(call));
+        let names = &self.names;
+        let entry = |((group, tool), (entry, mut latencies)): (Key, (Entry<'a>, Latencies))| {
+            let tool = names.text(tool).unwrap_or_default();
+            let bucket = buckets
+                .iter()
+                .find(|bucket| bucket.tools.iter().any(|name| name == tool));
+            Entry {
+                group: names.text(group),
+                bucket: bucket.map_or("other", |bucket| &bucket.name),
+                tool,
+                total_ms: latencies.total_ms().map(|ms| round(ms, 3)),
+                p95_ms: latencies.quantile_ms(0.95).map(|ms| round(ms, 3)),
+                payload_bytes: entry.bytes_in.saturating_add(entry.bytes_out),
+                ..entry
+            }
+        };
+        let mut entries: Vec<_> = std::mem::take(&mut self.entries)
+            .into_iter()
+            .map(entry)
+            .collect();
+        entries.sort_unstable_by_key(|entry| (entry.group, Reverse(entry.calls), entry.tool));
+        for group in entries.chunk_by_mut(|a, b| a.group == b.group) {
+            let calls: u64 = group.iter().map(|entry| entry.calls).sum();
+            for entry in group {
+                entry.call_share_pct = round(100.0 * entry.calls as f64 / calls as f64, 1);
+            }
+        }
+        entries
+    }
+}

@@ -1,0 +1,177 @@
+//! `turnscope tree`: runs as waterfalls, with findings.
+
+mod baseline;
+mod findings;
+mod summary;
+mod time;
+
+use std::io::{self, IsTerminal, Write};
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::ColorChoice;
+use serde_json::{Value, json};
+use turnscope::events::{Kind, Node, Printable, Row, State};
+
+pub(crate) use self::baseline::Baselines;
+pub(crate) use self::findings::findings;
+pub(crate) use self::summary::Summary;
+use crate::output::{self, Format};
+use crate::read::{FileArgs, Inputs};
+use crate::runs::{Ids, MAX_ROWS_IN_A_TREE, Picked, SelectArgs, each_tree};
+
+/// Draw runs as waterfalls, and say what stands out in them
+///
+/// Shows the last run, or with options that pick runs, the last of those.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  turnscope tree
+  turnscope tree --list --since 2h
+  turnscope tree --run 4f2a
+  turnscope tree --failed --tenant acme --last=3")]
+pub(crate) struct TreeArgs {
+    #[command(flatten)]
+    files: FileArgs,
+
+    /// List the runs, one a line
+    #[arg(long)]
+    list: bool,
+
+    /// Draw every run that is picked, not only the last
+    #[arg(long, conflicts_with = "last")]
+    all: bool,
+
+    /// How to print the runs
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+
+    /// When to use colour; auto means on a terminal, unless NO_COLOR is set
+    #[arg(long, value_name = "WHEN", default_value_t)]
+    color: ColorChoice,
+
+    #[command(flatten)]
+    select: SelectArgs,
+}
+
+pub(crate) fn run(args: &TreeArgs) -> Result<ExitCode> {
+    let mut select = args.select.clone();
+    if !args.all && !args.list && select.runs.is_empty() {
+        select.last = select.last.or(Some(NonZeroUsize::MIN));
+    }
+    let mut inputs = args.files.open()?;
+    let picked = select.pick(&mut inputs, Ids::Abbreviated)?;
+    picked.index.damaged.warn()?;
+    if args.list {
+        output::print(|out| summary::list(out, &picked, args.format))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if picked.runs.is_empty() {
+        match args.select == SelectArgs::default() {
+            true => bail!("there are no runs or tool calls to show"),
+            false => bail!("no run matches; `turnscope tree --list` shows the runs"),
+        }
+    }
+    if let Some(run) = picked
+        .infos()
+        .find(|run| run.counts.rows > MAX_ROWS_IN_A_TREE)
+    {
+        bail!(
+            "{} has {} rows, and a tree may have {MAX_ROWS_IN_A_TREE}; try `turnscope report`",
+            run.id
+                .as_ref()
+                .map_or("the part outside any run".into(), |id| format!(
+                    "run {id:?}"
+                )),
+            run.counts.rows,
+        );
+    }
+    output::print(|out| draw(out, args, &inputs, &picked))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn draw(
+    out: &mut (dyn Write + Send),
+    args: &TreeArgs,
+    inputs: &Inputs,
+    picked: &Picked,
+) -> Result<()> {
+    let colour = match args.color {
+        ColorChoice::Auto => {
+            io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|v| v.is_empty())
+        }
+        choice => choice == ColorChoice::Always,
+    };
+    // The JSON around the runs is written by hand, so that each run can leave memory when drawn.
+    let damaged = picked.index.damaged.lines;
+    let head = format!("{{\"damaged_lines\":{damaged},\"runs\":[\n");
+    let (start, between, end) = match args.format {
+        Format::Text => ("", "\n", ""),
+        Format::Json => (&*head, ",\n", "\n]}\n"),
+    };
+    out.write_all(start.as_bytes())?;
+    let mut separator = "";
+    let baselines = Baselines::new(&picked.index);
+    each_tree(inputs, picked, &picked.runs, |position, run| {
+        out.write_all(std::mem::replace(&mut separator, between).as_bytes())?;
+        let info = &picked.index.runs[position];
+        let findings = findings(&run, info, &baselines);
+        if args.format == Format::Json {
+            let mut json = json!(Summary::new(&picked.index, info));
+            json["findings"] = json!(findings);
+            json["spans"] = run.roots.iter().map(span).collect();
+            return Ok(write!(out, "{json}")?);
+        }
+        write!(out, "{}", run.waterfall(colour))?;
+        if !findings.is_empty() {
+            writeln!(out, "\nFindings")?;
+        }
+        for finding in findings {
+            writeln!(out, "- {}", Printable(&finding.message))?;
+        }
+        Ok(())
+    })?;
+    Ok(out.write_all(end.as_bytes())?)
+}
+
+fn span(node: &Node) -> Value {
+    let row = &node.row;
+    let mut json = json!({
+        "name": node.name(),
+        "kind": match node.kind {
+            Kind::Run => "run",
+            Kind::Turn => "turn",
+            Kind::ModelCall => "model_call",
+            Kind::ToolCall => "tool_call",
+            _ => "served",
+        },
+        "ended": node.state == State::Ended,
+        "span_id": row.span_id(),
+        "trace_id": row.trace_id(),
+        "run_id": row.run_id(),
+        "start_us": node.start_us,
+        "latency_ms": node.latency_ms,
+        "turn": row.turn(),
+        "tool": row.tool(),
+        "server": row.server(),
+        "label": row.label(),
+        "attempt": row.attempt(),
+        "failure": node.failure(),
+        "error_type": row.error_type(),
+    });
+    match row {
+        Row::Run(run) => {
+            json["agent"] = run.agent.as_deref().into();
+            json["eval_score"] = run.eval_score.into();
+            json["eval_verdict"] = run.eval_verdict.as_deref().into();
+        }
+        Row::Span(call) if node.kind == Kind::ModelCall => {
+            json["model"] = call.model.as_deref().into();
+            json["input_tokens"] = call.input_tokens.into();
+            json["output_tokens"] = call.output_tokens.into();
+        }
+        _ => {}
+    }
+    json["children"] = node.children.iter().map(span).collect();
+    json
+}
