@@ -38,6 +38,13 @@ pub(crate) const TOOL_NAME: &str = "gen_ai.tool.name";
 pub(crate) const TOOL_CALL_ID: &str = "gen_ai.tool.call.id";
 pub(crate) const MCP_METHOD: &str = "mcp.method.name";
 pub(crate) const TOOLS_CALL: &str = "tools/call";
+pub(crate) const PROMPT_NAME: &str = "gen_ai.prompt.name";
+pub(crate) const REQUEST_ID: &str = "jsonrpc.request.id";
+pub(crate) const PROTOCOL_VERSION: &str = "mcp.protocol.version";
+pub(crate) const TRANSPORT: &str = "network.transport";
+pub(crate) const PROGRESS_EVENT: &str = "turnscope.progress";
+pub(crate) const INPUT_REQUIRED_EVENT: &str = "turnscope.input_required";
+pub(crate) const TASK_EVENT: &str = "turnscope.task";
 pub(crate) const RPC_STATUS_CODE: &str = "rpc.response.status_code";
 
 pub(crate) const EVALUATION_EVENT: &str = "gen_ai.evaluation.result";

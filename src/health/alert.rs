@@ -32,6 +32,8 @@ pub enum AlertKind {
     SpansFiltered,
     /// A setting was bad and is ignored. Only the desktop preset goes on after one.
     BadSetting,
+    /// A proxy passed on messages that it could not read.
+    MessagesUntraced,
     /// The final count of what was lost, when the guard is dropped without a `shutdown`.
     LostAtExit,
 }
@@ -53,6 +55,7 @@ impl AlertKind {
             Self::RunStalled => "run_stalled",
             Self::SpansFiltered => "spans_filtered",
             Self::BadSetting => "bad_setting",
+            Self::MessagesUntraced => "messages_untraced",
             Self::LostAtExit => "lost_at_exit",
         }
     }

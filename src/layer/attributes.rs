@@ -121,7 +121,11 @@ pub(crate) fn complete(node: &Node, span: &SpanRef<'_>, detail: Detail, ending: 
         Detail::Tool(mut tool) => {
             attributes.set(keys::OPERATION, keys::EXECUTE_TOOL);
             attributes.set(keys::TOOL_NAME, std::mem::take(&mut tool.name));
-            attributes.set(keys::OUTCOME, ending.outcome.channel().unwrap_or("ok"));
+            let no_failure = if tool.unfinished { "unfinished" } else { "ok" };
+            attributes.set(
+                keys::OUTCOME,
+                ending.outcome.channel().unwrap_or(no_failure),
+            );
             attributes.tool_call(tool);
         }
         Detail::Request(request) => {

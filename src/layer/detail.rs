@@ -115,6 +115,8 @@ pub(crate) struct ToolDetail {
     pub(crate) refused: bool,
     pub(crate) retries_exhausted: bool,
     pub(crate) verified: Option<bool>,
+    /// The span is one request of a call that goes on, such as an `input_required` round.
+    pub(crate) unfinished: bool,
     /// An inner wrapper of the same call has joined this span.
     pub(crate) joined: bool,
 }

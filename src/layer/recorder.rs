@@ -159,6 +159,9 @@ impl Recorder {
     }
 
     pub(super) fn count(&self, detail: &Detail, ending: &Ending) {
+        if matches!(detail, Detail::Tool(tool) if tool.unfinished) {
+            return;
+        }
         if let Some(instruments) = self.instruments.get() {
             instruments.record(detail, ending);
         }

@@ -27,7 +27,9 @@ pub(crate) fn end(node: &Node, detail: &Detail, ending: &Ending, lines: &mut Lin
     node.noted.store(true, Relaxed);
     match (detail, &node.place.run) {
         (Detail::Request(_), _) => return,
-        (Detail::Tool(_), Some(run)) => drop(run.tool_calls.fetch_add(1, Relaxed)),
+        (Detail::Tool(tool), Some(run)) if !tool.unfinished => {
+            drop(run.tool_calls.fetch_add(1, Relaxed))
+        }
         (Detail::Model(_), Some(run)) => drop(run.model_calls.fetch_add(1, Relaxed)),
         _ => {}
     }
@@ -47,8 +49,8 @@ fn write(node: &Node, detail: &Detail, ending: Option<&Ending>, lines: &mut Line
         (Detail::Run(run), _) => span.run(run, lines),
         (Detail::Turn, _) => span.span_row("turn").write_line(SPANS, lines.span_row()),
         (Detail::Model(model), _) => span.model(model, lines),
-        (Detail::Tool(tool), None) => span.open_tool(tool, lines),
-        (Detail::Tool(tool), Some(ending)) => span.tool(tool, ending, lines),
+        (Detail::Tool(tool), Some(ending)) if !tool.unfinished => span.tool(tool, ending, lines),
+        (Detail::Tool(tool), _) => span.open_tool(tool, lines),
         (Detail::Request(_), _) => {}
     }
 }

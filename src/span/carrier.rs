@@ -136,9 +136,9 @@ pub fn trace_env() -> impl Iterator<Item = (&'static str, String)> {
     })
 }
 
-/// The span in another process that sent a request.
+/// The span in another process that sent a request, from [`extract`](crate::mcp::extract).
 #[derive(Clone, Debug)]
-pub(crate) struct Caller {
+pub struct Caller {
     pub(crate) ids: SpanContext,
     /// From baggage, where the user opted in.
     pub(crate) tenant: Option<Arc<str>>,
@@ -195,6 +195,11 @@ impl Caller {
                     .collect(),
             }),
         })
+    }
+
+    /// The caller's ids, to make it the parent of a span of your own.
+    pub fn span_context(&self) -> &SpanContext {
+        &self.ids
     }
 
     pub(crate) fn has_run(&self) -> bool {

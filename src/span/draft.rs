@@ -263,7 +263,9 @@ fn wraps(outer: &ToolDetail, inner: &ToolDetail) -> bool {
         (None, Some(Side::Client)) | (Some(Side::Server), None) => true,
         _ => false,
     };
-    same_call && !outer.joined && outer.name == inner.name
+    // However many wrappers there are, the one on the wire is the last to join.
+    let has_room = !outer.joined || (outer.side.is_none() && inner.side.is_some());
+    same_call && has_room && outer.name == inner.name
 }
 
 fn absorb(outer: &mut ToolDetail, inner: ToolDetail) {

@@ -1,10 +1,11 @@
 //! What the handles of all kinds of span have in common.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use opentelemetry::KeyValue;
-use opentelemetry::trace::TraceId;
+use opentelemetry::trace::{SpanContext, TraceId};
 use serde::Serialize;
 
 use crate::layer::{Live, Node, clean_value};
@@ -36,7 +37,7 @@ pub(crate) struct Summary {
 }
 
 impl Link {
-    pub(super) fn update(&self, change: impl FnOnce(&mut Live)) {
+    pub(crate) fn update(&self, change: impl FnOnce(&mut Live)) {
         if let Some(node) = &self.0 {
             node.update(change);
         }
@@ -72,6 +73,27 @@ impl Link {
 
     pub(crate) fn add_event(&self, name: &'static str, attributes: Vec<KeyValue>) {
         self.update(|live| live.span().add_event(name, attributes));
+    }
+
+    /// For ids and names, which need no redaction on the caller's thread.
+    pub(crate) fn annotate(&self, attributes: Vec<KeyValue>, linked: Option<SpanContext>) {
+        self.update(|live| {
+            live.span().set_attributes(attributes);
+            if let Some(ids) = linked {
+                live.span().add_link(ids, Vec::new());
+            }
+        });
+    }
+
+    pub(crate) fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let clean = |node: &Arc<Node>| node.recorder.redactor.clean(text);
+        self.0.as_ref().map(clean).unwrap_or_default()
+    }
+
+    pub(crate) fn announce(&self, alert: crate::Alert) {
+        if let Some(node) = &self.0 {
+            node.recorder.alerts.announce(alert);
+        }
     }
 
     pub(crate) fn summary(&self) -> Option<Summary> {

@@ -13,10 +13,11 @@ mod stream;
 mod tool;
 
 pub use builder::SpanBuilder;
-pub use carrier::trace_env;
-pub(crate) use carrier::{Caller, Carrier};
+pub(crate) use carrier::Carrier;
+pub use carrier::{Caller, trace_env};
 pub use completion::Completion;
 pub use handle::Handle;
+pub(crate) use handle::Link;
 pub use model::{ModelCall, model_call};
 pub use open::Open;
 pub(crate) use request::{Request, request};

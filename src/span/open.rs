@@ -81,7 +81,7 @@ impl<K: Handle> Open<K> {
     }
 
     /// The outcome to use if the span is dropped from now on.
-    pub(super) fn presume(&mut self, outcome: Outcome) {
+    pub(crate) fn presume(&mut self, outcome: Outcome) {
         self.outcome = Some(outcome);
     }
 }

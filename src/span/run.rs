@@ -143,8 +143,12 @@ impl Run {
 
     /// Like [`SpanBuilder::tools`], for a list that is known only now, or has changed.
     pub fn tools(&self, bytes: impl AsRef<[u8]>) {
+        self.tools_sha(|| sha(bytes));
+    }
+
+    pub(crate) fn tools_sha(&self, sha: impl FnOnce() -> Option<Arc<str>>) {
         if let Some(run) = self.0.0.as_ref().and_then(|node| node.place.run.as_ref()) {
-            let sha = sha(bytes);
+            let sha = sha();
             lock(&run.shas).tools = sha;
         }
     }

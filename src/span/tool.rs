@@ -78,6 +78,12 @@ impl SpanBuilder<ToolCall> {
         })
     }
 
+    /// Makes this the server's span for a call that came over MCP: its parent is `caller`, and the
+    /// current span is only linked.
+    pub fn served_for(self, caller: Option<super::Caller>) -> Self {
+        self.mcp(super::Side::Server).caller(caller)
+    }
+
     pub(crate) fn tools_sha(self, sha: Option<Arc<str>>) -> Self {
         self.with_tool(|tool| tool.tools_sha = sha)
     }
@@ -117,6 +123,11 @@ impl ToolCall {
     /// The outcome of a step that checked the call's effect.
     pub fn verified(&self, passed: bool) {
         self.with_tool(|tool| tool.verified = Some(passed));
+    }
+
+    /// Says that the call goes on in another request, so that this span is not counted as one.
+    pub(crate) fn unfinished(&self) {
+        self.with_tool(|tool| tool.unfinished = true);
     }
 
     fn with_tool(&self, change: impl FnOnce(&mut ToolDetail)) {

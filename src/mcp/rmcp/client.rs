@@ -1,0 +1,301 @@
+//! The client wrapper: a span for each request, and its context in `_meta`.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry::Context;
+use opentelemetry::baggage::BaggageExt;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, ClientRequest,
+    CompleteRequestParams, CompleteResult, GetMeta, GetPromptRequestParams, GetPromptResult,
+    GetTaskParams, GetTaskResult, ListPromptsResult, ListResourceTemplatesResult,
+    ListResourcesResult, ListToolsResult, PaginatedRequestParams, Prompt,
+    ReadResourceRequestParams, ReadResourceResult, RequestMetaObject, RequestParamsMeta, Resource,
+    ResourceTemplate, ServerResult, Tool, UpdateTaskParams,
+};
+use rmcp::{Peer, RoleClient, ServiceError};
+
+use super::{Answer, Arguments, Connection, judge, outcome_of, report_task, write_caller};
+use crate::keys::{TENANT, TOOLS_CALL};
+use crate::mcp::call::{Call, Start};
+use crate::mcp::unfinished::Unfinished;
+use crate::span::Side;
+
+/// A server whose listing has more pages than this is taken to loop.
+const MAX_PAGES: usize = 10_000;
+
+type Reply<T> = Result<T, ServiceError>;
+
+/// Wraps the connection to the server that spans and rows will call `server`.
+///
+/// ```no_run
+/// # async fn example(transport: tokio::io::DuplexStream) -> anyhow::Result<()> {
+/// use rmcp::{ServiceExt, model::CallToolRequestParams};
+///
+/// let files = turnscope::mcp::client("files", ().serve(transport).await?);
+/// let result = files.call_tool(CallToolRequestParams::new("Read")).await?;
+/// # Ok(()) }
+/// ```
+pub fn client<C: Connection>(server: impl Into<Arc<str>>, connection: C) -> Client<C> {
+    Client {
+        connection,
+        server: server.into(),
+        timeout: None,
+        sends_baggage: false,
+        unfinished: Arc::default(),
+    }
+}
+
+/// A traced rmcp client. Its methods take and return what rmcp's of the same name do.
+#[derive(Clone)]
+pub struct Client<C = Peer<RoleClient>> {
+    connection: C,
+    server: Arc<str>,
+    timeout: Option<Duration>,
+    sends_baggage: bool,
+    unfinished: Arc<Unfinished>,
+}
+
+macro_rules! listings {
+    ($($method:literal $page:ident, $all:ident -> $result:ident.$items:ident: $item:ident;)*) => {$(
+        #[doc = concat!("One page of `", $method, "`.")]
+        pub async fn $page(&self, params: Option<PaginatedRequestParams>) -> Reply<$result> {
+            let mut params = params.unwrap_or_default();
+            let call = self.start($method, None, params.meta_or_default());
+            self.request(call, self.peer().$page(Some(params))).await
+        }
+
+        #[doc = concat!("Every page of `", $method, "`, each with its own span.")]
+        pub async fn $all(&self) -> Reply<Vec<$item>> {
+            let (mut all, mut params) = (Vec::new(), PaginatedRequestParams::default());
+            for _ in 0..MAX_PAGES {
+                let page = self.$page(Some(params.clone())).await?;
+                all.extend(page.$items);
+                params.cursor = page.next_cursor;
+                if params.cursor.is_none() {
+                    return Ok(all);
+                }
+            }
+            Err(ServiceError::ListPaginationExceeded { max_pages: MAX_PAGES })
+        }
+    )*};
+}
+
+impl<C: Connection> Client<C> {
+    /// Cancels a request that takes longer, with `ServiceError::Timeout`. There is no default.
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Also sends the current OpenTelemetry baggage and the run's tenant, which by default stay in
+    /// this process.
+    #[must_use]
+    pub fn send_baggage(mut self) -> Self {
+        self.sends_baggage = true;
+        self
+    }
+
+    /// The name that spans and rows give the server.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// The peer, for its information and for notifications. Requests made on it are not traced.
+    pub fn peer(&self) -> &Peer<RoleClient> {
+        self.connection.peer()
+    }
+
+    /// Gives the connection back, for instance to close it.
+    pub fn into_inner(self) -> C {
+        self.connection
+    }
+
+    /// Calls a tool: one span and one row, however many `input_required` rounds it takes.
+    pub async fn call_tool(&self, mut params: CallToolRequestParams) -> Reply<CallToolResult> {
+        let call = self.start_tool(&mut params);
+        self.tool_call(call, self.connection.call_tool(params))
+            .await
+    }
+
+    /// Sends one round. After `InputRequired` or `Task` the span stays open, until the last round
+    /// or until [`get_task`](Self::get_task) tells the outcome. Dropping the client abandons it.
+    pub async fn call_tool_once(
+        &self,
+        mut params: CallToolRequestParams,
+    ) -> Reply<CallToolResponse> {
+        let call = self.start_tool(&mut params);
+        self.tool_call(call, self.peer().call_tool_once(params))
+            .await
+    }
+
+    listings! {
+        "tools/list" list_tools, list_all_tools -> ListToolsResult.tools: Tool;
+        "prompts/list" list_prompts, list_all_prompts -> ListPromptsResult.prompts: Prompt;
+        "resources/list" list_resources, list_all_resources -> ListResourcesResult.resources: Resource;
+        "resources/templates/list" list_resource_templates, list_all_resource_templates
+            -> ListResourceTemplatesResult.resource_templates: ResourceTemplate;
+    }
+
+    /// `prompts/get`.
+    pub async fn get_prompt(&self, mut params: GetPromptRequestParams) -> Reply<GetPromptResult> {
+        let call = self.start(
+            "prompts/get",
+            Some(&params.name),
+            params.meta.get_or_insert_default(),
+        );
+        self.request(call, self.connection.get_prompt(params)).await
+    }
+
+    /// `resources/read`.
+    pub async fn read_resource(
+        &self,
+        mut params: ReadResourceRequestParams,
+    ) -> Reply<ReadResourceResult> {
+        let call = self.start("resources/read", None, params.meta_or_default());
+        self.request(call, self.connection.read_resource(params))
+            .await
+    }
+
+    /// `completion/complete`.
+    pub async fn complete(&self, mut params: CompleteRequestParams) -> Reply<CompleteResult> {
+        let call = self.start("completion/complete", None, params.meta_or_default());
+        self.request(call, self.peer().complete(params)).await
+    }
+
+    /// `tasks/get`. A task that has ended ends the tool call that began it.
+    pub async fn get_task(&self, mut params: GetTaskParams) -> Reply<GetTaskResult> {
+        let call = self.start("tasks/get", None, params.meta_or_default());
+        let reply = self.request(call, self.peer().get_task(params)).await;
+        reply.inspect(|polled| report_task(&self.unfinished, polled))
+    }
+
+    /// `tasks/update`.
+    pub async fn update_task(&self, mut params: UpdateTaskParams) -> Reply<()> {
+        let call = self.start("tasks/update", None, params.meta_or_default());
+        self.request(call, self.peer().update_task(params)).await
+    }
+
+    /// `tasks/cancel`. The tool call that began the task ends as cancelled.
+    pub async fn cancel_task(&self, mut params: CancelTaskParams) -> Reply<()> {
+        let call = self.start("tasks/cancel", None, params.meta_or_default());
+        let task = params.task_id.clone();
+        let reply = self.request(call, self.peer().cancel_task(params)).await;
+        reply.inspect(|()| self.unfinished.task_cancelled(&task))
+    }
+
+    /// Any request, such as `ping` or one of your own.
+    pub async fn send_request(&self, mut request: ClientRequest) -> Reply<ServerResult> {
+        if let ClientRequest::CallToolRequest(tool_call) = &mut request {
+            let call = self.start_tool(&mut tool_call.params);
+            return self
+                .tool_call(call, self.peer().send_request(request))
+                .await;
+        }
+        let (method, mut meta) = (request.method().to_owned(), RequestMetaObject::new());
+        let call = self.start(&method, None, &mut meta);
+        request.get_meta_mut().extend(meta);
+        let cancelled_task = match &request {
+            ClientRequest::CancelTaskRequest(cancel) => Some(cancel.params.task_id.clone()),
+            _ => None,
+        };
+        let result = self
+            .request(call, self.peer().send_request(request))
+            .await?;
+        match (&result, cancelled_task) {
+            (_, Some(task)) => self.unfinished.task_cancelled(&task),
+            (ServerResult::GetTaskResult(polled), _) => report_task(&self.unfinished, polled),
+            _ => {}
+        }
+        Ok(result)
+    }
+
+    fn describe<'a>(&'a self, method: &'a str, name: Option<&'a str>) -> Start<'a> {
+        let version = self
+            .peer()
+            .peer_info()
+            .map(|info| info.protocol_version.clone());
+        Start::new(Side::Client, Some(&self.server), method, name).protocol_version(version)
+    }
+
+    fn start(&self, method: &str, name: Option<&str>, meta: &mut RequestMetaObject) -> Call {
+        let call = self.describe(method, name).request();
+        self.propagate(&call, meta);
+        call
+    }
+
+    fn start_tool(&self, params: &mut CallToolRequestParams) -> Call {
+        let state = params.request_state.as_deref();
+        let call = (state.is_some() || params.input_responses.is_some())
+            .then(|| self.unfinished.resume(&params.name, state, None))
+            .flatten()
+            .unwrap_or_else(|| {
+                let arguments = Arguments(params.arguments.as_ref());
+                self.describe(TOOLS_CALL, Some(&params.name))
+                    .tool(&arguments)
+            });
+        self.propagate(&call, params.meta_or_default());
+        call
+    }
+
+    fn propagate(&self, call: &Call, meta: &mut RequestMetaObject) {
+        write_caller(call, meta);
+        if self.sends_baggage {
+            let tenant = call.link().summary().and_then(|summary| summary.tenant);
+            let tenant = tenant.map(|tenant| {
+                format!(
+                    "{TENANT}={}",
+                    utf8_percent_encode(&tenant, NON_ALPHANUMERIC)
+                )
+            });
+            let current = Context::map_current(|context| context.baggage().to_string());
+            let members = [meta.get_baggage(), Some(&current), tenant.as_deref()];
+            let members: Vec<_> = members
+                .into_iter()
+                .flatten()
+                .filter(|text| !text.is_empty())
+                .collect();
+            if !members.is_empty() {
+                let baggage = members.join(",");
+                meta.set_baggage(baggage);
+            }
+        }
+    }
+
+    async fn request<T>(&self, call: Call, sent: impl Future<Output = Reply<T>>) -> Reply<T> {
+        let reply = call.wrap(self.in_time(sent)).await;
+        call.end(outcome_of(&reply));
+        reply
+    }
+
+    async fn tool_call<T: Answer>(
+        &self,
+        call: Call,
+        sent: impl Future<Output = Reply<T>>,
+    ) -> Reply<T> {
+        let reply = call.wrap(self.in_time(sent)).await;
+        let (verdict, content) = judge(&reply);
+        self.unfinished.settle(call, verdict, content);
+        reply
+    }
+
+    /// rmcp tells the server of a request whose future is dropped.
+    async fn in_time<T>(&self, sent: impl Future<Output = Reply<T>>) -> Reply<T> {
+        let Some(timeout) = self.timeout else {
+            return sent.await;
+        };
+        let reply = tokio::time::timeout(timeout, sent).await;
+        reply.unwrap_or(Err(ServiceError::Timeout { timeout }))
+    }
+}
+
+impl<C> fmt::Debug for Client<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client")
+            .field("server", &self.server)
+            .finish_non_exhaustive()
+    }
+}
