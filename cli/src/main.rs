@@ -5,6 +5,7 @@
 mod diff;
 mod gate;
 mod output;
+mod proxy;
 mod read;
 mod report;
 mod runs;
@@ -33,6 +34,8 @@ enum Command {
     Gate(gate::GateArgs),
     Usage(usage::UsageArgs),
     CostGate(usage::CostGateArgs),
+    /// Trace an MCP server with no change to its code
+    Proxy(proxy::ProxyArgs),
     /// Print a shell's completion script
     #[command(
         after_help = "Example:\n  turnscope completions bash > ~/.local/share/bash-completion/completions/turnscope"
@@ -50,6 +53,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Gate(args) => gate::run(&args),
         Command::Usage(args) => usage::run(&args),
         Command::CostGate(args) => usage::cost_gate(&args),
+        Command::Proxy(args) => proxy::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "turnscope", &mut script);

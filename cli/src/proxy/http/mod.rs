@@ -1,0 +1,150 @@
+//! Stands between clients and one Streamable HTTP server.
+
+mod reply;
+mod request;
+mod sse;
+mod upstream;
+
+use std::convert::Infallible;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
+use http::uri::Authority;
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::{Either, Full};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use turnscope::Outcome;
+use turnscope::mcp::Tap;
+
+use self::reply::ReplyBody;
+use self::request::RequestBody;
+use self::upstream::Upstream;
+use super::recording::Recording;
+use super::{ProxyArgs, os};
+
+type Reply = Response<Either<ReplyBody, Full<Bytes>>>;
+
+pub(super) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.trim_start_matches("localhost").trim_start_matches(':');
+    match port.parse() {
+        Ok(port) => Ok(SocketAddr::from((Ipv4Addr::LOCALHOST, port))),
+        Err(_) => text.parse().or(Err("expected a port, or IP:PORT")),
+    }
+}
+
+pub(super) fn run(args: &ProxyArgs, listen: SocketAddr, url: &str) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let upstream = Upstream::new(url).context("bad --upstream")?;
+    let listener = runtime.block_on(TcpListener::bind(listen));
+    let listener = listener.with_context(|| format!("cannot listen on {listen}"))?;
+    let recording = Recording::start(args, upstream.host())?;
+    let proxy = Arc::new(Proxy {
+        upstream,
+        tap: recording.tap.clone(),
+        loopback_only: listen.ip().is_loopback(),
+    });
+    runtime.block_on(async {
+        let stop = os::stop_signal()?;
+        let (address, path) = (listener.local_addr()?, proxy.upstream.path());
+        eprintln!("turnscope: listening on http://{address}{path}");
+        tokio::spawn(accept(listener, proxy));
+        stop.await;
+        anyhow::Ok(())
+    })?;
+    recording.finish(Outcome::Disconnected, None);
+    runtime.shutdown_background();
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn accept(listener: TcpListener, proxy: Arc<Proxy>) {
+    loop {
+        let Ok((client, _)) = listener.accept().await else {
+            // Out of descriptors, most likely, until a connection closes.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        let _ = client.set_nodelay(true);
+        let proxy = Arc::clone(&proxy);
+        let service = service_fn(move |request| {
+            let proxy = Arc::clone(&proxy);
+            async move { Ok::<_, Infallible>(proxy.exchange(request).await) }
+        });
+        let mut server = http1::Builder::new();
+        server.preserve_header_case(true).auto_date_header(false);
+        tokio::spawn(server.serve_connection(TokioIo::new(client), service));
+    }
+}
+
+struct Proxy {
+    upstream: Upstream,
+    tap: Tap,
+    loopback_only: bool,
+}
+
+impl Proxy {
+    /// Dropped when the client goes away, which also drops the connection to the upstream.
+    async fn exchange(&self, request: Request<Incoming>) -> Reply {
+        // The upstream sees its own name as `Host`, so its guard against DNS rebinding moves here.
+        if self.loopback_only && !request.headers().get(HOST).is_none_or(is_loopback) {
+            return refuse(
+                StatusCode::FORBIDDEN,
+                "the Host header is not a loopback name",
+            );
+        }
+        if request.method() == Method::CONNECT {
+            return refuse(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this proxy opens no tunnels",
+            );
+        }
+        let (mut head, body) = request.into_parts();
+        let link = self.tap.http(&head);
+        let Ok(body) = RequestBody::trace(body, &link).await else {
+            return refuse(StatusCode::BAD_REQUEST, "the request's body broke off");
+        };
+        if let Some((length, header)) = body.length().zip(head.headers.get_mut(CONTENT_LENGTH)) {
+            *header = length.into();
+        }
+        reply::accept_only_readable_codings(&mut head.headers);
+        match self.upstream.send(head, body).await {
+            Ok(reply) => {
+                let (head, body) = reply.into_parts();
+                let body = ReplyBody::new(&head, body, link);
+                Response::from_parts(head, Either::Left(body))
+            }
+            Err(error) => {
+                link.close(Outcome::Disconnected);
+                let reason = format!("no reply from the upstream: {error:#}");
+                refuse(StatusCode::BAD_GATEWAY, &reason)
+            }
+        }
+    }
+}
+
+fn is_loopback(host: &HeaderValue) -> bool {
+    Authority::try_from(host.as_bytes()).is_ok_and(|authority| {
+        let host = authority.host().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost")
+            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    })
+}
+
+fn refuse(status: StatusCode, reason: &str) -> Reply {
+    let body = Full::from(format!("turnscope proxy: {reason}\n"));
+    let mut reply = Response::new(Either::Right(body));
+    *reply.status_mut() = status;
+    let plain_text = HeaderValue::from_static("text/plain; charset=utf-8");
+    reply.headers_mut().insert(CONTENT_TYPE, plain_text);
+    reply
+}

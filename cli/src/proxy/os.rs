@@ -1,0 +1,138 @@
+//! What it takes for a process to stand in for another: its pipes, signals and exit status.
+
+use std::process::{ExitCode, ExitStatus};
+
+#[cfg(unix)]
+pub(super) use unix::*;
+#[cfg(windows)]
+pub(super) use windows::*;
+
+/// Ends this process the way that the server ended.
+pub(super) fn exit_like(status: ExitStatus) -> ExitCode {
+    #[cfg(unix)]
+    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+        let _ = signal_hook::low_level::emulate_default_handler(signal);
+        // The Rust runtime ignores SIGPIPE, so that one is reported as a shell would.
+        std::process::exit(128 + signal);
+    }
+    // Windows has exit codes that `ExitCode` cannot hold.
+    std::process::exit(status.code().unwrap_or(1))
+}
+
+#[cfg(unix)]
+mod unix {
+    use std::fs::File;
+    use std::io;
+    use std::os::fd::AsFd;
+    use std::process::{Child, Command};
+
+    use rustix::process::{Pid, Signal, kill_process};
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    use signal_hook::iterator::SignalsInfo;
+    use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+
+    /// Linux's `si_code` for a signal from a terminal.
+    const SI_KERNEL: i32 = 0x80;
+
+    /// Standard input and output with no buffer, and such that the client sees them close.
+    pub(crate) fn take_stdio() -> io::Result<(File, File)> {
+        let input = io::stdin().as_fd().try_clone_to_owned()?;
+        let output = io::stdout().as_fd().try_clone_to_owned()?;
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        rustix::stdio::dup2_stdin(&null)?;
+        rustix::stdio::dup2_stdout(&null)?;
+        Ok((input.into(), output.into()))
+    }
+
+    /// SIGKILL cannot be passed on, so the kernel is asked to do it.
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code)]
+    pub(crate) fn end_with_parent(server: &mut Command) {
+        let ask = || {
+            Ok(rustix::process::set_parent_process_death_signal(Some(
+                Signal::KILL,
+            ))?)
+        };
+        // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
+        unsafe { std::os::unix::process::CommandExt::pre_exec(server, ask) };
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub(crate) fn end_with_parent(_: &mut Command) {}
+
+    /// The server stays in our process group, so that a client which kills the group reaches it.
+    pub(crate) fn pass_signals_to(
+        server: &Child,
+        asked_to_stop: impl Fn() + Send + 'static,
+    ) -> io::Result<()> {
+        let server = Pid::from_child(server);
+        let wanted = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+        let mut signals = SignalsInfo::<WithRawSiginfo>::new(wanted)?;
+        std::thread::Builder::new().spawn(move || {
+            for info in signals.forever() {
+                if !matches!(info.si_signo, SIGUSR1 | SIGUSR2) {
+                    asked_to_stop();
+                }
+                // Ctrl-C reaches the whole group, and a second one would cut short its clean-up.
+                let has_it = info.si_code == SI_KERNEL && info.si_signo != SIGHUP;
+                if let Some(signal) = Signal::from_named_raw(info.si_signo).filter(|_| !has_it) {
+                    let _ = kill_process(server, signal);
+                }
+            }
+        })?;
+        Ok(())
+    }
+
+    /// Starts to listen at once, so that no signal is missed before the first poll.
+    pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+        use tokio::signal::unix::{SignalKind, signal};
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        Ok(async move {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        })
+    }
+}
+
+#[cfg(windows)]
+mod windows {
+    use std::fs::File;
+    use std::io;
+    use std::os::windows::io::AsHandle;
+    use std::process::{Child, Command};
+
+    pub(crate) fn take_stdio() -> io::Result<(File, File)> {
+        let input = io::stdin().as_handle().try_clone_to_owned()?;
+        let output = io::stdout().as_handle().try_clone_to_owned()?;
+        Ok((input.into(), output.into()))
+    }
+
+    /// A server sees its input end when the proxy is killed, which tells it to exit.
+    pub(crate) fn end_with_parent(_: &mut Command) {}
+
+    /// The console itself gives Ctrl-C to the server too.
+    pub(crate) fn pass_signals_to(
+        _: &Child,
+        asked_to_stop: impl Fn() + Send + 'static,
+    ) -> io::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        std::thread::Builder::new().spawn(move || {
+            while runtime.block_on(tokio::signal::ctrl_c()).is_ok() {
+                asked_to_stop();
+            }
+        })?;
+        Ok(())
+    }
+
+    pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+        let mut interrupt = tokio::signal::windows::ctrl_c()?;
+        Ok(async move {
+            interrupt.recv().await;
+        })
+    }
+}

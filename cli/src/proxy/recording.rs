@@ -1,0 +1,94 @@
+//! The proxy's telemetry, and the run that lasts as long as it does.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use turnscope::mcp::Tap;
+use turnscope::{Export, Open, Outcome, Run, Telemetry};
+
+use super::ProxyArgs;
+
+/// Clients wait about two seconds between closing a server's input and killing it.
+const FLUSH_LIMIT: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy)]
+pub(super) enum Fault {
+    StartFailed,
+    Died,
+}
+
+pub(super) struct Recording {
+    pub(super) tap: Tap,
+    run: Option<Open<Run>>,
+    telemetry: Telemetry,
+}
+
+impl Recording {
+    /// `known_as` names the server until it names itself, unless `--server` does.
+    pub(super) fn start(args: &ProxyArgs, known_as: &str) -> anyhow::Result<Self> {
+        // `RUST_LOG` is meant for the server, whose stderr this is.
+        let log_filter = env::var_os("TURNSCOPE_LOG").unwrap_or("off".into());
+        let vars = env::vars_os().filter(|(name, _)| name != "RUST_LOG");
+        let vars = vars.chain([("RUST_LOG".into(), log_filter)]);
+        // A client may well leave its server idle for days.
+        let mut builder = turnscope::builder().desktop().env(vars).stall_after(None);
+        builder = match &args.events_file {
+            Some(path) if path.as_os_str().eq_ignore_ascii_case("off") => builder.no_events_file(),
+            Some(path) => builder.events_file(expand_home(path)),
+            None => builder,
+        };
+        if let Some(url) = &args.otlp_endpoint {
+            builder = builder.export(Export::new().endpoint(url));
+        }
+        let telemetry = builder.init()?;
+
+        let server = args.server.as_deref().unwrap_or(known_as);
+        let run = turnscope::run("proxy").server(server);
+        let run = match &args.run_id {
+            Some(id) => run.id(id).start(),
+            None => run.start(),
+        };
+        let tap = match args.server {
+            Some(_) => Tap::new(&run, server),
+            None => Tap::new(&run, server).named_by_server(),
+        };
+        let run = Some(run);
+        Ok(Self {
+            tap,
+            run,
+            telemetry,
+        })
+    }
+
+    /// Writes the marker now, because there may be no later. Calls are still recorded after it.
+    pub(super) fn mark_early(&mut self) {
+        self.mark(None);
+        let _ = self.telemetry.flush(FLUSH_LIMIT);
+    }
+
+    /// Ends the open calls with `outcome`. Spans that cannot be sent in time go to the spool.
+    pub(super) fn finish(mut self, outcome: Outcome, fault: Option<Fault>) {
+        self.tap.close(outcome);
+        self.mark(fault);
+        let _ = self.telemetry.shutdown_within(FLUSH_LIMIT);
+    }
+
+    fn mark(&mut self, fault: Option<Fault>) {
+        let Some(run) = self.run.take() else { return };
+        match fault {
+            None => return run.finish(Outcome::Ok),
+            Some(Fault::StartFailed) => run.error_type("server_start_failed"),
+            Some(Fault::Died) => run.error_type("server_died"),
+        }
+        run.finish(Outcome::Error);
+    }
+}
+
+/// No shell stands between a client's configuration file and our arguments.
+fn expand_home(path: &Path) -> PathBuf {
+    match path.strip_prefix("~").ok().zip(env::home_dir()) {
+        Some((below_home, home)) => home.join(below_home),
+        None => path.to_owned(),
+    }
+}
