@@ -109,6 +109,8 @@ pub(crate) struct ToolDetail {
     pub(crate) callers_files: Vec<String>,
     pub(crate) bytes_in: Option<u64>,
     pub(crate) bytes_out: Option<u64>,
+    /// A result came, though it may not have a size.
+    pub(crate) has_result: bool,
     pub(crate) args_hash: Option<u64>,
     pub(crate) tools_sha: Option<Arc<str>>,
     pub(crate) label: Option<String>,

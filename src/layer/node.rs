@@ -253,7 +253,7 @@ impl Node {
             tool.refused |= outcome == Outcome::Refused;
             if outcome.is_error().is_none() {
                 tool.bytes_out = Some(0);
-            } else if !self.foreign {
+            } else if !self.foreign && !tool.has_result {
                 tool.bytes_out.get_or_insert(0);
             }
         }

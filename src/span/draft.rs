@@ -124,7 +124,8 @@ impl Draft {
         match (&self.caller, &self.parent) {
             (Some(Some(caller)), _) => below(&caller.ids),
             (Some(None), Some(run)) => below(&run.ids),
-            (Some(None), None) => below(&SpanContext::NONE),
+            // Not an invalid parent, which the sampler would take for one that was not sampled.
+            (Some(None), None) => Context::new(),
             (None, Some(node))
                 if node.unexported || !self.ambient_context.span().span_context().is_valid() =>
             {

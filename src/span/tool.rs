@@ -102,7 +102,7 @@ impl ToolCall {
     /// capture is on. The first result counts.
     pub fn result(&self, content: &(impl Serialize + ?Sized)) {
         let mut known = true;
-        self.with_tool(|tool| known = tool.bytes_out.is_some());
+        self.with_tool(|tool| known = std::mem::replace(&mut tool.has_result, true));
         if !known {
             let bytes = self.0.content(keys::TOOL_RESULT, content);
             self.with_tool(|tool| tool.bytes_out = bytes);
