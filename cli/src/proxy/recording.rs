@@ -1,6 +1,8 @@
 //! The proxy's telemetry, and the run that lasts as long as it does.
 
+use std::collections::HashMap;
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -27,12 +29,11 @@ pub(super) struct Recording {
 impl Recording {
     /// `known_as` names the server until it names itself, unless `--server` does.
     pub(super) fn start(args: &ProxyArgs, known_as: &str) -> anyhow::Result<Self> {
-        // `RUST_LOG` is meant for the server, whose stderr this is.
-        let log_filter = env::var_os("TURNSCOPE_LOG").unwrap_or("off".into());
-        let vars = env::vars_os().filter(|(name, _)| name != "RUST_LOG");
-        let vars = vars.chain([("RUST_LOG".into(), log_filter)]);
         // A client may well leave its server idle for days.
-        let mut builder = turnscope::builder().desktop().env(vars).stall_after(None);
+        let mut builder = turnscope::builder()
+            .desktop()
+            .env(environment(args))
+            .stall_after(None);
         builder = match &args.events_file {
             Some(path) if path.as_os_str().eq_ignore_ascii_case("off") => builder.no_events_file(),
             Some(path) => builder.events_file(expand_home(path)),
@@ -83,6 +84,20 @@ impl Recording {
         }
         run.finish(Outcome::Error);
     }
+}
+
+fn environment(args: &ProxyArgs) -> HashMap<OsString, OsString> {
+    let mut vars: HashMap<_, _> = env::vars_os().collect();
+    // `RUST_LOG` is meant for the server, whose stderr this is.
+    let log_filter = env::var_os("TURNSCOPE_LOG").unwrap_or("off".into());
+    vars.insert("RUST_LOG".into(), log_filter);
+    // Rotation deletes rows in the end, and a file that the user named is theirs to keep.
+    if args.events_file.is_some() || env::var_os("EVENTS_FILE").is_some_and(|path| !path.is_empty())
+    {
+        vars.entry("TURNSCOPE_ROTATE_BYTES".into())
+            .or_insert("0".into());
+    }
+    vars
 }
 
 /// No shell stands between a client's configuration file and our arguments.

@@ -266,14 +266,25 @@ fn read_request(stream: &mut BufReader<impl Read + Write>) -> io::Result<Request
     let length = headers
         .get("content-length")
         .and_then(|length| length.parse().ok());
-    let (path, length) = path.zip(length).ok_or(io::ErrorKind::InvalidData)?;
+    let path = path.ok_or(io::ErrorKind::InvalidData)?;
     if headers.contains_key("expect") {
         stream
             .get_mut()
             .write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
     }
-    let mut body = vec![0; length];
+    let mut body = vec![0; length.unwrap_or(0)];
     stream.read_exact(&mut body)?;
+    // As Node's exporter sends it.
+    while headers.contains_key("transfer-encoding") {
+        let mut size = String::new();
+        stream.read_line(&mut size)?;
+        let size = u64::from_str_radix(size.trim(), 16).map_err(io::Error::other)?;
+        stream.take(size).read_to_end(&mut body)?;
+        stream.read_exact(&mut [0; 2])?;
+        if size == 0 {
+            break;
+        }
+    }
     if headers.contains_key("content-encoding") {
         let compressed = std::mem::take(&mut body);
         flate2::read::GzDecoder::new(&*compressed).read_to_end(&mut body)?;

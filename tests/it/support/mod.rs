@@ -4,4 +4,5 @@ pub(crate) mod again;
 pub(crate) mod authority;
 pub(crate) mod collector;
 pub(crate) mod exporting;
+pub(crate) mod mcp;
 pub(crate) mod scratch;

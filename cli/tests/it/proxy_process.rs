@@ -1,0 +1,144 @@
+//! The stdio proxy starts, ends and takes signals as its server would.
+#![cfg(unix)]
+
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+
+use rustix::process::Signal;
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::support::proxy::{Lines, Proxy, eventually, tool_call, tool_result};
+
+/// Returns once `script` has written its first line.
+fn serve(script: &str) -> (Proxy, Lines, String) {
+    let mut proxy = Proxy::start(&["--", "sh", "-c", script]);
+    let output = Lines::of(proxy.process.stdout.take().unwrap());
+    let first_line = output.text();
+    (proxy, output, first_line)
+}
+
+const READY: &str = r#"echo '{"method":"ready"}'"#;
+
+fn call(proxy: &Proxy, tool: &str) {
+    writeln!(
+        proxy.process.stdin.as_ref().unwrap(),
+        "{}",
+        tool_call(1, tool)
+    )
+    .unwrap();
+}
+
+#[test]
+fn a_server_that_dies_mid_call_fails_the_call_and_the_run() {
+    let (mut proxy, output, _) = serve(&format!("{READY}; read call; echo last words >&2; exit 3"));
+    call(&proxy, "Bash");
+    assert_eq!(output.text(), "");
+    // The marker comes before the end of the output, after which a client may kill the proxy.
+    assert_eq!(proxy.calls(), ["Bash:transport"]);
+    assert_eq!(proxy.exit().code(), Some(3));
+    assert_eq!(proxy.stderr(), "last words\n");
+    let marker = proxy.marker();
+    assert_eq!(
+        json!([marker["outcome"], marker["error_type"]]),
+        json!(["error", "server_died"])
+    );
+}
+
+#[test]
+fn a_server_that_fails_to_start_is_named_in_the_marker() {
+    for (command, code) in [
+        (&["--", "./missing"][..], 127),
+        (&["--", "sh", "-c", "exit 1"], 1),
+    ] {
+        let mut proxy = Proxy::start(command);
+        assert_eq!(proxy.exit().code(), Some(code));
+        assert_eq!(proxy.marker()["error_type"], "server_start_failed");
+    }
+}
+
+#[test]
+fn a_reply_after_the_end_of_input_still_arrives() {
+    let reply = tool_result(1, true);
+    let (mut proxy, output, _) = serve(&format!("{READY}; cat >/dev/null; echo '{reply}'"));
+    call(&proxy, "Read");
+    drop(proxy.process.stdin.take());
+    assert_eq!(output.text().trim(), reply);
+    assert!(proxy.exit().success());
+    assert_eq!(proxy.calls(), ["Read:tool_result"]);
+    assert_eq!(proxy.marker()["outcome"], "ok");
+}
+
+#[test]
+fn a_signal_reaches_the_server_and_the_marker_is_written() {
+    for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
+        let (mut proxy, output, _) = serve(&format!("{READY}; read call; {READY}; exec cat"));
+        call(&proxy, "Read");
+        output.text();
+        proxy.signal(signal);
+        assert_eq!(proxy.exit().signal(), Some(signal.as_raw()));
+        assert_eq!(proxy.calls(), ["Read:cancelled"]);
+        assert_eq!(proxy.marker()["outcome"], "ok");
+    }
+}
+
+#[test]
+fn a_server_that_ignores_sigterm_serves_on_and_the_marker_does_not_wait_for_it() {
+    let (mut proxy, output, _) = serve(&format!("trap '' TERM; {READY}; exec cat"));
+    proxy.signal(Signal::TERM);
+    assert_eq!(proxy.marker()["outcome"], "ok");
+    call(&proxy, "Read");
+    assert!(output.text().contains("Read"));
+    drop(proxy.process.stdin.take());
+    assert!(proxy.exit().success());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn no_server_outlives_a_killed_proxy() {
+    let (proxy, _, pid) = serve("echo $$; exec sleep 120");
+    proxy.signal(Signal::KILL);
+    let stat = format!("/proc/{}/stat", pid.trim());
+    let is_running = || std::fs::read_to_string(&stat).is_ok_and(|stat| !stat.contains(") Z "));
+    eventually(|| (!is_running()).then_some(()));
+}
+
+#[test]
+fn the_client_sees_the_output_close_while_the_server_lives() {
+    let (mut proxy, output, _) = serve(&format!("{READY}; exec cat >/dev/null"));
+    assert_eq!(output.text(), "");
+    assert_eq!(proxy.process.try_wait().unwrap(), None);
+}
+
+#[test]
+fn a_process_that_the_server_leaves_holding_the_pipe_does_not_hold_the_proxy() {
+    let (mut proxy, ..) = serve(&format!("exec 3<&0; cat <&3 & {READY}; exit 5"));
+    assert_eq!(proxy.exit().code(), Some(5));
+}
+
+#[test]
+fn a_slow_client_gets_all_that_the_server_wrote_before_it_exited() {
+    let mut proxy = Proxy::start(&["--", "sh", "-c", "head -c 100000 /dev/zero; touch done"]);
+    eventually(|| proxy.folder.path().join("done").exists().then_some(()));
+    // Longer than the proxy waits for a pipe that is idle.
+    std::thread::sleep(std::time::Duration::from_millis(400));
+    assert_eq!(
+        Lines::of(proxy.process.stdout.take().unwrap())
+            .bytes()
+            .len(),
+        100_000
+    );
+}
+
+#[test]
+fn with_no_settings_rows_go_to_the_users_state_folder_and_not_the_working_one() {
+    let mut proxy = Proxy::start_in(TempDir::new().unwrap(), &["--", "true"], &[]);
+    assert!(proxy.exit().success());
+    assert!(!proxy.folder.path().join("events.jsonl").exists());
+    let mut find = std::process::Command::new("find");
+    let found = find
+        .arg(proxy.folder.path())
+        .args(["-name", "events.jsonl"])
+        .output();
+    assert!(!found.unwrap().stdout.is_empty());
+}
