@@ -89,4 +89,5 @@ pub(crate) const BYTES_OUT: &str = "turnscope.bytes_out";
 pub(crate) const LABEL: &str = "turnscope.label";
 pub(crate) const REFUSED: &str = "turnscope.refused";
 pub(crate) const RETRIES_EXHAUSTED: &str = "turnscope.retries_exhausted";
+pub(crate) const REPLAYED: &str = "turnscope.replayed";
 pub(crate) const VERIFIED: &str = "turnscope.verified";

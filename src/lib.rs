@@ -19,7 +19,7 @@ mod sync;
 pub mod testing;
 
 pub use config::{Builder, ConfigError};
-pub use export::{Export, Protocol};
+pub use export::{Export, Protocol, admin};
 pub use health::{Alert, AlertKind, Counts, Incomplete, SpanCounts};
 pub use layer::{Layer, Usage};
 pub use outcome::Outcome;

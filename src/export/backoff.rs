@@ -31,6 +31,7 @@ impl Backoff {
         self.delay = (self.delay * 2).clamp(FIRST_DELAY, longest);
         let now = Instant::now();
         let delay = match verdict {
+            Verdict::Misdirected if hurried => LONGEST_DELAY,
             Verdict::Misdirected => MISDIRECTED_DELAY,
             _ => self.delay.mul_f64(0.5 + fastrand::f64() / 2.0),
         };

@@ -3,6 +3,7 @@
 //! `delivery` queues spans and keeps the count. `batch` encodes them, `courier` makes one attempt
 //! to send a batch over a `transport`, and `spool` keeps what could not be sent.
 
+pub mod admin;
 mod backoff;
 mod batch;
 mod courier;

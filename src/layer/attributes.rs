@@ -4,7 +4,7 @@ use opentelemetry::trace::{SpanRef, Status};
 use opentelemetry::{Array, KeyValue, Value};
 
 use super::node::Ending;
-use super::{Detail, ModelDetail, Node, Side, ToolDetail};
+use super::{Detail, ModelDetail, Node, RunState, Shas, Side, ToolDetail};
 use crate::keys;
 use crate::outcome::Outcome;
 
@@ -26,14 +26,9 @@ impl Attributes {
         );
     }
 
-    fn inherited(node: &Node) -> Self {
+    fn inherited(run: Option<&RunState>) -> Self {
         let mut attributes = Vec::with_capacity(16);
-        attributes.extend(
-            node.place
-                .run
-                .iter()
-                .flat_map(|run| run.heritage.attributes()),
-        );
+        attributes.extend(run.iter().flat_map(|run| run.heritage.attributes()));
         Self(attributes)
     }
 
@@ -100,23 +95,34 @@ pub(crate) fn complete(node: &Node, span: &SpanRef<'_>, detail: Detail, ending: 
     if !span.is_recording() {
         return;
     }
-    let (mut attributes, side) = (Attributes::inherited(node), detail.side());
+    let (run, turn) = (node.place.run.as_deref(), node.place.turn);
+    let (attributes, status) = describe(run, turn, || node.shas(), detail, ending);
+    span.set_status(status);
+    span.set_attributes(attributes);
+}
+
+/// The attributes and status of a span of ours, live or replayed.
+pub(crate) fn describe(
+    state: Option<&RunState>,
+    turn: Option<u32>,
+    shas: impl FnOnce() -> Shas,
+    detail: Detail,
+    ending: Ending,
+) -> (Vec<KeyValue>, Status) {
+    let (mut attributes, side) = (Attributes::inherited(state), detail.side());
     match detail {
         Detail::Run(run) => {
-            let shas = node.shas();
+            let shas = shas();
             attributes.set(keys::OPERATION, keys::INVOKE_AGENT);
             attributes.set(keys::AGENT_NAME, run.agent);
-            attributes.maybe(
-                keys::RUN_ID,
-                node.place.run.as_ref().and_then(|run| run.id.clone()),
-            );
+            attributes.maybe(keys::RUN_ID, state.and_then(|run| run.id.clone()));
             attributes.maybe(keys::GOAL, run.goal);
             attributes.maybe(keys::SERVER, run.server);
             attributes.maybe(keys::PROMPT_SHA, shas.prompt);
             attributes.maybe(keys::TOOLS_SHA, shas.tools);
             attributes.set(keys::OUTCOME, ending.outcome.word());
         }
-        Detail::Turn => attributes.maybe(keys::TURN, node.place.turn.map(i64::from)),
+        Detail::Turn => attributes.maybe(keys::TURN, turn.map(i64::from)),
         Detail::Model(model) => attributes.model(model),
         Detail::Tool(mut tool) => {
             attributes.set(keys::OPERATION, keys::EXECUTE_TOOL);
@@ -133,13 +139,13 @@ pub(crate) fn complete(node: &Node, span: &SpanRef<'_>, detail: Detail, ending: 
             attributes.maybe(keys::SERVER, request.server);
         }
     }
-    span.set_status(attributes.ending(ending, side));
-    span.set_attributes(attributes.0);
+    let status = attributes.ending(ending, side);
+    (attributes.0, status)
 }
 
 /// Adds only what the span's owner cannot know.
 pub(crate) fn complete_foreign(node: &Node, span: &SpanRef<'_>, detail: Detail, ending: Ending) {
-    let mut attributes = Attributes::inherited(node);
+    let mut attributes = Attributes::inherited(node.place.run.as_deref());
     if let Detail::Tool(tool) = detail {
         attributes.tool_call(tool);
     }

@@ -16,11 +16,12 @@ mod run_state;
 mod scrub;
 mod watch;
 
+pub(crate) use attributes::describe;
 pub use detail::Usage;
 pub(crate) use detail::{Detail, Evaluation, ModelDetail, RequestDetail, RunDetail, ToolDetail};
 pub(crate) use filter::is_rmcp;
 pub(crate) use instruments::Instruments;
-pub(crate) use node::{Identity, Live, Node, Place};
+pub(crate) use node::{Ending, Identity, Live, Node, Place};
 pub use public::Layer;
 pub(crate) use recorder::{Recorder, RecorderSettings, RowsGo};
 pub(crate) use rows::millis;

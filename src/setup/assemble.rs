@@ -155,7 +155,7 @@ impl Parts {
     }
 }
 
-pub(super) fn scope() -> InstrumentationScope {
+pub(crate) fn scope() -> InstrumentationScope {
     InstrumentationScope::builder("turnscope")
         .with_version(env!("CARGO_PKG_VERSION"))
         .build()

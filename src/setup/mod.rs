@@ -6,7 +6,7 @@ mod metrics;
 mod processor;
 mod telemetry;
 
-pub(crate) use assemble::Parts;
+pub(crate) use assemble::{Parts, scope};
 pub use assemble::{builder, init};
 pub use processor::SpanProcessor;
 pub use telemetry::Telemetry;

@@ -173,7 +173,11 @@ impl Spool {
         };
         let draft = owner::draft_path(&self.settings.dir, self.owner);
         let write = || {
-            let mut file = owner::private_file().open(&draft)?;
+            let mut file = crate::private::file()
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .open(&draft)?;
             file.write_all(&self.label_line(batch.spans, crc32(&batch.body)))?;
             file.write_all(&batch.body)?;
             fs::rename(&draft, self.path(&entry))

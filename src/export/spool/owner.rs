@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use crate::private;
 
+use crate::private;
+
 /// Names only our files, in case the folder is shared with others.
 const GITIGNORE: &str = "/v1-*\n/.gitignore\n";
 
@@ -23,24 +25,21 @@ pub(super) fn of_lock_file(name: &str) -> Option<u64> {
     u64::from_str_radix(name.strip_prefix("v1-")?.strip_suffix(".owner")?, 16).ok()
 }
 
-/// Options that create a file which only its user can read.
-pub(super) fn private_file() -> OpenOptions {
-    let mut options = private::file();
-    options.write(true).create(true).truncate(true);
-    options
-}
-
 /// Makes the folder if need be, and takes `owner`'s lock in it.
 pub(super) fn register(dir: &Path, owner: u64) -> io::Result<File> {
     private::create_folder(dir)?;
-    match private_file().create_new(true).open(dir.join(".gitignore")) {
+    match private::file()
+        .write(true)
+        .create_new(true)
+        .open(dir.join(".gitignore"))
+    {
         Ok(mut file) => file.write_all(GITIGNORE.as_bytes())?,
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
         Err(error) => return Err(error),
     }
     let path = lock_path(dir, owner);
     loop {
-        let file = private_file().open(&path)?;
+        let file = private::file().write(true).create(true).open(&path)?;
         file.lock()?;
         // Before we locked it, another process may have cleared it away as a dead owner's.
         if path.try_exists()? {
