@@ -2,6 +2,7 @@
 
 #![allow(clippy::print_stdout)]
 
+mod arrival;
 mod diff;
 mod gate;
 mod output;
@@ -36,6 +37,10 @@ enum Command {
     CostGate(usage::CostGateArgs),
     /// Trace an MCP server with no change to its code
     Proxy(proxy::ProxyArgs),
+    Doctor(arrival::doctor::DoctorArgs),
+    Verify(arrival::verify::VerifyArgs),
+    Replay(arrival::replay::ReplayArgs),
+    Spool(arrival::spool::SpoolArgs),
     /// Print a shell's completion script
     #[command(
         after_help = "Example:\n  turnscope completions bash > ~/.local/share/bash-completion/completions/turnscope"
@@ -54,6 +59,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Usage(args) => usage::run(&args),
         Command::CostGate(args) => usage::cost_gate(&args),
         Command::Proxy(args) => proxy::run(&args),
+        Command::Doctor(args) => arrival::doctor::run(&args),
+        Command::Verify(args) => arrival::verify::run(&args),
+        Command::Replay(args) => arrival::replay::run(&args),
+        Command::Spool(args) => arrival::spool::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "turnscope", &mut script);

@@ -3,8 +3,9 @@
 use tempfile::tempdir;
 use turnscope::Export;
 
+use crate::support::again::{agent_process, is_agent};
 use crate::support::collector::{Collector, Reply, Request};
-use crate::support::exporting::{Agent, PATIENCE, builder_in, to};
+use crate::support::exporting::{Agent, PATIENCE, builder_in, call_tools, to};
 
 const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 const HEADERS: &str = "OTEL_EXPORTER_OTLP_HEADERS";
@@ -81,6 +82,22 @@ fn gzip_is_used_when_asked_for() {
     assert_eq!(encoding(to(&collector)).as_deref(), Some("gzip"));
     assert_eq!(encoding(to(&collector).gzip(false)), None);
     assert_eq!(collector.spans().len(), 2);
+}
+
+/// The tests are built with the upstream exporter's async client and its own gzip turned on.
+#[test]
+fn features_of_the_upstream_exporter_need_no_runtime_and_compress_nothing_twice() {
+    if is_agent() {
+        let _telemetry = turnscope::init().unwrap();
+        return call_tools(3);
+    }
+    let (collector, folder) = (Collector::start(), tempdir().unwrap());
+    let mut agent = agent_process(folder.path(), &collector.url());
+    agent
+        .env("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+        .output()
+        .unwrap();
+    assert_eq!(collector.spans().len(), 3);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The `turnscope` command, tested as a process.
 
+mod arrival;
 mod proxy_http;
 mod proxy_process;
 mod proxy_stdio;

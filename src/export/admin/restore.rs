@@ -64,6 +64,12 @@ pub(super) fn restore(recorded: &RecordedSpan<'_>) -> Option<SpanData> {
     span.parent_span_is_remote = node.kind == Kind::Served;
 
     let detail = detail(node);
+    // A proxy's span is that of a client.
+    if let Detail::Tool(tool) = &detail
+        && tool.side == Some(Side::Proxy)
+    {
+        span.name = [keys::TOOL_SPAN_PREFIX, &tool.name].concat().into();
+    }
     span.span_kind = match &detail {
         Detail::Tool(tool) if tool.side == Some(Side::Server) => SpanKind::Server,
         Detail::Tool(tool) if tool.side.is_some() || tool.server.is_some() => SpanKind::Client,

@@ -1,11 +1,9 @@
 //! Who a spool file belongs to. A process owns its files for as long as it holds its lock file,
 //! which the operating system releases however the process ends.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-
-use crate::private;
 
 use crate::private;
 
@@ -28,14 +26,13 @@ pub(super) fn of_lock_file(name: &str) -> Option<u64> {
 /// Makes the folder if need be, and takes `owner`'s lock in it.
 pub(super) fn register(dir: &Path, owner: u64) -> io::Result<File> {
     private::create_folder(dir)?;
-    match private::file()
-        .write(true)
-        .create_new(true)
-        .open(dir.join(".gitignore"))
-    {
-        Ok(mut file) => file.write_all(GITIGNORE.as_bytes())?,
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-        Err(error) => return Err(error),
+    let gitignore = dir.join(".gitignore");
+    if !gitignore.metadata().is_ok_and(|file| file.len() > 0) {
+        private::file()
+            .write(true)
+            .create(true)
+            .open(gitignore)?
+            .write_all(GITIGNORE.as_bytes())?;
     }
     let path = lock_path(dir, owner);
     loop {

@@ -16,12 +16,15 @@ pub(crate) fn agent_process(folder: &Path, endpoint: &str) -> Command {
         .expect("a test's thread")
         .to_owned();
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command
+    isolated(&mut command, folder)
         .args([&test, "--exact", "--include-ignored", "--nocapture"])
-        .env_clear()
-        .envs(std::env::var_os("SYSTEMROOT").map(|root| ("SYSTEMROOT", root)))
         .envs([(VARIABLE, "1"), ("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)])
-        .current_dir(folder)
         .stdout(Stdio::piped());
     command
+}
+
+/// Makes `command` work in `folder`, with no variables but the one that Windows' sockets need.
+pub(crate) fn isolated<'a>(command: &'a mut Command, folder: &Path) -> &'a mut Command {
+    let system = std::env::var_os("SYSTEMROOT").map(|root| ("SYSTEMROOT", root));
+    command.env_clear().envs(system).current_dir(folder)
 }

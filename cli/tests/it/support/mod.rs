@@ -1,3 +1,5 @@
 //! What the tests share.
 
+#[path = "../../../../tests/it/support/collector.rs"]
+pub(crate) mod collector;
 pub(crate) mod proxy;

@@ -1,0 +1,129 @@
+//! Asks Jaeger's `/api/v3` which spans it has.
+
+use std::collections::HashMap;
+use std::io::BufReader;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use http::{Response, StatusCode, Uri};
+use serde::Deserialize;
+use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{Agent, Body};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+const NOT_JAEGER: &str = "the answer is not from Jaeger's query API; give --jaeger the URL of its UI (usually port 16686)";
+
+pub(super) struct Jaeger {
+    agent: Agent,
+    /// May hold a password, so it is never shown.
+    api: String,
+}
+
+/// Each span of a trace, with its parent. A span that was sent twice may have two.
+pub(super) type Trace = HashMap<String, Vec<String>>;
+
+#[derive(Deserialize)]
+struct Message {
+    result: Traces,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Traces {
+    #[serde(default)]
+    resource_spans: Vec<ResourceSpans>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ResourceSpans {
+    #[serde(default)]
+    scope_spans: Vec<ScopeSpans>,
+}
+
+#[derive(Deserialize)]
+struct ScopeSpans {
+    #[serde(default)]
+    spans: Vec<Span>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Span {
+    span_id: String,
+    #[serde(default)]
+    parent_span_id: String,
+}
+
+impl Jaeger {
+    /// Makes sure that Jaeger answers there, or every 404 would read as a missing trace.
+    pub(super) fn connect(url: &str) -> Result<Self> {
+        let uri = url
+            .parse::<Uri>()
+            .ok()
+            .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+        let uri = uri.context("--jaeger: expected a URL that starts with http:// or https://")?;
+        let is_local = matches!(uri.host(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        #[allow(deprecated, reason = "the same provider as the library's")]
+        let tls = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .root_certs(RootCerts::PlatformVerifier);
+        let config = Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local))
+            .timeout_global(Some(TIMEOUT))
+            .tls_config(tls.build());
+        let jaeger = Self {
+            agent: config.build().new_agent(),
+            api: format!("{}/api/v3", url.trim_end_matches('/')),
+        };
+        let services = jaeger.get("services")?.context(NOT_JAEGER)?;
+        let services: Result<serde_json::Value, _> = serde_json::from_reader(body(services));
+        ensure!(services.is_ok_and(|json| json.is_object()), NOT_JAEGER);
+        Ok(jaeger)
+    }
+
+    /// Empty if Jaeger has nothing of it.
+    pub(super) fn trace(&self, id: &str) -> Result<Trace> {
+        let mut trace = Trace::new();
+        let Some(response) = self.get(&format!("traces/{id}"))? else {
+            return Ok(trace);
+        };
+        // A large trace comes as several messages.
+        for message in serde_json::Deserializer::from_reader(body(response)).into_iter() {
+            let message: Message =
+                message.with_context(|| format!("cannot read trace {id} from Jaeger"))?;
+            let scopes = message
+                .result
+                .resource_spans
+                .into_iter()
+                .flat_map(|resource| resource.scope_spans);
+            for span in scopes.flat_map(|scope| scope.spans) {
+                trace
+                    .entry(span.span_id)
+                    .or_default()
+                    .push(span.parent_span_id);
+            }
+        }
+        Ok(trace)
+    }
+
+    fn get(&self, path: &str) -> Result<Option<Response<Body>>> {
+        let response = self
+            .agent
+            .get(format!("{}/{path}", self.api))
+            .call()
+            .context("cannot reach Jaeger")?;
+        match response.status() {
+            StatusCode::OK => Ok(Some(response)),
+            StatusCode::NOT_FOUND => Ok(None),
+            status => bail!("Jaeger answered HTTP {status}"),
+        }
+    }
+}
+
+fn body(response: Response<Body>) -> impl std::io::Read {
+    BufReader::new(response.into_body().into_reader())
+}
