@@ -3,3 +3,4 @@
 #[path = "../../../../tests/it/support/collector.rs"]
 pub(crate) mod collector;
 pub(crate) mod proxy;
+pub(crate) mod events;
