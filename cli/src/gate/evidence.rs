@@ -96,14 +96,12 @@ impl Evidence {
             match row.what {
                 _ if !Picked::wants(picked.as_ref(), row) => {}
                 What::Call => {
-                    if !calls.is_repeat(row) {
+                    let settled = calls.offer(row, evidence.describe(row, args));
+                    // A second copy of a row must not make up for a lost one.
+                    if settled.is_some() || !row.is_outermost() {
                         evidence.ledger.add_row(row);
                     }
-                    let call = evidence.describe(row, args);
-                    calls
-                        .offer(row, call)
-                        .into_iter()
-                        .for_each(|call| evidence.take(call));
+                    settled.into_iter().for_each(|call| evidence.take(call));
                 }
                 What::RunStart | What::RunEnd => {
                     evidence.ledger.add_marker(row);

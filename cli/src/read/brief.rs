@@ -1,10 +1,9 @@
-//! The gist of a row: the keys that commands count, picked out at the least cost.
-//!
-//! [`Brief::skim`] takes only rows that are plainly in order. Every other line goes to the
-//! library's parser, which alone decides what is damaged and how odd values are read.
+//! The gist of a row: the keys that commands count.
 
-use jiter::{Jiter, NumberInt, Peek};
+use jiter::Jiter;
 use turnscope::events::{Row, Side, ToolRow};
+
+use super::skim::plain;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum What {
@@ -41,80 +40,44 @@ impl What {
     }
 }
 
-/// A value that is read straight from the line; none if it needs the library's parser.
-trait Plain<'a>: Sized {
-    fn skim(json: &mut Jiter<'a>, next: Peek, line: &'a str) -> Option<Self>;
-}
-
-impl<'a> Plain<'a> for &'a str {
-    #[inline]
-    fn skim(json: &mut Jiter<'a>, next: Peek, line: &'a str) -> Option<Self> {
-        let start = json.current_index() + 1;
-        let length = (next == Peek::String)
-            .then(|| json.known_str().ok())??
-            .len();
-        // An escape makes the text shorter than its spelling.
-        let spelling = line.get(start..json.current_index() - 1)?;
-        (spelling.len() == length).then_some(spelling)
-    }
-}
-
-impl<'a> Plain<'a> for bool {
-    #[inline]
-    fn skim(json: &mut Jiter<'a>, next: Peek, _: &str) -> Option<Self> {
-        json.known_bool(next).ok()
-    }
-}
-
-impl<'a> Plain<'a> for f64 {
-    #[inline]
-    fn skim(json: &mut Jiter<'a>, next: Peek, _: &str) -> Option<Self> {
-        let number = json.known_float(next).ok()?;
-        (0.0..f64::INFINITY).contains(&number).then_some(number)
-    }
-}
-
-impl<'a> Plain<'a> for u64 {
-    #[inline]
-    fn skim(json: &mut Jiter<'a>, next: Peek, _: &str) -> Option<Self> {
-        let NumberInt::Int(number) = json.known_int(next).ok()?;
-        number.try_into().ok()
-    }
-}
-
-impl<'a> Plain<'a> for u32 {
-    #[inline]
-    fn skim(json: &mut Jiter<'a>, next: Peek, line: &'a str) -> Option<Self> {
-        u64::skim(json, next, line)?.try_into().ok()
-    }
-}
-
 /// Declares the keys, grouped by the schemas that have them, and both ways to fill them.
 macro_rules! brief {
     ($($variants:tt { $($key:ident: $ty:ty,)* })*) => {
         /// Each field is the key of the same name.
-        #[derive(Debug, Default, PartialEq)]
+        #[derive(Clone, Debug, Default, PartialEq)]
         pub(crate) struct Brief<'a> {
             pub(crate) what: What,
+            schema: Option<&'a str>,
             $($(pub(crate) $key: Option<$ty>,)*)*
         }
 
-        impl<'a> Brief<'a> {
-            /// Fills every key from a valid JSON object, and returns its schema.
-            #[inline]
-            fn skim_keys(&mut self, line: &'a str) -> Option<&'a str> {
-                let mut json = Jiter::new(line.as_bytes());
-                let mut schema = None;
-                let mut key = json.next_object().ok()?;
-                while let Some(name) = key {
-                    match name {
-                        "schema" => fill(&mut schema, &mut json, line)?,
-                        $($(stringify!($key) => fill(&mut self.$key, &mut json, line)?,)*)*
-                        _ => json.next_skip().ok()?,
-                    }
-                    key = json.next_key().ok()?;
+        /// A field of [`Brief`].
+        #[derive(Clone, Copy)]
+        #[allow(non_camel_case_types)]
+        pub(super) enum Key {
+            schema,
+            $($($key,)*)*
+        }
+
+        impl Key {
+            pub(super) fn named(name: &str) -> Option<Self> {
+                match name {
+                    "schema" => Some(Self::schema),
+                    $($(stringify!($key) => Some(Self::$key),)*)*
+                    _ => None,
                 }
-                json.finish().ok().and(schema)
+            }
+        }
+
+        impl<'a> Brief<'a> {
+            /// Takes the value of `key` from `json`, which is reading `text`.
+            #[inline]
+            pub(super) fn set(&mut self, key: Key, json: &mut Jiter<'a>, text: &'a str) -> Option<()> {
+                match key {
+                    Key::schema => self.schema = plain(json, text)?,
+                    $($(Key::$key => self.$key = plain(json, text)?,)*)*
+                }
+                Some(())
             }
 
             fn copy_keys(&mut self, row: &'a Row<'_>) {
@@ -182,16 +145,6 @@ brief! {
     }
 }
 
-#[inline]
-fn fill<'a, T: Plain<'a>>(slot: &mut Option<T>, json: &mut Jiter<'a>, line: &'a str) -> Option<()> {
-    match json.peek().ok()? {
-        _ if slot.is_some() => return None,
-        Peek::Null => json.known_null().ok()?,
-        next => *slot = Some(T::skim(json, next, line)?),
-    }
-    Some(())
-}
-
 /// A value of the library's row as a [`Brief`] holds it.
 trait Lend<'a, T> {
     fn lend(&'a self) -> T;
@@ -210,11 +163,10 @@ impl<T: Copy> Lend<'_, T> for T {
 }
 
 impl<'a> Brief<'a> {
-    /// Fills an empty brief from `line`. After none, the brief is of no use.
+    /// Works out what the keys amount to; none if the library's parser has to say.
     #[inline]
-    pub(super) fn skim(&mut self, line: &'a [u8]) -> Option<()> {
-        let schema = self.skim_keys(str::from_utf8(line).ok()?)?;
-        self.what = match schema {
+    pub(super) fn classify(&mut self) -> Option<()> {
+        self.what = match self.schema? {
             _ if self.mcp_method.is_some_and(|name| name != "tools/call") => return None,
             "events.v1" | "served.v1" => self.ok.and(Some(What::Call)),
             "runs.v1" => self.run_id.and(What::of_run(self.event)),
@@ -247,6 +199,11 @@ impl<'a> Brief<'a> {
 
     pub(crate) fn side(&self) -> Option<Side> {
         self.side.and_then(Side::from_key)
+    }
+
+    /// Whether this side of a call says that none is nearer the agent.
+    pub(crate) fn is_outermost(&self) -> bool {
+        self.side().is_some_and(|side| side == Side::Client || self.span_id == self.call_id)
     }
 
     /// As [`Row::start_us`].

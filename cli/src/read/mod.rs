@@ -4,6 +4,7 @@ mod brief;
 mod input;
 mod once;
 mod scan;
+mod skim;
 
 pub(crate) use brief::{Brief, What};
 pub(crate) use input::{FileArgs, Inputs, open_text};

@@ -97,7 +97,7 @@ impl<T> Calls<T> {
             return Some(call);
         };
         let id = key(id);
-        if is_outermost(row) {
+        if row.is_outermost() {
             self.waiting.remove(&id);
             return self.counted.insert(id).then_some(call);
         }
@@ -111,18 +111,8 @@ impl<T> Calls<T> {
         None
     }
 
-    /// Whether `row` is an outermost side that was offered before, as overlapping files bring.
-    pub(crate) fn is_repeat(&self, row: &Brief<'_>) -> bool {
-        is_outermost(row) && row.call_id.is_some_and(|id| self.counted.contains(key(id)))
-    }
-
     /// The calls that only a proxy or server recorded.
     pub(crate) fn rest(self) -> impl Iterator<Item = T> {
         self.waiting.into_values().map(|(_, call)| call)
     }
-}
-
-fn is_outermost(row: &Brief<'_>) -> bool {
-    row.side()
-        .is_some_and(|side| side == Side::Client || row.span_id == row.call_id)
 }

@@ -11,6 +11,7 @@ use turnscope::events::{Block, Damage, Line, Reader, Row};
 
 use super::brief::{Brief, What};
 use super::input::{Bytes, Input, Inputs};
+use super::skim::Skimmer;
 use crate::output::{count, warn};
 
 /// Beyond this, threads only wait for their turn to hand rows on.
@@ -86,8 +87,11 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// What the library's parser made of a line that could not be skimmed.
-type Parsed<'a> = Box<Result<Option<Row<'a>>, Damage>>;
+#[allow(clippy::large_enum_variant, reason = "nearly every line is skimmed")]
+enum Parsed<'a> {
+    Skimmed(Brief<'a>),
+    Row(Box<Result<Option<Row<'a>>, Damage>>),
+}
 
 fn work<F>(source: &Mutex<Source<'_>>, sink: &Mutex<Sink<F>>)
 where
@@ -103,19 +107,17 @@ where
             let read = source.read_block(&mut block);
             (read, mem::replace(&mut source.last_block_done, done))
         };
-        let mut lines: Vec<(Brief<'_>, Line<'_>, Option<Parsed<'_>>)> =
-            Vec::with_capacity(lines_before);
+        let mut lines = Vec::with_capacity(lines_before);
         match read {
             Ok(true) => {}
             Ok(false) => return,
             Err(error) => return lock(sink).error = Some(error),
         }
+        let mut skimmer = Skimmer::default();
         for line in block.lines() {
-            lines.push((Brief::default(), line, None));
-            if let Some((brief, _, parsed)) = lines.last_mut()
-                && line.bytes().and_then(|bytes| brief.skim(bytes)).is_none()
-            {
-                *parsed = Some(Box::new(line.row()));
+            match line.bytes().and_then(|bytes| skimmer.skim(bytes)) {
+                Some(brief) => lines.push((line, Parsed::Skimmed(brief.clone()))),
+                None => lines.push((line, Parsed::Row(Box::new(line.row())))),
             }
         }
         lines_before = lines.len() + 16;
@@ -124,7 +126,7 @@ where
         let mut sink = lock(sink);
         sink.progress.advance(block.size());
         if sink.error.is_none() {
-            let take = |(brief, line, parsed): &_| sink.take(brief, *line, parsed);
+            let take = |(line, parsed): &_| sink.take(*line, parsed);
             sink.error = lines.iter().try_for_each(take).err();
         }
         if sink.error.is_some() {
@@ -165,20 +167,17 @@ struct Sink<F> {
 }
 
 impl<F: FnMut(&Brief<'_>, Line<'_>) -> Result<()>> Sink<F> {
-    fn take(
-        &mut self,
-        brief: &Brief<'_>,
-        line: Line<'_>,
-        parsed: &Option<Parsed<'_>>,
-    ) -> Result<()> {
-        let brief = match parsed.as_deref() {
-            None => brief,
-            Some(Ok(Some(row))) => &Brief::of(row),
-            Some(Ok(None)) => return Ok(()),
-            Some(Err(damage)) => {
-                self.damaged.add(damage.clone());
-                return Ok(());
-            }
+    fn take(&mut self, line: Line<'_>, parsed: &Parsed<'_>) -> Result<()> {
+        let brief = match parsed {
+            Parsed::Skimmed(brief) => brief,
+            Parsed::Row(row) => match &**row {
+                Ok(Some(row)) => &Brief::of(row),
+                Ok(None) => return Ok(()),
+                Err(damage) => {
+                    self.damaged.add(damage.clone());
+                    return Ok(());
+                }
+            },
         };
         self.damaged.any_row = true;
         match brief.what {

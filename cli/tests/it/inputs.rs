@@ -68,10 +68,7 @@ fn rows_may_come_from_several_files_in_any_order_or_from_a_pipe() {
     folder.write("log", &parts[2]);
 
     assert_eq!(results(&folder, "log --rotated"), expected);
-    assert_eq!(
-        results(&folder, "log.2.gz log.1 log"),
-        expected
-    );
+    assert_eq!(results(&folder, "log.2.gz log.1 log"), expected);
     assert_eq!(
         folder.json("report log log.1 log.2.gz ./log"),
         folder.json("report")
