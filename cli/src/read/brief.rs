@@ -203,7 +203,8 @@ impl<'a> Brief<'a> {
 
     /// Whether this side of a call says that none is nearer the agent.
     pub(crate) fn is_outermost(&self) -> bool {
-        self.side().is_some_and(|side| side == Side::Client || self.span_id == self.call_id)
+        self.side()
+            .is_some_and(|side| side == Side::Client || self.span_id == self.call_id)
     }
 
     /// As [`Row::start_us`].
