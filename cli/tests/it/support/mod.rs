@@ -2,5 +2,5 @@
 
 #[path = "../../../../tests/it/support/collector.rs"]
 pub(crate) mod collector;
-pub(crate) mod proxy;
 pub(crate) mod events;
+pub(crate) mod proxy;
