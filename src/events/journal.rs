@@ -1,5 +1,6 @@
 //! Gathers rows into appends, and counts and reports those that fail.
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -49,6 +50,7 @@ struct State {
 pub(crate) struct Journal {
     state: Mutex<State>,
     alerts: Arc<Alerts>,
+    pub(crate) path: Option<PathBuf>,
     pub(crate) fingerprint: Option<String>,
     pub(crate) rows_lost: AtomicU64,
     pub(crate) absences: AtomicU64,
@@ -57,6 +59,7 @@ pub(crate) struct Journal {
 impl Journal {
     pub(crate) fn new(file: Option<EventsFile>, alerts: Arc<Alerts>) -> Self {
         let mut journal = Self {
+            path: file.as_ref().map(|file| file.path().to_owned()),
             state: Mutex::new(State {
                 lines: Lines::default(),
                 file,

@@ -28,9 +28,9 @@ pub(crate) fn end(node: &Node, detail: &Detail, ending: &Ending, lines: &mut Lin
     match (detail, &node.place.run) {
         (Detail::Request(_), _) => return,
         (Detail::Tool(tool), Some(run)) if !tool.unfinished => {
-            drop(run.tool_calls.fetch_add(1, Relaxed))
+            _ = run.tool_calls.fetch_add(1, Relaxed)
         }
-        (Detail::Model(_), Some(run)) => drop(run.model_calls.fetch_add(1, Relaxed)),
+        (Detail::Model(_), Some(run)) => _ = run.model_calls.fetch_add(1, Relaxed),
         _ => {}
     }
     note_ancestors(node, lines);

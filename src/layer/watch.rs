@@ -123,7 +123,7 @@ impl Stalls {
             }
         }
         match stalled.as_slice() {
-            [] => drop(recorder.alerts.resolve(AlertKind::RunStalled)),
+            [] => _ = recorder.alerts.resolve(AlertKind::RunStalled),
             [first, others @ ..] => {
                 let others = if others.is_empty() {
                     String::new()

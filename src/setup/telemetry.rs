@@ -1,6 +1,7 @@
 //! The guard: counts, flush and shutdown.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -44,6 +45,11 @@ impl Telemetry {
     /// Where every span is now, and what else has been counted.
     pub fn counts(&self) -> Counts {
         counts(&self.recorder, self.delivery.as_deref())
+    }
+
+    /// The events file's absolute path; none if there is no file.
+    pub fn events_file(&self) -> Option<&Path> {
+        self.recorder.journal.as_ref()?.path.as_deref()
     }
 
     /// Writes and sends what has ended, waiting at most `timeout`.

@@ -139,6 +139,7 @@ macro_rules! handle {
             }
         }
 
+        #[allow(dead_code, reason = "the crate's own handles need not use all of these")]
         impl $name {
             /// Sets an attribute on this span alone. Text is redacted.
             $vis fn set_attribute(&self, key: impl Into<opentelemetry::Key>, value: impl Into<opentelemetry::Value>) {

@@ -1,6 +1,7 @@
 //! The library, tested through its public API.
 
 mod concurrency;
+mod demo;
 mod events_file;
 mod exit;
 mod export_grpc;
@@ -9,6 +10,7 @@ mod export_replies;
 mod export_settings;
 mod export_tls;
 mod foreign_spans;
+mod leaks;
 mod mcp_messages;
 mod mcp_sdks;
 mod mcp_wrappers;
