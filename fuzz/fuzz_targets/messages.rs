@@ -1,0 +1,65 @@
+//! Feeds any bytes to all that reads MCP messages. `docs/proxy.md` has the command.
+//!
+//! Lines alternate between client and server, and the whole is also read as an event stream.
+
+#![no_main]
+
+#[path = "../../cli/src/proxy/http/sse.rs"]
+mod sse;
+
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use turnscope::mcp::{self, Tap};
+use turnscope::{Export, Outcome, Telemetry};
+
+static TELEMETRY: LazyLock<Telemetry> = LazyLock::new(|| {
+    let builder = turnscope::builder().env([("EVENTS_FILE", "off")]);
+    let builder = builder.export(Export::off()).capture_content(true);
+    builder.quiet().init().unwrap()
+});
+
+/// Removes the trace keys, and what may have been made to hold them.
+fn without_trace_keys(mut message: Value) -> Value {
+    if let Value::Array(batch) = message {
+        return batch.into_iter().map(without_trace_keys).collect();
+    }
+    if let Some(Value::Object(meta)) = message.pointer_mut("/params/_meta") {
+        meta.retain(|key, _| key != "traceparent" && key != "tracestate");
+    }
+    for (parent, key) in [("/params", "_meta"), ("", "params")] {
+        if let Some(Value::Object(parent)) = message.pointer_mut(parent) {
+            let is_empty = |value: &Value| value.is_null() || *value == serde_json::json!({});
+            parent.retain(|name, value| name != key || !is_empty(value));
+        }
+    }
+    message
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    LazyLock::force(&TELEMETRY);
+    let run = turnscope::run("fuzz").start();
+    let tap = Tap::new(&run, "fuzz").named_by_server();
+    let link = tap.pipe();
+    for (number, line) in bytes.split(|byte| *byte == b'\n').enumerate() {
+        if number % 2 == 1 {
+            link.server_sent(line);
+            continue;
+        }
+        let passed = link.client_sent(line);
+        if let Ok(sent) = serde_json::from_slice::<Value>(line) {
+            mcp::extract(&sent);
+            let passed = serde_json::from_slice(&passed).unwrap();
+            assert_eq!(without_trace_keys(sent), without_trace_keys(passed));
+        }
+    }
+    let mut events = sse::Events::new(256);
+    for chunk in bytes.chunks(bytes.len() % 13 + 1) {
+        events.read(chunk, |found| {
+            if let sse::Found::Message(message) = found {
+                link.server_sent(message);
+            }
+        });
+    }
+    tap.close(Outcome::Disconnected);
+});
