@@ -131,6 +131,7 @@ impl<'a> Start<'a> {
             span,
             server: self.server.cloned(),
             caller: None,
+            may_be_answered: false,
             logged: false,
         };
         call.link().annotate(self.attributes, self.http_span);
@@ -150,6 +151,7 @@ pub(super) struct Call {
     server: Option<Arc<str>>,
     /// The `traceparent` that came with the request.
     caller: Option<String>,
+    may_be_answered: bool,
     logged: bool,
 }
 
@@ -157,6 +159,10 @@ impl Call {
     pub(super) fn called_by(mut self, traceparent: Option<&str>) -> Self {
         self.caller = traceparent.map(name);
         self
+    }
+
+    pub(super) fn may_be_answered(&mut self) {
+        self.may_be_answered = true;
     }
 
     pub(super) fn caller(&self) -> Option<&str> {
@@ -216,7 +222,7 @@ impl Call {
         self.end(outcome);
     }
 
-    /// Ends the span of a request that did not end its call, so that it is not counted as one.
+    /// Ends the span of a request that is not known to have ended its call, so that it is not counted as one.
     pub(super) fn end_unfinished(mut self) {
         if let Span::Tool(call, _) = &self.span {
             call.unfinished();
@@ -226,6 +232,9 @@ impl Call {
     }
 
     pub(super) fn end(mut self, outcome: Outcome) {
+        if self.may_be_answered && matches!(outcome, Outcome::Cancelled | Outcome::Disconnected) {
+            return self.end_unfinished();
+        }
         // That is the only way for a client to end a subscription.
         let unsubscribed = outcome == Outcome::Cancelled && self.method() == "subscriptions/listen";
         let outcome = if unsubscribed { Outcome::Ok } else { outcome };

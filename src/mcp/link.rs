@@ -61,7 +61,7 @@ impl Link {
     pub fn client_sent<'a>(&self, message: &'a [u8]) -> Cow<'a, [u8]> {
         let mut edits = Edits::new(message);
         if !self.read(Party::Client, message, Some(&mut edits)) && !is_blank(message) {
-            self.passed_unread();
+            self.count_unread();
         }
         edits.apply()
     }
@@ -73,14 +73,27 @@ impl Link {
         let expected =
             || self.http.is_none() || (self.status().is_success() && self.has_open_calls());
         if !understood && !is_blank(message) && expected() {
-            self.passed_unread();
+            self.count_unread();
         }
         understood
     }
 
-    /// Counts a message that went by without being shown, because of its size.
-    pub fn passed_unread(&self) {
-        self.tap.unread.fetch_add(1, Relaxed);
+    /// Counts a message from the client that went by without being shown, because of its size.
+    pub fn request_unread(&self) {
+        self.count_unread();
+    }
+
+    /// Counts such a message from the server. It may have answered any call that waits here, so
+    /// those that get no other answer are not recorded as failed.
+    pub fn reply_unread(&self) {
+        self.count_unread();
+        let mut calls = self.tap.asked.calls();
+        for (_, call) in calls
+            .iter_mut()
+            .filter(|(asked, _)| asked.link == self.number)
+        {
+            call.may_be_answered();
+        }
     }
 
     /// Notes the status of the HTTP reply.
@@ -125,7 +138,7 @@ impl Link {
             }
             if status == StatusCode::ACCEPTED {
                 // The HTTP+SSE transport of 2024 answers on another stream, which is not followed.
-                self.passed_unread();
+                self.count_unread();
                 call.end_unfinished();
             } else if status.is_redirection() {
                 call.end_unfinished();
@@ -135,6 +148,10 @@ impl Link {
                 call.end(Outcome::Disconnected);
             }
         }
+    }
+
+    fn count_unread(&self) {
+        self.tap.unread.fetch_add(1, Relaxed);
     }
 
     fn status(&self) -> StatusCode {

@@ -27,11 +27,14 @@ impl<K> Waiting<K> {
 
     pub(super) fn add(&self, key: K, call: Call) {
         let mut calls = self.calls();
-        let abandoned = (calls.len() == MAX_WAITING).then(|| calls.pop_front());
+        let abandoned = (calls.len() == MAX_WAITING)
+            .then(|| calls.pop_front())
+            .flatten();
         calls.push_back((key, call));
-        // Its row is written as it drops, which need not hold up other threads.
         drop(calls);
-        drop(abandoned);
+        if let Some((_, call)) = abandoned {
+            call.end(Outcome::Cancelled);
+        }
     }
 
     pub(super) fn take(&self, wanted: impl Fn(&K, &Call) -> bool) -> Option<(K, Call)> {

@@ -25,12 +25,15 @@ mod unix {
     use std::io;
     use std::os::fd::AsFd;
     use std::process::{Child, Command};
+    use std::sync::Arc;
+    use std::sync::atomic::AtomicBool;
 
     use rustix::process::{Pid, Signal, kill_process};
     use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     use signal_hook::iterator::SignalsInfo;
     use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
+    const STOP: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
     /// Linux's `si_code` for a signal from a terminal.
     const SI_KERNEL: i32 = 0x80;
 
@@ -61,16 +64,21 @@ mod unix {
     pub(crate) fn end_with_parent(_: &mut Command) {}
 
     /// The server stays in our process group, so that a client which kills the group reaches it.
+    /// It may then exit before `asked_to_stop` runs, so `signalled` is set in the handler itself.
     pub(crate) fn pass_signals_to(
         server: &Child,
+        signalled: &Arc<AtomicBool>,
         asked_to_stop: impl Fn() + Send + 'static,
     ) -> io::Result<()> {
         let server = Pid::from_child(server);
-        let wanted = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
-        let mut signals = SignalsInfo::<WithRawSiginfo>::new(wanted)?;
+        let mut signals =
+            SignalsInfo::<WithRawSiginfo>::new(STOP.iter().chain(&[SIGUSR1, SIGUSR2]))?;
+        for signal in STOP {
+            signal_hook::flag::register(signal, Arc::clone(signalled))?;
+        }
         std::thread::Builder::new().spawn(move || {
             for info in signals.forever() {
-                if !matches!(info.si_signo, SIGUSR1 | SIGUSR2) {
+                if STOP.contains(&info.si_signo) {
                     asked_to_stop();
                 }
                 // Ctrl-C reaches the whole group, and a second one would cut short its clean-up.
@@ -103,6 +111,8 @@ mod windows {
     use std::io;
     use std::os::windows::io::AsHandle;
     use std::process::{Child, Command};
+    use std::sync::Arc;
+    use std::sync::atomic::AtomicBool;
 
     pub(crate) fn take_stdio() -> io::Result<(File, File)> {
         let input = io::stdin().as_handle().try_clone_to_owned()?;
@@ -116,6 +126,7 @@ mod windows {
     /// The console itself gives Ctrl-C to the server too.
     pub(crate) fn pass_signals_to(
         _: &Child,
+        _: &Arc<AtomicBool>,
         asked_to_stop: impl Fn() + Send + 'static,
     ) -> io::Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread()

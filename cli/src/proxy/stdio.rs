@@ -36,9 +36,12 @@ pub(super) fn run(args: &ProxyArgs, command: &[OsString]) -> anyhow::Result<Exit
     let server = server.spawn();
 
     let (events, inbox) = mpsc::channel();
+    let signalled = Arc::new(AtomicBool::new(false));
     if let Ok(server) = &server {
         let events = events.clone();
-        os::pass_signals_to(server, move || drop(events.send(Event::AskedToStop)))?;
+        os::pass_signals_to(server, &signalled, move || {
+            drop(events.send(Event::AskedToStop))
+        })?;
     }
     let name = std::path::Path::new(program).file_stem().unwrap_or(program);
     let mut recording = Recording::start(args, &name.to_string_lossy())?;
@@ -62,7 +65,7 @@ pub(super) fn run(args: &ProxyArgs, command: &[OsString]) -> anyhow::Result<Exit
     relay(server, &traffic, events)?;
     let (status, ending) = supervise(&inbox, &traffic, &mut recording)?;
 
-    let (outcome, fault) = traffic.judge(status, ending.asked_to_stop);
+    let (outcome, fault) = traffic.judge(status, ending.asked_to_stop || signalled.load(SeqCst));
     recording.finish(outcome, fault);
     // A client may kill the proxy as soon as its output ends, so that comes last.
     drop(ending.pipe);
@@ -106,21 +109,29 @@ fn relay(mut server: Child, traffic: &Arc<Traffic>, events: Sender<Event>) -> an
     let shared = Arc::clone(traffic);
     thread::Builder::new().spawn(move || {
         let link = &shared.link;
-        let ended = pump(from_client, &mut to_server, link, |line| {
-            link.client_sent(line)
-        });
+        let ended = pump(
+            from_client,
+            &mut to_server,
+            || link.request_unread(),
+            |line| link.client_sent(line),
+        );
         shared.client_is_done.store(ended.is_ok(), SeqCst);
     })?;
 
     let (shared, output_events) = (Arc::clone(traffic), events.clone());
     thread::Builder::new().spawn(move || {
         let from_server = Watched(from_server, &shared.reads);
-        let ended = pump(from_server, &mut to_client, &shared.link, |line| {
-            if shared.link.server_sent(line) {
-                shared.server_spoke.store(true, SeqCst);
-            }
-            Cow::Borrowed(line)
-        });
+        let ended = pump(
+            from_server,
+            &mut to_client,
+            || shared.link.reply_unread(),
+            |line| {
+                if shared.link.server_sent(line) {
+                    shared.server_spoke.store(true, SeqCst);
+                }
+                Cow::Borrowed(line)
+            },
+        );
         // The client no longer reads, so the server's next write fails through no fault of its own.
         if ended.is_err() {
             let _ = output_events.send(Event::AskedToStop);
@@ -136,7 +147,7 @@ fn relay(mut server: Child, traffic: &Arc<Traffic>, events: Sender<Event>) -> an
 fn pump(
     input: impl Read,
     output: &mut impl Write,
-    link: &Link,
+    too_large: impl Fn(),
     trace: impl for<'a> Fn(&'a [u8]) -> Cow<'a, [u8]>,
 ) -> io::Result<()> {
     let mut input = BufReader::with_capacity(BUFFER, input);
@@ -152,7 +163,7 @@ fn pump(
         }
         let unfinished = line.len() == limit && !line.ends_with(b"\n");
         if unfinished && !oversized {
-            link.passed_unread();
+            too_large();
         }
         if unfinished || oversized {
             output.write_all(&line)?;

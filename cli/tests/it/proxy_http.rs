@@ -289,6 +289,12 @@ fn a_body_past_the_limit_streams_through_untouched() {
         server.reply("200 OK", "", &huge);
         assert!(client.join().unwrap() == huge.as_bytes());
     });
+    // A call whose reply could not be read has no known outcome.
+    let (mut client, mut server) = both.post("", &tool_call(1, "Read"));
+    std::thread::scope(|scope| {
+        scope.spawn(|| server.reply("200 OK", "", &huge));
+        assert!(client.head_and_body().1 == huge.as_bytes());
+    });
     assert!(both.proxy.calls().is_empty());
 }
 

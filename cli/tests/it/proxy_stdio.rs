@@ -133,6 +133,7 @@ fn telemetry_that_fails_leaves_the_traffic_alone() {
 #[test]
 fn what_is_no_message_or_too_large_passes_untouched_and_is_counted() {
     let mut both = Both::new();
+    both.client_sends(tool_call(1, "perhaps answered by the huge line"));
     let huge = tool_call(1, &"x".repeat(65 << 20));
     for line in [
         b"Listening\r",

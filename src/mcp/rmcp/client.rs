@@ -13,8 +13,9 @@ use rmcp::model::{
     GetTaskParams, GetTaskResult, ListPromptsResult, ListResourceTemplatesResult,
     ListResourcesResult, ListToolsResult, PaginatedRequestParams, Prompt,
     ReadResourceRequestParams, ReadResourceResult, RequestMetaObject, RequestParamsMeta, Resource,
-    ResourceTemplate, ServerResult, Tool, UpdateTaskParams,
+    ResourceTemplate, ServerResult, SubscriptionFilter, Tool, UpdateTaskParams,
 };
+use rmcp::service::Subscription;
 use rmcp::{Peer, RoleClient, ServiceError};
 
 use super::{Answer, Arguments, Connection, judge, outcome_of, report_task, write_caller};
@@ -187,7 +188,15 @@ impl<C: Connection> Client<C> {
         reply.inspect(|()| self.unfinished.task_cancelled(&task))
     }
 
-    /// Any request, such as `ping` or one of your own.
+    /// `subscriptions/listen`, with a span until it is acknowledged. rmcp gives no way to send
+    /// context with it.
+    pub async fn listen(&self, notifications: SubscriptionFilter) -> Reply<Subscription> {
+        let call = self.describe("subscriptions/listen", None).request();
+        self.request(call, self.peer().listen(notifications)).await
+    }
+
+    /// Any request, such as `ping` or one of your own. As in rmcp, the server is not told if this
+    /// one is dropped or times out.
     pub async fn send_request(&self, mut request: ClientRequest) -> Reply<ServerResult> {
         if let ClientRequest::CallToolRequest(tool_call) = &mut request {
             let call = self.start_tool(&mut tool_call.params);
@@ -282,7 +291,7 @@ impl<C: Connection> Client<C> {
         reply
     }
 
-    /// rmcp tells the server of a request whose future is dropped.
+    /// Dropping rmcp's future is what cancels the request.
     async fn in_time<T>(&self, sent: impl Future<Output = Reply<T>>) -> Reply<T> {
         let Some(timeout) = self.timeout else {
             return sent.await;

@@ -78,7 +78,7 @@ impl ReplyBody {
             .map(read)
             .is_some_and(|read| read.is_err())
         {
-            self.link.passed_unread();
+            self.link.reply_unread();
             self.reader = None;
         }
     }
@@ -140,7 +140,7 @@ impl Write for Messages {
             Form::Json(json) => json.extend_from_slice(chunk),
             Form::Events(events) => events.read(chunk, |found| match found {
                 Found::Message(message) => drop(self.link.server_sent(message)),
-                Found::Oversized => self.link.passed_unread(),
+                Found::Oversized => self.link.reply_unread(),
                 Found::Id => self.link.can_be_resumed(),
             }),
         }

@@ -23,7 +23,7 @@ impl RequestBody {
         while let Some(frame) = body.frame().await {
             read.extend_from_slice(&frame?.into_data().unwrap_or_default());
             if read.len() > MAX_MESSAGE {
-                link.passed_unread();
+                link.request_unread();
                 let (read, unread) = (read.into(), Some(body));
                 return Ok(Self { read, unread });
             }
