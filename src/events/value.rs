@@ -23,8 +23,19 @@ impl<T: JsonValue> JsonValue for Option<T> {
 
 impl JsonValue for Text<'_> {
     fn write_json(&self, out: &mut Vec<u8>) {
-        // Writing to a `Vec` cannot fail.
-        let _ = serde_json::to_writer(out, &**self);
+        // Ids and names need no escapes, and this check has no branch, so it is vectorised.
+        let needs_escape = |byte| byte < b' ' || byte == b'"' || byte == b'\\';
+        if self
+            .bytes()
+            .fold(false, |any, byte| any | needs_escape(byte))
+        {
+            // Writing to a `Vec` cannot fail.
+            let _ = serde_json::to_writer(out, &**self);
+        } else {
+            out.push(b'"');
+            out.extend_from_slice(self.as_bytes());
+            out.push(b'"');
+        }
     }
 }
 

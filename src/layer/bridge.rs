@@ -4,6 +4,7 @@ use std::any::TypeId;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use opentelemetry::trace::{SpanBuilder, Tracer};
 use opentelemetry_sdk::trace::SdkTracer;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Dispatch, Event, Level, Metadata, Span, Subscriber};
@@ -18,14 +19,14 @@ use crate::keys;
 
 pub(super) struct Bridge<S> {
     recorder: Arc<Recorder>,
-    otel: OpenTelemetryLayer<S, SdkTracer>,
+    otel: OpenTelemetryLayer<S, Roomy>,
     /// Two OpenTelemetry layers in one subscriber would export twice, and panic.
     yields: AtomicBool,
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Bridge<S> {
     pub(super) fn new(recorder: Arc<Recorder>, tracer: SdkTracer, yields: bool) -> Self {
-        let otel = OpenTelemetryLayer::new(tracer)
+        let otel = OpenTelemetryLayer::new(Roomy(tracer))
             .with_location(false)
             .with_threads(false)
             .with_target(false)
@@ -39,8 +40,34 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Bridge<S> {
         }
     }
 
-    fn otel(&self) -> Option<&OpenTelemetryLayer<S, SdkTracer>> {
+    fn otel(&self) -> Option<&OpenTelemetryLayer<S, Roomy>> {
         (!self.yields.load(Relaxed)).then_some(&self.otel)
+    }
+}
+
+/// Our attributes are set at a span's end, one by one, which would grow their list three times.
+struct Roomy(SdkTracer);
+
+impl Tracer for Roomy {
+    type Span = opentelemetry_sdk::trace::Span;
+
+    fn build_with_context(
+        &self,
+        mut builder: SpanBuilder,
+        parent: &opentelemetry::Context,
+    ) -> Self::Span {
+        if let Some(attributes) = builder
+            .attributes
+            .as_mut()
+            .filter(|attributes| attributes.is_empty())
+        {
+            *attributes = Vec::with_capacity(if builder.name == keys::TURN_SPAN {
+                4
+            } else {
+                12
+            });
+        }
+        self.0.build_with_context(builder, parent)
     }
 }
 

@@ -61,19 +61,20 @@ fn scrub_attribute(recorder: &Recorder, attribute: &mut KeyValue) -> bool {
 
 /// Identifiers must arrive as they are, and our own free text was cleaned when it was recorded.
 fn is_name_or_clean(key: &str) -> bool {
-    matches!(
-        key,
-        keys::OPERATION
-            | keys::TOOL_NAME
-            | keys::TOOL_CALL_ID
-            | keys::MCP_METHOD
-            | keys::PROVIDER
-            | keys::REQUEST_MODEL
-            | keys::FINISH_REASONS
-            | keys::AGENT_NAME
-            | keys::CONVERSATION_ID
-            | keys::USER_ID
-    ) || key.starts_with(keys::OWN_PREFIX)
+    key.starts_with(keys::OWN_PREFIX)
+        || matches!(
+            key,
+            keys::OPERATION
+                | keys::TOOL_NAME
+                | keys::TOOL_CALL_ID
+                | keys::MCP_METHOD
+                | keys::PROVIDER
+                | keys::REQUEST_MODEL
+                | keys::FINISH_REASONS
+                | keys::AGENT_NAME
+                | keys::CONVERSATION_ID
+                | keys::USER_ID
+        )
 }
 
 pub(crate) fn clean_value(redactor: &Redactor, attribute: &mut KeyValue) {
