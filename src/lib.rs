@@ -1,4 +1,34 @@
 //! A `tracing` layer for AI agent harnesses.
+//!
+//! One run of an agent becomes one OpenTelemetry trace, across the harness, the model and every MCP
+//! server. The same run lands in `events.jsonl`, and the application is told when telemetry does
+//! not arrive. It never panics, prints to stdout or waits on the network.
+//!
+//! ```no_run
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let telemetry = turnscope::init()?;
+//!
+//! turnscope::run("reviewer").tenant("acme").trace(async |_| {
+//!     turnscope::turn().trace(async |_| {
+//!         turnscope::tool("Read").trace(|_| tokio::fs::read_to_string("Cargo.toml")).await
+//!     }).await
+//! }).await?;
+//!
+//! telemetry.shutdown()?;
+//! # Ok(()) }
+//! ```
+//!
+//! | to | see |
+//! |---|---|
+//! | set up | [`init`], or [`builder`] for settings and a [`Layer`] for your own subscriber |
+//! | make spans | [`run`], [`turn`], [`model_call`], [`tool`], and their [`SpanBuilder`] |
+//! | trace MCP clients and servers | [`mcp`] |
+//! | retry tool calls safely | [`retry`] |
+//! | learn what arrived | [`Telemetry`], [`Counts`], [`Builder::on_alert`] |
+//! | read events files | [`events`] |
+//! | assert on runs in your tests | [`testing`] |
+//!
+//! The manual is in the package's `docs/` folder.
 
 mod config;
 pub mod events;
@@ -28,3 +58,19 @@ pub use span::{
     Completion, Handle, ModelCall, ModelStream, Open, Run, SpanBuilder, ToolCall, Turn, model_call,
     run, tool, trace_env, turn,
 };
+
+/// Compiles the code in the manual.
+#[cfg(all(doctest, feature = "rmcp"))]
+mod manual {
+    macro_rules! pages {
+        ($($page:ident)*) => {$(
+            #[doc = include_str!(concat!("../docs/", stringify!($page), ".md"))]
+            mod $page {}
+        )*};
+    }
+
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+
+    pages!(mcp privacy retries settings spans);
+}

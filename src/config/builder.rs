@@ -14,7 +14,7 @@ use crate::health::{Alert, Callback};
 
 /// Settings, from [`builder`](crate::builder). What is not set here comes from the environment.
 ///
-/// [`settings`](crate::guide::settings) has the table of all settings and their defaults.
+/// `docs/settings.md` has the table of all settings and their defaults.
 #[derive(Clone, Default)]
 #[must_use = "nothing is set up until `init` or `build`"]
 pub struct Builder {
