@@ -1,0 +1,157 @@
+//! Round trips to an echo server on stdio: through the proxy, and through a plain byte relay.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::clock::{memory_mib, quantile};
+use crate::rounds::{Figures, SPANS, WORKER, figures, measure};
+use crate::stacks::Payload;
+use crate::{Options, case};
+
+pub fn compare(options: &Options) -> Result<()> {
+    let cli = super::cli(options)?;
+    let sizes = [
+        ("100 B", 100, 10_000),
+        ("100 KB", 100_000, 500),
+        ("10 MB", 10_000_000, 5),
+    ];
+    let mut cases = Vec::new();
+    for (size, bytes, calls) in sizes {
+        cases
+            .push(case!(format!("relay, {size}") => "proxy", "client", options.size(calls), bytes));
+        cases.push(
+            case!(format!("proxy, {size}") => "proxy", "client", options.size(calls), bytes, cli),
+        );
+    }
+    let medians = measure(&cases, options.rounds)?;
+    medians.print("A call to an echo server on stdio");
+    for figure in ["p50 µs", "p99 µs"] {
+        medians.print_ratio(figure, "proxy, 100 B", "relay, 100 B", Some(1.5));
+    }
+    let added =
+        medians.get("proxy, 100 B", "start-up ms") - medians.get("relay, 100 B", "start-up ms");
+    println!("- start-up added: {added:.1} ms (target 10)");
+    Ok(())
+}
+
+#[derive(clap::Subcommand)]
+pub enum Worker {
+    Client {
+        calls: usize,
+        payload_bytes: usize,
+        cli: Option<String>,
+    },
+    Relay,
+    Echo,
+}
+
+impl Worker {
+    pub fn run(self) -> Result<Figures> {
+        match self {
+            Self::Client {
+                calls,
+                payload_bytes,
+                cli,
+            } => return client(calls, payload_bytes, cli),
+            Self::Relay => relay()?,
+            Self::Echo => echo()?,
+        }
+        // Their standard output is the wire, so they print no figures.
+        std::process::exit(0)
+    }
+}
+
+fn piped(
+    command: &mut Command,
+) -> Result<(
+    std::process::Child,
+    std::process::ChildStdin,
+    std::process::ChildStdout,
+)> {
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let (input, output) = child
+        .stdin
+        .take()
+        .zip(child.stdout.take())
+        .context("no pipes")?;
+    Ok((child, input, output))
+}
+
+fn client(calls: usize, payload_bytes: usize, cli: Option<String>) -> Result<Figures> {
+    let mut command = Command::new(cli.as_ref().map_or(std::env::current_exe()?, Into::into));
+    match cli {
+        Some(_) => command
+            .args(["proxy", "--"])
+            .arg(std::env::current_exe()?)
+            .args([WORKER, "proxy", "echo"]),
+        None => command.args([WORKER, "proxy", "relay"]),
+    };
+    let started = Instant::now();
+    let (mut child, mut input, output) = piped(&mut command)?;
+    let (mut output, mut reply) = (BufReader::with_capacity(1 << 16, output), Vec::new());
+    let mut round_trip = |id: usize, arguments: &Value| {
+        let request = json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": "echo", "arguments": arguments}});
+        let (line, start) = (format!("{request}\n"), Instant::now());
+        input.write_all(line.as_bytes())?;
+        reply.clear();
+        ensure!(output.read_until(b'\n', &mut reply)? > 0, "no reply");
+        Ok(start.elapsed().as_secs_f64() * 1e6)
+    };
+    round_trip(0, &json!({"text": ""}))?;
+    let start_up = started.elapsed();
+    std::thread::sleep(Duration::from_millis(200));
+    let (idle, arguments) = (
+        memory_mib(child.id(), "VmRSS"),
+        Payload::new(payload_bytes).arguments,
+    );
+    let mut micros = (1..=calls)
+        .map(|id| round_trip(id, &arguments))
+        .collect::<Result<Vec<_>>>()?;
+    drop(input);
+    ensure!(child.wait()?.success(), "the process in the middle failed");
+    Ok(figures([
+        ("p50 µs", quantile(&mut micros, 0.5)),
+        ("p99 µs", quantile(&mut micros, 0.99)),
+        ("start-up ms", start_up.as_secs_f64() * 1000.0),
+        ("idle MiB", idle),
+        // The calls, the first one, and the proxy's run.
+        (SPANS, cli.map_or(0.0, |_| calls as f64 + 2.0)),
+    ]))
+}
+
+fn relay() -> Result<()> {
+    let (mut child, input, output) =
+        piped(Command::new(std::env::current_exe()?).args([WORKER, "proxy", "echo"]))?;
+    std::thread::spawn(|| copy(io::stdin().lock(), input));
+    copy(output, io::stdout().lock())?;
+    child.wait()?;
+    Ok(())
+}
+
+/// Not `io::copy`, whose `splice` holds a pipe's lock while it waits.
+fn copy(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        match from.read(&mut buffer)? {
+            0 => return Ok(()),
+            read => to.write_all(&buffer[..read]).and_then(|()| to.flush())?,
+        }
+    }
+}
+
+fn echo() -> Result<()> {
+    for line in io::stdin().lines() {
+        let request: Value = serde_json::from_str(&line?)?;
+        let content = json!([{"type": "text", "text": request["params"]["arguments"]["text"]}]);
+        let reply = json!({"jsonrpc": "2.0", "id": request["id"], "result": {"content": content}});
+        io::stdout().write_all(format!("{reply}\n").as_bytes())?;
+    }
+    Ok(())
+}
