@@ -53,6 +53,7 @@ impl Upstream {
             .http1_preserve_header_case(true)
             .pool_timer(TokioTimer::new());
         let client = if *scheme == Scheme::HTTPS {
+            #[allow(deprecated, reason = "the same provider as the library's")]
             let tls = HttpsConnectorBuilder::new()
                 .with_provider_and_native_roots(rustls::crypto::ring::default_provider())?;
             Transport::Tls(client.build(tls.https_only().enable_http1().wrap_connector(tcp)))
