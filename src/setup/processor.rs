@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use opentelemetry::Context;
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::trace::{self, Span, SpanData};
 
@@ -15,18 +16,20 @@ use crate::health::Counts;
 /// turnscope's redaction, queue and spool, for a tracer provider of the application's own.
 ///
 /// From [`Telemetry::span_processor`](crate::Telemetry::span_processor). Spans go out under the
-/// resource of turnscope's settings, so give [`Builder::service`](crate::Builder::service) the
-/// application's name. The provider's flush and shutdown wait at most 1.5 s; delivery itself ends
+/// provider's resource, with turnscope's service name if it has none. Rows always have the name
+/// from [`Builder::service`](crate::Builder::service). The provider's flush and shutdown wait at most 1.5 s; delivery itself ends
 /// with the [`Telemetry`](crate::Telemetry) guard.
 pub struct SpanProcessor {
     delivery: Option<Arc<Delivery>>,
+    service: String,
     flushes: bool,
 }
 
 impl SpanProcessor {
-    pub(super) fn new(delivery: Option<Arc<Delivery>>) -> Self {
+    pub(super) fn new(delivery: Option<Arc<Delivery>>, service: String) -> Self {
         Self {
             delivery,
+            service,
             flushes: true,
         }
     }
@@ -51,6 +54,25 @@ impl trace::SpanProcessor for SpanProcessor {
         {
             delivery.push(span);
         }
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        let Some(delivery) = &self.delivery else {
+            return;
+        };
+        let attributes = resource
+            .iter()
+            .map(|(key, value)| KeyValue::new(key.clone(), value.clone()));
+        let mut adopted = match resource.schema_url() {
+            Some(url) => Resource::builder_empty().with_schema_url(attributes, url.to_owned()),
+            None => Resource::builder_empty().with_attributes(attributes),
+        };
+        // That is what the SDK calls a service that was given no name.
+        let name = resource.get(&"service.name".into());
+        if name.is_none_or(|name| name.as_str().starts_with("unknown_service")) {
+            adopted = adopted.with_service_name(self.service.clone());
+        }
+        delivery.set_resource(adopted.build());
     }
 
     fn force_flush(&self) -> OTelSdkResult {

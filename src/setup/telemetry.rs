@@ -79,7 +79,7 @@ impl Telemetry {
 
     /// turnscope's delivery, to add to a tracer provider of the application's own.
     pub fn span_processor(&self) -> SpanProcessor {
-        SpanProcessor::new(self.delivery.clone())
+        SpanProcessor::new(self.delivery.clone(), self.recorder.service.clone())
     }
 
     fn stop(

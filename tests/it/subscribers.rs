@@ -1,14 +1,16 @@
 //! The layer in other people's subscribers.
 
-use opentelemetry::trace::TracerProvider;
+use opentelemetry::trace::{Tracer, TracerProvider};
+use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{InMemorySpanExporter, SdkTracerProvider};
 use tracing::level_filters::LevelFilter;
 use tracing::{Dispatch, Instrument};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{EnvFilter, Layer, Registry, fmt, registry, reload};
-use turnscope::{AlertKind, tool};
+use turnscope::{AlertKind, Export, tool};
 
-use crate::support::scratch::{Scratch, assert_child_of, call, in_a_turn, named, traced};
+use crate::support::collector::Collector;
+use crate::support::scratch::{PATIENCE, Scratch, assert_child_of, call, in_a_turn, named, traced};
 
 /// Traces a call, and checks that rows and the context that would be sent agree.
 #[track_caller]
@@ -176,6 +178,32 @@ fn an_application_with_its_own_opentelemetry_exports_each_span_once() {
 
 #[tracing::instrument]
 fn read_file() {}
+
+#[test]
+fn an_adopted_processor_keeps_our_service_name_only_if_the_provider_has_none() {
+    for (resource, service) in [
+        (Resource::builder().with_service_name("theirs"), "theirs"),
+        (
+            Resource::builder_empty().with_service_name("unknown_service:app"),
+            "ours",
+        ),
+        (Resource::builder_empty(), "ours"),
+    ] {
+        let (scratch, collector) = (Scratch::new(), Collector::start());
+        let builder = scratch
+            .builder()
+            .service("ours")
+            .export(Export::new().endpoint(collector.url()));
+        let (_, telemetry) = builder.build::<Registry>().unwrap();
+        let provider = SdkTracerProvider::builder()
+            .with_resource(resource.build())
+            .with_span_processor(telemetry.span_processor())
+            .build();
+        provider.tracer("app").in_span("request", |_| ());
+        telemetry.shutdown_within(PATIENCE).unwrap();
+        assert_eq!(collector.spans()[0].service, service);
+    }
+}
 
 #[test]
 fn a_run_joins_the_traceparent_that_its_process_was_started_with() {

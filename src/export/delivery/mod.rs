@@ -25,7 +25,7 @@ use super::ExportSettings;
 use super::transport::{SendError, Verdict};
 use crate::SpanCounts;
 use crate::health::Alerts;
-use crate::sync::spawn;
+use crate::sync::{lock, spawn};
 
 /// How long a healthy collector gets at exit before pending spans are also written to disk.
 const SPILL_AT_EXIT_AFTER: Duration = Duration::from_millis(100);
@@ -57,6 +57,10 @@ impl Delivery {
             shared.notices.no_threads(&error);
         }
         Self { shared }
+    }
+
+    pub(crate) fn set_resource(&self, resource: Resource) {
+        *lock(&self.shared.new_resource) = Some(resource);
     }
 
     pub(crate) fn push(&self, span: SpanData) {

@@ -44,6 +44,8 @@ pub(super) fn run(shared: &Shared, resource: &Resource, prepare: &Prepare) {
     loop {
         match packer.next_job() {
             Job::Pack(chunk) => {
+                let new_resource = lock(&shared.new_resource).take();
+                encoder = new_resource.as_ref().map(Encoder::new).or(encoder);
                 packer.pack(
                     chunk,
                     prepare,

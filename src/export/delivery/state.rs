@@ -94,6 +94,8 @@ pub(super) struct Shared {
     /// Locked before the state, and whenever the ledger's entries on disk change. `None` if the
     /// spool is off or closed.
     pub(super) spool: Mutex<Option<Spool>>,
+    /// For the packer to take, and to encode later batches with.
+    pub(super) new_resource: Mutex<Option<Resource>>,
     pub(super) wake_packer: Condvar,
     pub(super) wake_sender: Condvar,
     wake_waiters: Condvar,
@@ -121,6 +123,7 @@ impl Shared {
         Self {
             notices: Notices::new(alerts, &settings),
             spool: Mutex::new(settings.spool_for(resource)),
+            new_resource: Mutex::new(None),
             settings,
             state: Mutex::new(state),
             wake_packer: Condvar::new(),
