@@ -22,6 +22,7 @@ pub(crate) const ERROR_TYPE: &str = "error.type";
 pub(crate) const PROVIDER: &str = "gen_ai.provider.name";
 pub(crate) const REQUEST_MODEL: &str = "gen_ai.request.model";
 pub(crate) const REQUEST_STREAM: &str = "gen_ai.request.stream";
+pub(crate) const RESPONSE_ID: &str = "gen_ai.response.id";
 pub(crate) const RESPONSE_MODEL: &str = "gen_ai.response.model";
 pub(crate) const FINISH_REASONS: &str = "gen_ai.response.finish_reasons";
 pub(crate) const TIME_TO_FIRST_CHUNK: &str = "gen_ai.response.time_to_first_chunk";
@@ -70,6 +71,9 @@ pub(crate) const CONTENT: [&str; 8] = [
 
 // What rig records in place of the conventions' keys.
 pub(crate) const RIG_REASONING_TOKENS: &str = "gen_ai.usage.reasoning_tokens";
+pub(crate) const RIG_REQUEST_ID: &str = "rig.provider_request_id";
+/// The target of the span around each model call of an agent's loop.
+pub(crate) const RIG_AGENT_CHAT: &str = "rig::agent_chat";
 pub(crate) const RIG_TOOL_OUTCOME: &str = "gen_ai.tool.call.outcome";
 pub(crate) const RIG_TOOL_ERROR_TYPE: &str = "gen_ai.tool.error.type";
 

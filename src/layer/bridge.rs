@@ -14,19 +14,21 @@ use tracing_opentelemetry::{OpenTelemetryLayer, OpenTelemetrySpanExt, SetParentE
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
+use super::inferred_turn::InferredTurn;
 use super::{Recorder, foreign, presence};
 use crate::keys;
 
 pub(super) struct Bridge<S> {
     recorder: Arc<Recorder>,
     otel: OpenTelemetryLayer<S, Roomy>,
+    tracer: SdkTracer,
     /// Two OpenTelemetry layers in one subscriber would export twice, and panic.
     yields: AtomicBool,
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Bridge<S> {
     pub(super) fn new(recorder: Arc<Recorder>, tracer: SdkTracer, yields: bool) -> Self {
-        let otel = OpenTelemetryLayer::new(Roomy(tracer))
+        let otel = OpenTelemetryLayer::new(Roomy(tracer.clone()))
             .with_location(false)
             .with_threads(false)
             .with_target(false)
@@ -36,6 +38,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Bridge<S> {
         Self {
             recorder,
             otel,
+            tracer,
             yields: AtomicBool::new(yields),
         }
     }
@@ -102,18 +105,27 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
     }
 
     fn on_new_span(&self, attrs: &Attributes<'_>, id: &Id, ctx: Context<'_, S>) {
+        let ours = attrs.metadata().target() == keys::TARGET;
+        let tracer = self.otel().map(|_| &self.tracer);
+        let turn = (!ours)
+            .then(|| InferredTurn::around(attrs, id, &ctx, tracer))
+            .flatten();
+        let parent = turn.as_ref().and_then(|turn| turn.attach());
+        // rig names the run as the parent, which would outrank the current context.
+        let contextual = Attributes::new(attrs.metadata(), attrs.values());
+        let attrs = if parent.is_some() { &contextual } else { attrs };
         if let Some(otel) = self.otel() {
             otel.on_new_span(attrs, id, ctx.clone());
         }
-        if attrs.metadata().target() == keys::TARGET {
+        if ours {
             presence::answer(&self.recorder);
         } else {
-            foreign::on_new_span(&self.recorder, attrs, id, &ctx);
+            foreign::on_new_span(&self.recorder, attrs, id, &ctx, turn);
         }
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, ctx: Context<'_, S>) {
-        foreign::on_record(id, values, &ctx);
+        foreign::on_record(&self.recorder, id, values, &ctx);
         if let Some(otel) = self.otel() {
             otel.on_record(id, values, ctx);
         }

@@ -57,6 +57,18 @@ impl Usage {
             ..self
         }
     }
+
+    pub(super) fn plus(self, other: Self) -> Self {
+        let sum =
+            |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).reduce(u64::saturating_add);
+        Self {
+            input: sum(self.input, other.input),
+            output: sum(self.output, other.output),
+            cached: sum(self.cached, other.cached),
+            cache_write: sum(self.cache_write, other.cache_write),
+            reasoning: sum(self.reasoning, other.reasoning),
+        }
+    }
 }
 
 #[derive(Debug)]

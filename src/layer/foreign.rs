@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use opentelemetry::trace::{SpanContext, TraceContextExt};
 use tracing::span::{Attributes, Id, Record};
@@ -11,6 +11,7 @@ use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
 use super::genai_fields::GenAiFields;
+use super::inferred_turn::InferredTurn;
 use super::{Detail, Identity, Node, Place, Recorder};
 use crate::keys;
 
@@ -21,6 +22,9 @@ struct Foreign {
     fields: GenAiFields,
     /// Taken when the node is made, which waits for the span's ids and its name.
     pending: Option<(Place, SpanContext)>,
+    turn: Option<Arc<InferredTurn>>,
+    /// How many threads are inside the span.
+    entered: u32,
     last_exit: Option<Instant>,
 }
 
@@ -45,6 +49,7 @@ pub(super) fn on_new_span<S>(
     attrs: &Attributes<'_>,
     id: &Id,
     ctx: &Context<'_, S>,
+    turn: Option<Arc<InferredTurn>>,
 ) where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
@@ -53,28 +58,39 @@ pub(super) fn on_new_span<S>(
         return;
     }
     let Some(span) = ctx.span(id) else { return };
-    let mut fields = GenAiFields::new(declares(keys::RIG_TOOL_OUTCOME));
+    let mut fields = GenAiFields::new(attrs.fields());
     attrs.record(&mut fields);
     let parent = match attrs.parent() {
         _ if attrs.is_contextual() => Some(opentelemetry::Context::current()),
         parent => parent.and_then(|parent| otel_context(recorder, parent)),
     };
     let parent = parent.unwrap_or_default().span().span_context().clone();
-    let pending = Some((Place::below(Node::nearest(&span)), parent));
+    let above = turn.as_ref().map(|turn| Arc::clone(&turn.node));
+    let pending = Some((Place::below(above.or_else(|| Node::nearest(&span))), parent));
     ANY_SEEN.store(true, Relaxed);
     span.extensions_mut().replace(Foreign {
         fields,
         pending,
+        turn,
+        entered: 0,
         last_exit: None,
     });
 }
 
 pub(super) fn on_record<S: Subscriber + for<'a> LookupSpan<'a>>(
+    recorder: &Arc<Recorder>,
     id: &Id,
     values: &Record<'_>,
     ctx: &Context<'_, S>,
 ) {
-    with_foreign(id, ctx, |foreign| values.record(&mut foreign.fields));
+    let awaits_node = with_foreign(id, ctx, |foreign| {
+        values.record(&mut foreign.fields);
+        foreign.pending.is_some() && foreign.entered > 0
+    });
+    // rig names the tool from inside its span, and the tool may start before the span is left.
+    if awaits_node == Some(true) {
+        open_entered_node(recorder, id, ctx);
+    }
 }
 
 /// An ERROR event, as `#[instrument(err)]` emits, marks its span failed.
@@ -96,6 +112,26 @@ pub(super) fn on_enter<S: Subscriber + for<'a> LookupSpan<'a>>(
     id: &Id,
     ctx: &Context<'_, S>,
 ) {
+    let awaits_node = with_foreign(id, ctx, |foreign| {
+        let is_first = foreign.entered == 0 && foreign.last_exit.is_none();
+        foreign.entered += 1;
+        let (place, _) = foreign.pending.as_mut()?;
+        // rig makes the spans of a turn's tool calls all at once, and then runs them one by one.
+        if is_first && foreign.fields.is_rig_tool {
+            (place.start, place.started) = (SystemTime::now(), Instant::now());
+        }
+        Some(())
+    });
+    if awaits_node.flatten().is_some() {
+        open_entered_node(recorder, id, ctx);
+    }
+}
+
+fn open_entered_node<S: Subscriber + for<'a> LookupSpan<'a>>(
+    recorder: &Arc<Recorder>,
+    id: &Id,
+    ctx: &Context<'_, S>,
+) {
     // Behind `reload` the context cannot be asked for, but it is the current one.
     open_node(recorder, id, ctx, || {
         otel_context(recorder, id).or_else(|| Some(opentelemetry::Context::current()))
@@ -104,6 +140,7 @@ pub(super) fn on_enter<S: Subscriber + for<'a> LookupSpan<'a>>(
 
 pub(super) fn on_exit<S: Subscriber + for<'a> LookupSpan<'a>>(id: &Id, ctx: &Context<'_, S>) {
     with_foreign(id, ctx, |foreign| {
+        foreign.entered = foreign.entered.saturating_sub(1);
         foreign.last_exit = Some(Instant::now());
         foreign.fields.panicked |= std::thread::panicking();
     });
@@ -119,7 +156,10 @@ pub(super) fn on_close<S: Subscriber + for<'a> LookupSpan<'a>>(
         return;
     };
     let Some(Foreign {
-        fields, last_exit, ..
+        fields,
+        turn,
+        last_exit,
+        ..
     }) = span.extensions_mut().remove()
     else {
         return;
@@ -128,9 +168,16 @@ pub(super) fn on_close<S: Subscriber + for<'a> LookupSpan<'a>>(
     match own {
         Some(node) => {
             let outcome = fields.outcome();
-            node.update(|live| fields.complete(live));
+            let is_tool = node.update(|live| {
+                fields.complete(live);
+                matches!(live.detail, Detail::Tool(_))
+            });
             // As `tracing-opentelemetry` does, end at the last exit: a child may have held it open.
-            node.finish(outcome, last_exit.unwrap_or_else(Instant::now));
+            let end = last_exit.unwrap_or_else(Instant::now);
+            node.finish(outcome, end);
+            if let Some(turn) = turn {
+                turn.call_ended(is_tool == Some(true), outcome, end);
+            }
         }
         None => lend_to_outer_span(&span, fields),
     }
@@ -173,13 +220,16 @@ fn is_same_call(outer: &Detail, inner: &Detail) -> bool {
 }
 
 /// A model span inside another has no row, but may be the only one that knows the tokens.
+/// Several add up, as they do in a backend.
 fn lend_to_outer_span<'a, S: LookupSpan<'a>>(span: &SpanRef<'a, S>, fields: GenAiFields) {
     if let Some(usage) = fields.usage()
         && let Some(outer) = Node::nearest(span)
     {
         outer.update(|live| {
             if let Detail::Model(model) = &mut live.detail {
-                (model.usage, model.usage_on_child) = (usage, true);
+                let earlier = model.usage_on_child.then_some(model.usage);
+                model.usage = usage.plus(earlier.unwrap_or_default());
+                model.usage_on_child = true;
             }
         });
     }

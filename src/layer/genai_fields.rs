@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde_transcode::Transcoder;
-use tracing::field::{Field, Visit};
+use tracing::field::{Field, FieldSet, Visit};
 
 use super::node::Live;
 use super::{Detail, ModelDetail, ToolDetail, Usage};
@@ -26,16 +26,20 @@ pub(super) struct GenAiFields {
     error_type: Option<String>,
     /// What the span says of itself, which outranks an ERROR event.
     stated: Option<Outcome>,
-    /// The span has a field for its outcome, so an empty one means that the call was dropped.
-    states_outcome: bool,
+    /// rig records how each tool call ended, so no outcome means that the call was dropped.
+    pub(super) is_rig_tool: bool,
+    /// rig records nothing of a model call that fails or is dropped: only the reply is missing.
+    is_rig_chat: bool,
+    has_reply: bool,
     pub(super) logged_error: bool,
     pub(super) panicked: bool,
 }
 
 impl GenAiFields {
-    pub(super) fn new(states_outcome: bool) -> Self {
+    pub(super) fn new(declared: &FieldSet) -> Self {
         Self {
-            states_outcome,
+            is_rig_tool: declared.field(keys::RIG_TOOL_OUTCOME).is_some(),
+            is_rig_chat: declared.field(keys::RIG_REQUEST_ID).is_some(),
             ..Self::default()
         }
     }
@@ -48,7 +52,7 @@ impl GenAiFields {
                 server: self.server.clone(),
                 ..ToolDetail::default()
             })),
-            Some(keys::CHAT | "chat_streaming" | "generate_content" | "text_completion") => {
+            Some(keys::CHAT | "generate_content" | "text_completion") => {
                 let (provider, model) = (self.provider.clone(), self.model.clone());
                 Some(Detail::Model(ModelDetail {
                     provider,
@@ -60,8 +64,15 @@ impl GenAiFields {
         }
     }
 
+    /// A model call's tokens. Those of an agent's span are totals, and count elsewhere.
     pub(super) fn usage(&self) -> Option<Usage> {
-        (self.usage != Usage::default()).then_some(self.usage)
+        let is_model = matches!(self.detail(), Some(Detail::Model(_)));
+        (is_model && self.usage != Usage::default()).then_some(self.usage)
+    }
+
+    /// The provider is named when the request is made.
+    fn lacks_reply(&self) -> bool {
+        self.is_rig_chat && self.provider.is_some() && !self.has_reply && self.usage().is_none()
     }
 
     pub(super) fn outcome(&self) -> Outcome {
@@ -69,8 +80,8 @@ impl GenAiFields {
             Some(Outcome::Ok) | None if self.error_type.is_some() => Outcome::Error,
             Some(stated) => stated,
             None if self.panicked => Outcome::Crash,
-            None if self.logged_error => Outcome::Error,
-            None if self.states_outcome => Outcome::Cancelled,
+            None if self.logged_error || self.lacks_reply() => Outcome::Error,
+            None if self.is_rig_tool => Outcome::Cancelled,
             None => Outcome::Ok,
         }
     }
@@ -78,7 +89,8 @@ impl GenAiFields {
     /// Adds what was recorded while the span was open. An MCP wrapper inside it knows better.
     pub(super) fn complete(self, live: &mut Live) {
         if live.failure.is_none() {
-            live.error_type = self.error_type.map(Into::into);
+            let no_reply = self.lacks_reply().then_some("no_reply".into());
+            live.error_type = self.error_type.map(Into::into).or(no_reply);
         }
         match &mut live.detail {
             Detail::Tool(tool) => {
@@ -117,6 +129,7 @@ impl Visit for GenAiFields {
             keys::SERVER => self.server = Some(name(value)),
             keys::PROVIDER => self.provider = Some(name(value)),
             keys::REQUEST_MODEL => self.model = Some(name(value)),
+            keys::RESPONSE_ID | keys::RESPONSE_MODEL => self.has_reply = true,
             keys::FINISH_REASONS => {
                 self.finish_reason = Some(name(value.trim_matches(['[', ']', '"'])))
             }
@@ -127,7 +140,7 @@ impl Visit for GenAiFields {
             keys::RIG_TOOL_OUTCOME | "otel.status_code" => {
                 self.stated = match value.to_ascii_lowercase().as_str() {
                     "ok" | "success" => Some(Outcome::Ok),
-                    "skipped" | "denied" | "refused" => Some(Outcome::Refused),
+                    "skipped" | "denied" => Some(Outcome::Refused),
                     "unset" => None,
                     _ => Some(Outcome::Error),
                 }

@@ -191,6 +191,9 @@ impl Node {
 
     /// Writes the row and ends the OpenTelemetry span. Only the first call counts.
     pub(crate) fn finish(&self, outcome: Outcome, now: Instant) {
+        if let Some(run) = self.place.run.as_ref().filter(|_| self.is_run) {
+            run.inferred_turn.end();
+        }
         let end = || {
             let mut live = lock(&self.live).take()?;
             let ending = self.conclude(&mut live, outcome, now);

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use opentelemetry::KeyValue;
 
+use super::CurrentTurn;
 use crate::keys;
 
 /// What a run passes on to its spans and its sub-agents.
@@ -69,6 +70,7 @@ pub(crate) struct RunState {
     pub(crate) heritage: Heritage,
     pub(crate) shas: Mutex<Shas>,
     pub(crate) turns: AtomicU32,
+    pub(crate) inferred_turn: CurrentTurn,
     pub(crate) tool_calls: AtomicU64,
     pub(crate) model_calls: AtomicU64,
     /// Model calls, tool calls, requests and sub-agents that the run is waiting for.

@@ -26,6 +26,7 @@ pub(crate) fn scrub(recorder: &Recorder, span: &mut SpanData) {
     if let Status::Error { description } = &mut span.status {
         clean_in_place(redactor, description);
     }
+    keep_last_of_each_key(&mut span.attributes);
     let of_events = span
         .events
         .events
@@ -37,6 +38,19 @@ pub(crate) fn scrub(recorder: &Recorder, span: &mut SpanData) {
         .chain(of_links)
     {
         attributes.retain_mut(|attribute| scrub_attribute(recorder, attribute));
+    }
+}
+
+/// OTLP wants each key once, but the SDK keeps every value: rig records a stream's tokens twice.
+fn keep_last_of_each_key(attributes: &mut Vec<KeyValue>) {
+    for index in (0..attributes.len()).rev() {
+        let key = attributes[index].key.as_str();
+        if attributes[index + 1..]
+            .iter()
+            .any(|later| later.key.as_str() == key)
+        {
+            attributes.remove(index);
+        }
     }
 }
 

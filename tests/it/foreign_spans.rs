@@ -96,3 +96,17 @@ fn a_frameworks_tokens_count_once_and_as_numbers() {
     capture.run_blocking(chat);
     assert_eq!(capture.events().matches(r#""input_tokens":7"#).count(), 2);
 }
+
+#[test]
+fn a_span_that_is_named_from_inside_is_the_call_that_follows() {
+    let capture = Capture::new();
+    capture.run_blocking(|| {
+        let span = info_span!("execute_tool", gen_ai.tool.name = Empty).entered();
+        span.record("gen_ai.tool.name", "lookup");
+        call("lookup");
+    });
+    assert_eq!(
+        (capture.outline().as_str(), capture.spans().len()),
+        ("tool.lookup\n", 1)
+    );
+}
