@@ -74,7 +74,8 @@ fn a_layer_swapped_in_later_works() {
     let (slot, handle) = reload::Layer::new(None::<turnscope::Layer<Registry>>);
     let dispatch = Dispatch::new(registry().with(slot));
     let (layer, _telemetry) = scratch.builder().build().unwrap();
-    handle.reload(Some(layer)).unwrap();
+    // While there is only one subscriber, `tracing` asks the current one what to enable.
+    tracing::dispatcher::with_default(&dispatch, || handle.reload(Some(layer))).unwrap();
     assert_propagates(&scratch, dispatch);
 }
 
