@@ -133,6 +133,15 @@ fn a_final_status_is_not_retried_and_later_success_does_not_hide_it() {
 }
 
 #[test]
+fn a_collector_that_goes_from_failing_to_rejecting_has_not_recovered() {
+    let collector = Collector::start();
+    collector.first([503, 500].map(Reply::Status));
+    let (mut agent, _folder) = agent_with_spans(&collector, 1);
+    assert_eq!(agent.shutdown_within(PATIENCE).rejected, 1);
+    assert_eq!(agent.alert_kinds(), [ExportFailing, SpansRejected]);
+}
+
+#[test]
 fn partial_success_is_counted_and_not_retried() {
     let in_json = br#"{"partialSuccess":{"rejectedSpans":"52","errorMessage":"over quota"}}"#;
     for reply in [

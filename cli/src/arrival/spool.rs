@@ -85,7 +85,7 @@ pub(crate) fn run(args: &SpoolArgs) -> Result<ExitCode> {
             wanted.as_ref().is_none_or(|wanted| wanted == value)
         };
         batches.retain(|batch| {
-            admits(&args.service, &*batch.service) && admits(&args.meant_for, &*batch.endpoint)
+            admits(&args.service, &batch.service) && admits(&args.meant_for, &batch.endpoint)
         });
         Ok(batches)
     };
@@ -98,7 +98,7 @@ pub(crate) fn run(args: &SpoolArgs) -> Result<ExitCode> {
 fn list(batches: &[SpooledBatch], dir: &str, format: Format) -> Result<ExitCode> {
     let mut groups = BTreeMap::new();
     for batch in batches {
-        let (service, meant_for) = (&*batch.service, &*batch.endpoint);
+        let (service, meant_for) = (batch.service.as_str(), batch.endpoint.as_str());
         let state = match batch.state {
             SpoolState::Waiting => "waiting",
             SpoolState::InUse => "in_use",

@@ -117,10 +117,12 @@ impl Sender<'_> {
             let spans = shared.state().ledger.discard(key);
             return shared.notices.no_collector(spans);
         }
+        let mut delivered = 0;
         let failure = match keeper::fetch(shared, key) {
             Ok(None) => return,
             Ok(Some(batch)) => {
                 let attempt = courier::attempt(&mut self.transport, batch);
+                delivered = attempt.delivered;
                 self.record(key, attempt)
             }
             Err(error) => Some(SendError::new(
@@ -130,7 +132,7 @@ impl Sender<'_> {
         };
         match failure {
             Some(failure) => self.failed(key, &failure),
-            None => self.succeeded(),
+            None => self.answered(delivered > 0),
         }
     }
 
@@ -186,7 +188,8 @@ impl Sender<'_> {
         }
     }
 
-    fn succeeded(&mut self) {
+    /// A collector that answers only to reject has not recovered.
+    fn answered(&mut self, took_spans: bool) {
         let mut state = self.shared.state();
         if !state.phase.is_sending() {
             return;
@@ -202,7 +205,7 @@ impl Sender<'_> {
         drop(state);
         if self
             .outage_to
-            .take_if(|last| oldest.is_none_or(|key| key > Key::Own(*last)))
+            .take_if(|last| took_spans && oldest.is_none_or(|key| key > Key::Own(*last)))
             .is_some()
         {
             self.shared.notices.recovered();

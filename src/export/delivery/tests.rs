@@ -1,4 +1,4 @@
-//! The default endpoint, played by a port of the test's own: only the crate can move it.
+//! What only the crate can arrange: another default endpoint, and a packer that is held up.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -87,4 +87,37 @@ fn a_collector_that_appears_on_the_default_endpoint_is_used_and_its_faults_are_b
     delivery.shutdown(Instant::now() + Duration::from_secs(60), false);
     let counts = delivery.counts();
     assert_eq!((counts.dropped, counts.delivered + counts.spooled), (1, 2));
+}
+
+/// With `prepare` blocked, nothing leaves the queue.
+#[test]
+fn memory_is_capped_and_the_caller_never_waits_for_the_packer() {
+    let (collector, folder) = (Collector::down(), tempfile::tempdir().unwrap());
+    let gate = Arc::new(Mutex::new(()));
+    let (packers_gate, closed) = (Arc::clone(&gate), gate.lock().unwrap());
+    let hooks = Hooks {
+        alerts: Arc::default(),
+        prepare: Box::new(move |_| drop(packers_gate.lock())),
+    };
+    let settings = resolve(
+        Export::new().endpoint(collector.url()).no_spool(),
+        folder.path(),
+    );
+    let delivery = Delivery::start(settings, Resource::builder_empty().build(), hooks);
+
+    let mut span = new_test_export_span_data();
+    let mebibyte: Arc<str> = "x".repeat(1 << 20).into();
+    span.attributes
+        .push(opentelemetry::KeyValue::new("text", mebibyte));
+    (0..500).for_each(|_| delivery.push(span.clone()));
+    let counts = delivery.counts();
+    assert!((190..195).contains(&counts.pending), "{counts:?}");
+    assert_eq!(counts.pending + counts.dropped, 500);
+
+    drop(closed);
+    collector::wait_until("the oldest batches to go", || {
+        delivery.counts().pending <= 64
+    });
+    let counts = delivery.counts();
+    assert_eq!(counts.pending + counts.dropped, 500);
 }

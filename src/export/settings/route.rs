@@ -23,6 +23,7 @@ pub(crate) enum Signal {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Route {
+    #[cfg_attr(not(feature = "grpc"), allow(dead_code))]
     pub(crate) signal: Signal,
     pub(crate) endpoint: Endpoint,
     /// False when nobody gave an endpoint, and this is the specification's default.

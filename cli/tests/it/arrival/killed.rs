@@ -14,6 +14,7 @@ use super::collector::Collector;
 use super::{peer, turnscope};
 
 /// Works until it is killed, and prints each call's label once the call has returned.
+#[allow(clippy::print_stdout)]
 fn work() -> ! {
     let _telemetry = turnscope::init().unwrap();
     let mut random = fastrand::Rng::with_seed(std::env::var("SEED").unwrap().parse().unwrap());
@@ -125,7 +126,7 @@ fn peer_after_fifty_kills_and_a_replay_real_jaeger_lacks_nothing() {
     kill_agents(folder.path(), &otlp, 50);
     let run =
         |args: &[&str]| turnscope(folder.path(), &[], &[args, &["--jaeger", &query]].concat());
-    run(&["verify"]).expect(1).says("(unfinished)");
+    run(&["verify"]).expect(1).says("missing");
     run(&["replay", "--endpoint", &otlp])
         .expect(0)
         .says("already in Jaeger");

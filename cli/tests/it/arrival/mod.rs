@@ -1,6 +1,7 @@
 //! `doctor`, `replay`, `spool` and `verify`.
 
 #[path = "../../../../tests/it/support/again.rs"]
+#[allow(dead_code)]
 mod again;
 mod doctor;
 mod killed;
@@ -13,6 +14,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use self::again::peer;
 use crate::support::collector;
 
 const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
@@ -60,10 +62,6 @@ fn turnscope(folder: &Path, variables: &[(&str, &str)], args: &[&str]) -> Ran {
         out: text(output.stdout),
         err: text(output.stderr),
     }
-}
-
-fn peer(variable: &str) -> String {
-    std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set"))
 }
 
 /// A killed run: its turn and one call were still open, and a server had finished another call.

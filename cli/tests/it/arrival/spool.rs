@@ -55,3 +55,31 @@ fn batches_for_another_endpoint_are_listed_and_sent_only_on_command() {
         .expect(2)
         .says("cannot read typo");
 }
+
+/// Later releases must still open this.
+#[test]
+fn a_file_in_the_first_format_is_sent() {
+    let (collector, folder) = (Collector::start(), tempdir().unwrap());
+    let name = "v1-1800000000000000-0000000000000001-1-120-0000000000000002-0000000000000003-0000000000000004.batch";
+    let label = r#"{"format":"spool.v1","endpoint":"http://old:4318/v1/traces","service":"s","spans":1,"crc32":4242669564}"#;
+    let one_span_named_hi = b"\x0a\x08\x12\x06\x12\x04\x2a\x02hi";
+    std::fs::write(
+        folder.path().join(name),
+        [label.as_bytes(), b"\n", one_span_named_hi].concat(),
+    )
+    .unwrap();
+    turnscope(
+        folder.path(),
+        &[],
+        &[
+            "spool",
+            "send",
+            "--dir",
+            ".",
+            "--endpoint",
+            &collector.url(),
+        ],
+    )
+    .expect(0);
+    assert_eq!(collector.map_spans(|span| span.name), ["hi"]);
+}
