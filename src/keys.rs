@@ -8,6 +8,7 @@ pub(crate) const TURN_SPAN: &str = "agent.turn";
 pub(crate) const MODEL_SPAN: &str = "agent.model_call";
 pub(crate) const TOOL_SPAN_PREFIX: &str = "tool.";
 pub(crate) const SERVED_SPAN_PREFIX: &str = "tools/call ";
+pub(crate) const OWN_SPAN_PREFIXES: [&str; 3] = ["agent.", TOOL_SPAN_PREFIX, SERVED_SPAN_PREFIX];
 
 pub(crate) const OPERATION: &str = "gen_ai.operation.name";
 pub(crate) const INVOKE_AGENT: &str = "invoke_agent";

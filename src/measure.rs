@@ -39,6 +39,8 @@ impl Measure {
     pub(crate) fn with_hash(value: &(impl Serialize + ?Sized), keep: usize) -> Option<(Self, u64)> {
         let state = RefCell::new(Unordered {
             current: SECRET.build_hasher(),
+            waiting: [0; WAITING],
+            waiting_len: 0,
             outer: Vec::new(),
         });
         let mut writer = Hashing {
@@ -54,7 +56,7 @@ impl Measure {
                 Members(&state),
             ))
             .ok()?;
-        let hash = state.borrow().current.finish();
+        let hash = state.borrow_mut().hasher().finish();
         Some((writer.measure, hash))
     }
 
@@ -62,6 +64,7 @@ impl Measure {
         (!self.head.is_empty()).then(|| String::from_utf8_lossy(&self.head).into_owned())
     }
 
+    #[inline]
     fn count(&mut self, bytes: &[u8]) {
         self.bytes += bytes.len() as u64;
         if self.head.len() < self.keep {
@@ -96,6 +99,39 @@ pub(crate) fn sha256_hex(bytes: &[u8]) -> String {
 struct Unordered {
     current: DefaultHasher,
     outer: Vec<(DefaultHasher, u64)>,
+    /// JSON comes in pieces of a few bytes, and each call to the hasher costs more than a copy.
+    waiting: [u8; WAITING],
+    waiting_len: usize,
+}
+
+const WAITING: usize = 256;
+
+impl Unordered {
+    #[inline]
+    fn feed(&mut self, bytes: &[u8]) {
+        match self
+            .waiting
+            .get_mut(self.waiting_len..self.waiting_len + bytes.len())
+        {
+            Some(room) => {
+                room.copy_from_slice(bytes);
+                self.waiting_len += bytes.len();
+            }
+            None => self.hasher().write(bytes),
+        }
+    }
+
+    /// The hasher, having seen all that was fed.
+    fn hasher(&mut self) -> &mut DefaultHasher {
+        self.current
+            .write(&self.waiting[..std::mem::take(&mut self.waiting_len)]);
+        &mut self.current
+    }
+
+    fn restart(&mut self, hasher: DefaultHasher) -> &mut DefaultHasher {
+        (self.current, self.waiting_len) = (hasher, 0);
+        &mut self.current
+    }
 }
 
 struct Hashing<'a> {
@@ -106,7 +142,7 @@ struct Hashing<'a> {
 impl Write for Hashing<'_> {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.state.borrow_mut().current.write(bytes);
+        self.state.borrow_mut().feed(bytes);
         self.measure.write(bytes)
     }
 
@@ -121,7 +157,8 @@ impl Formatter for Members<'_> {
     fn begin_object<W: Write + ?Sized>(&mut self, writer: &mut W) -> io::Result<()> {
         CompactFormatter.begin_object(writer)?;
         let state = &mut *self.0.borrow_mut();
-        state.outer.push((state.current.clone(), 0));
+        let outer = state.hasher().clone();
+        state.outer.push((outer, 0));
         Ok(())
     }
 
@@ -131,14 +168,15 @@ impl Formatter for Members<'_> {
         first: bool,
     ) -> io::Result<()> {
         CompactFormatter.begin_object_key(writer, first)?;
-        self.0.borrow_mut().current = SECRET.build_hasher();
+        self.0.borrow_mut().restart(SECRET.build_hasher());
         Ok(())
     }
 
     fn end_object_value<W: Write + ?Sized>(&mut self, _: &mut W) -> io::Result<()> {
         let state = &mut *self.0.borrow_mut();
+        let member = state.hasher().finish();
         if let Some((_, sum)) = state.outer.last_mut() {
-            *sum = sum.wrapping_add(state.current.finish());
+            *sum = sum.wrapping_add(member);
         }
         Ok(())
     }
@@ -147,8 +185,7 @@ impl Formatter for Members<'_> {
         {
             let state = &mut *self.0.borrow_mut();
             if let Some((outer, sum)) = state.outer.pop() {
-                state.current = outer;
-                state.current.write_u64(sum);
+                state.restart(outer).write_u64(sum);
             }
         }
         CompactFormatter.end_object(writer)
@@ -172,7 +209,7 @@ mod tests {
         match rng.u32(..if depth == 0 { 3 } else { 5 }) {
             0 => Value::Null,
             1 => json!(rng.i32(-2..2)),
-            2 => json!(text(rng)),
+            2 => json!(text(rng).repeat(rng.choice([1, 1, 200]).unwrap())),
             3 => (0..rng.usize(..3))
                 .map(|_| random_value(rng, depth - 1))
                 .collect(),

@@ -11,6 +11,7 @@ use tracing::{Dispatch, Event, Level, Metadata, Span, Subscriber};
 use tracing_core::callsite::DefaultCallsite;
 use tracing_core::metadata::Kind;
 use tracing_opentelemetry::{OpenTelemetryLayer, OpenTelemetrySpanExt, SetParentError};
+use tracing_subscriber::Registry;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
@@ -84,15 +85,21 @@ static PROBE: Metadata<'static> = tracing_core::metadata! {
     kind: Kind::SPAN,
 };
 
-/// Asks with a span that is never exported, because its parent context is suppressed.
+/// Only `set_parent` tells, and it needs a span. This one is put straight into the registry and
+/// never closed, so that no layer sees it.
 fn has_otel_layer(dispatch: &Dispatch) -> bool {
+    let Some(registry) = dispatch.downcast_ref::<Registry>() else {
+        return false;
+    };
     tracing::dispatcher::with_default(dispatch, || {
-        let probe = Span::new_root(&PROBE, &tracing::valueset!(PROBE.fields(),));
-        let suppressed = opentelemetry::Context::new().with_telemetry_suppressed();
-        !matches!(
-            probe.set_parent(suppressed),
-            Err(SetParentError::LayerNotFound)
-        )
+        let probe = registry.new_span(&Attributes::new_root(
+            &PROBE,
+            &tracing::valueset!(PROBE.fields(),),
+        ));
+        registry.enter(&probe);
+        let answer = Span::current().set_parent(opentelemetry::Context::new());
+        registry.exit(&probe);
+        !matches!(answer, Err(SetParentError::LayerNotFound))
     })
 }
 

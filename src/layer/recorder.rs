@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use opentelemetry::trace::SpanContext;
+use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
 use slab::Slab;
 use tracing::dispatcher::WeakDispatch;
 
@@ -72,10 +73,7 @@ impl Recorder {
         };
         let recorder = Arc::new(Self {
             service: settings.service,
-            writer: format!(
-                "{:012x}",
-                fastrand::u64(..1 << 48) ^ u64::from(std::process::id())
-            ),
+            writer: RandomIdGenerator::default().new_span_id().to_string(),
             journal,
             alerts,
             redactor: settings.redactor,

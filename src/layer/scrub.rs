@@ -23,6 +23,12 @@ pub(crate) fn scrub(recorder: &Recorder, span: &mut SpanData) {
     for event in &mut span.events.events {
         clean_in_place(redactor, &mut event.name);
     }
+    if !keys::OWN_SPAN_PREFIXES
+        .iter()
+        .any(|prefix| span.name.starts_with(prefix))
+    {
+        clean_in_place(redactor, &mut span.name);
+    }
     if let Status::Error { description } = &mut span.status {
         clean_in_place(redactor, description);
     }

@@ -90,7 +90,7 @@ impl Draft {
         if let Some(node) = self.join_outer_call() {
             self.record_attributes(&node);
             return Some(Started {
-                span: Span::none(),
+                span: self.ambient_span,
                 node,
                 joined: true,
             });

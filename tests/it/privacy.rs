@@ -73,6 +73,7 @@ fn free_text_is_cleared_of_secrets_addresses_and_the_users_patterns() {
                 tool("t").label(&text).trace_blocking(|_| {
                     let _own = tracing::info_span!(
                         "own",
+                        otel.name = text,
                         detail = text,
                         db.password = "swordfish",
                         otel.status_description = text

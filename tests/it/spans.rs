@@ -48,7 +48,7 @@ fn review() -> Capture {
 #[test]
 fn spans_carry_the_conventions_attributes_with_their_types() {
     let spans = review().spans();
-    let expected: [(&str, SpanKind, Vec<(&str, Value)>); 4] = [
+    let expected: [(_, _, Vec<(&str, Value)>); 4] = [
         (
             "agent.run",
             SpanKind::Internal,

@@ -5,7 +5,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{InMemorySpanExporter, SdkTracerProvider};
 use tracing::level_filters::LevelFilter;
 use tracing::{Dispatch, Instrument};
-use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::{EnvFilter, Layer, Registry, fmt, registry, reload};
 use turnscope::{AlertKind, Export, tool};
 
@@ -77,6 +77,29 @@ fn a_layer_swapped_in_later_works() {
     // While there is only one subscriber, `tracing` asks the current one what to enable.
     tracing::dispatcher::with_default(&dispatch, || handle.reload(Some(layer))).unwrap();
     assert_propagates(&scratch, dispatch);
+}
+
+#[test]
+fn setting_up_shows_other_layers_no_span() {
+    struct Strict;
+    impl<S: tracing::Subscriber> Layer<S> for Strict {
+        fn on_new_span(
+            &self,
+            span: &tracing::span::Attributes<'_>,
+            _: &tracing::Id,
+            _: Context<'_, S>,
+        ) {
+            panic!("{span:?}");
+        }
+
+        fn on_close(&self, span: tracing::Id, _: Context<'_, S>) {
+            panic!("{span:?}");
+        }
+    }
+    let scratch = Scratch::new();
+    let (layer, _telemetry) = scratch.builder().build().unwrap();
+    let dispatch = Dispatch::new(registry().with(layer).with(Strict));
+    assert!(dispatch.current_span().id().is_none());
 }
 
 #[test]
