@@ -133,8 +133,10 @@ impl<'a> Row<'a> {
 
     pub(super) fn parse(line: &'a [u8]) -> Result<Option<Self>, String> {
         let line = str::from_utf8(line).map_err(|_| "the line is not UTF-8")?;
-        if !line.starts_with('{') {
-            return Err("the line is not a JSON object".into());
+        match line.as_bytes() {
+            [b'{', ..] => {}
+            [b'[', ..] => return Err("a JSON array, where each line must be one object".into()),
+            _ => return Err("the line is not a JSON object".into()),
         }
         let schema = match own_schema(line) {
             Some(schema) => schema.into(),
@@ -208,6 +210,7 @@ fn from_json<'a, T: Deserialize<'a>>(line: &'a str) -> Result<T, String> {
         }
         error
             .to_string()
+            .replace("trailing characters", "no line feed after the row")
             .replace(" at line 1 column ", " at column ")
     })
 }

@@ -119,7 +119,7 @@ fn rows_of_other_writers_are_read_by_their_meaning() {
 #[test]
 fn a_line_that_could_only_be_guessed_at_is_damage() {
     let too_long = "x".repeat(MAX_LINE_BYTES + 500_000);
-    let cases: [(&[u8], &str); 9] = [
+    let cases: [(&[u8], &str); 11] = [
         (br#"{"schema":"events.v1","tool":"Read"}"#, "no `ok`"),
         (br#"{"schema":"events.v1","ok":"no"}"#, "true or false"),
         (
@@ -132,7 +132,9 @@ fn a_line_that_could_only_be_guessed_at_is_damage() {
         ),
         (br#"{"tool":"Read","ok":true}"#, "no `schema`"),
         (br#"{"schema":"events.v1","ok":tr"#, "middle of a row"),
-        (br#"["events.v1"]"#, "not a JSON object"),
+        (br#"["events.v1"]"#, "a JSON array"),
+        (b"tool,ok", "not a JSON object"),
+        (b"{}\r{}", "no line feed after the row"),
         (b"{\"schema\":\"\xff\"}", "not UTF-8"),
         (too_long.as_bytes(), "longer than 16 MiB"),
     ];

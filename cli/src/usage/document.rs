@@ -41,7 +41,7 @@ impl Document {
     }
 
     pub(super) fn money(&self, amount: f64) -> String {
-        let currency = Printable(self.currency.as_deref().unwrap_or_default());
+        let currency = Printable(self.currency.as_deref().unwrap_or_default().trim());
         format!("{amount:.6} {currency}").trim_end().into()
     }
 }
