@@ -109,6 +109,8 @@ impl ToolFigures {
     }
 }
 
+type ByTool = BTreeMap<String, ToolFigures>;
+
 #[derive(Serialize)]
 struct Set {
     runs: usize,
@@ -116,7 +118,7 @@ struct Set {
     unfinished_runs: usize,
     damaged_lines: u64,
     per_run: BTreeMap<&'static str, Figure>,
-    tools: BTreeMap<String, ToolFigures>,
+    tools: ByTool,
 }
 
 pub(crate) fn run(args: &DiffArgs) -> Result<ExitCode> {
@@ -186,7 +188,7 @@ fn tally_calls(
     inputs: &Inputs,
     picked: &Picked,
     counts: impl Fn(&RunInfo) -> bool + Sync,
-) -> Result<(BTreeMap<String, ToolFigures>, Vec<Option<u64>>)> {
+) -> Result<(ByTool, Vec<Option<u64>>)> {
     let (mut names, mut calls, mut made) = (Names::default(), Calls::default(), Seen::default());
     let mut tools = foldhash::HashMap::<_, ToolFigures>::default();
     let mut repeats = vec![Some(0); picked.index.runs.len()];

@@ -183,7 +183,10 @@ impl Node {
             (State::Open, _) => Some("in flight".into()),
             (State::StandIn, _) => Some("in flight, known only from its server".into()),
             (State::Ended, _) => self.failure().map(|how| match self.row.error_type() {
-                Some(kind) if kind != how => format!("✗ {how} ({kind})"),
+                // These types say no more than the channel and the flags below.
+                Some(kind) if ![how, "tool_error", "refused"].contains(&kind) => {
+                    format!("✗ {how} ({kind})")
+                }
                 _ => format!("✗ {how}"),
             }),
         };
