@@ -11,6 +11,8 @@ use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::script::{self, Scenario};
 
+const MAX_TOKENS: u32 = 512;
+
 pub(crate) enum Model {
     Scripted(Scenario),
     Endpoint { url: String, name: String },
@@ -53,24 +55,35 @@ impl Model {
             Self::Scripted(_) => ("scripted", "scripted"),
             Self::Endpoint { name, .. } => ("openai", name.as_str()),
         };
-        let traced = turnscope::model_call(provider, name).purpose(purpose).trace(async |call| {
-            let mut reply = match self {
-                Self::Scripted(scenario) => script::reply(*scenario, messages).await,
-                Self::Endpoint { url, .. } => {
-                    let request = json!({"model": name, "messages": messages, "tools": tools, "max_tokens": 512});
-                    let url = format!("{}/chat/completions", url.trim_end_matches('/'));
-                    tokio::task::spawn_blocking(move || post(&url, &request)).await??
+        let traced = turnscope::model_call(provider, name)
+            .purpose(purpose)
+            .trace(async |call| {
+                let mut reply = match self {
+                    Self::Scripted(scenario) => script::reply(*scenario, messages).await,
+                    Self::Endpoint { url, .. } => {
+                        // Left to choose, a small model answers in prose and never looks at the code.
+                        let request = json!({
+                            "model": name, "messages": messages, "max_tokens": MAX_TOKENS,
+                            "tools": tools, "tool_choice": "required",
+                        });
+                        let url = format!("{}/chat/completions", url.trim_end_matches('/'));
+                        tokio::task::spawn_blocking(move || post(&url, &request)).await??
+                    }
+                };
+                if let Some(usage) = usage(&reply["usage"]) {
+                    call.usage(usage);
                 }
-            };
-            if let Some(usage) = usage(&reply["usage"]) {
-                call.usage(usage);
-            }
-            let choice = reply.pointer_mut("/choices/0").context("the model's reply has no choices")?;
-            if let Some(reason) = choice["finish_reason"].as_str() {
-                call.finish_reason(reason);
-            }
-            Ok(choice["message"].take())
-        });
+                let choice = reply
+                    .pointer_mut("/choices/0")
+                    .context("the model's reply has no choices")?;
+                if let Some(reason) = choice["finish_reason"].as_str() {
+                    call.finish_reason(reason);
+                    if reason == "length" {
+                        println!("The model's reply was cut off at {MAX_TOKENS} tokens.");
+                    }
+                }
+                Ok(choice["message"].take())
+            });
         traced.await
     }
 }
