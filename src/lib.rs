@@ -72,5 +72,5 @@ mod manual {
     #[doc = include_str!("../README.md")]
     mod readme {}
 
-    pages!(mcp privacy retries settings spans);
+    pages!(delivery integrations mcp privacy retries settings spans);
 }

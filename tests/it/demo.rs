@@ -324,3 +324,57 @@ fn peer_prometheus_has_the_demos_metrics_under_the_names_that_the_rules_use() {
         assert!(sum(name, "").is_string(), "{name}");
     }
 }
+
+#[test]
+#[ignore = "needs Arize Phoenix"]
+fn peer_phoenix_knows_the_demos_kinds_of_span_and_totals_its_tokens() {
+    let (scratch, phoenix) = (Scratch::new(), peer("TURNSCOPE_TEST_PHOENIX"));
+    demo(&scratch, &phoenix, patiently);
+    let query = format!(
+        "{{ getTraceByOtelId(traceId: {}) {{ spans(first: 100) {{ edges {{ node {{
+            name spanKind cumulativeTokenCountPrompt cumulativeTokenCountCompletion
+        }} }} }} }} }}",
+        scratch.rows("runs.v1")[0]["trace_id"]
+    );
+    let mut spans = Vec::new();
+    wait_until("all 25 spans", || {
+        let request = ureq::post(format!("{phoenix}/graphql"))
+            .config()
+            .proxy(None)
+            .build();
+        let response = request
+            .content_type("application/json")
+            .send(json!({"query": query}).to_string());
+        let reply: Value =
+            serde_json::from_reader(response.unwrap().into_body().into_reader()).unwrap();
+        assert!(reply["errors"].is_null(), "{reply}");
+        let edges = items(&reply["data"]["getTraceByOtelId"]["spans"]["edges"]);
+        spans = edges.map(|edge| edge["node"].clone()).collect();
+        spans.len() == 25
+    });
+
+    for span in &spans {
+        let kind = match span["name"].as_str().unwrap() {
+            "agent.run" => "agent",
+            "agent.model_call" => "llm",
+            "agent.turn" | "tools/list" => "unknown",
+            _ => "tool",
+        };
+        assert_eq!(span["spanKind"], kind, "{span}");
+    }
+    let run = spans
+        .iter()
+        .find(|span| span["name"] == "agent.run")
+        .unwrap();
+    let rows = scratch.rows("spans.v1");
+    for (total, column) in [
+        ("cumulativeTokenCountPrompt", "input_tokens"),
+        ("cumulativeTokenCountCompletion", "output_tokens"),
+    ] {
+        let in_file: f64 = rows.iter().filter_map(|row| row[column].as_f64()).sum();
+        assert!(
+            in_file > 0.0 && run[total].as_f64() == Some(in_file),
+            "{in_file} {run}"
+        );
+    }
+}

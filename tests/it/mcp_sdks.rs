@@ -12,6 +12,7 @@ use rmcp::{RoleClient, ServiceError};
 use serde_json::{Value, json};
 use turnscope::{Export, mcp};
 
+use crate::support::again::{self, peer};
 use crate::support::collector::{Collector, Span, SpanKind, wait_until};
 use crate::support::mcp::*;
 use crate::support::scratch::{Scratch, traced};
@@ -27,10 +28,6 @@ const OUTCOMES: [&str; 4] = ["echo:ok", "fail:tool_result", "reject:protocol", "
 
 type Argv = Vec<String>;
 
-fn peer(variable: &str) -> String {
-    std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; see .ci/peers"))
-}
-
 fn with(command: &[String], more: &[&str]) -> Argv {
     command
         .iter()
@@ -39,21 +36,8 @@ fn with(command: &[String], more: &[&str]) -> Argv {
         .collect()
 }
 
-/// Something that `cargo test --workspace` has built.
 fn built(name: &str) -> Argv {
-    let tests = std::env::current_exe().unwrap();
-    let path = tests
-        .ancestors()
-        .nth(2)
-        .unwrap()
-        .join(name)
-        .with_extension(std::env::consts::EXE_EXTENSION);
-    assert!(
-        path.exists(),
-        "{} is missing: run `cargo test --workspace`",
-        path.display()
-    );
-    vec![path.to_str().unwrap().into()]
+    vec![again::built(name).to_str().unwrap().into()]
 }
 
 /// An SDK's client and server.
