@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # The official Python SDK for MCP: the oldest release that we support, and the latest.
 for release in OLDEST=2.1.1 LATEST=2.4.1; do
   venv="$CACHE/mcp-python-${release#*=}"
