@@ -13,22 +13,46 @@ const MAX_NAME_BYTES: usize = 512;
 const LOOKAHEAD: usize = 64 * 1024;
 
 /// Words that mark the value after them, or an attribute's value, as secret.
-const SECRET_NAME: &str = r"(?:pass(?:word|wd|phrase)|secret|token|credentials?|(?:api|access|private|secret|account)[_.-]?key|authorization|cookie)";
+const SECRET_NAME: &str = r"(?:pass(?:word|wd|phrase)|pwd|secret|token|credentials?|(?:api|access|private|secret|account)[ _.-]?key(?:_base)?|authorization|cookie|(?-i:_KEY|_PASS))";
 
-static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
-    let quoted_or_bare = r#"(?:\\"[^\n]*?(?:\\"|$)|"(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?|(?:(?:basic|bearer|token)\s+)?[^\s,&]+)"#;
+/// Secrets that their shape gives away.
+static SHAPED: LazyLock<Regex> = LazyLock::new(|| {
+    // JSON, `Debug` and URLs spell the space before a key with letters or digits.
+    let start = r"(?:\b|\\[nrt]|%[0-9A-Fa-f]{2})";
+    let keys = [
+        r"(?:[spr]k[-_]|gsk_|xai-|hf_|npm_|pypi-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|whsec_|AIza|ya29\.)[\w-]{16,}",
+        r"(?:AKIA|ASIA)[A-Z0-9]{16}",
+        r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
+        r"(?i:bearer)\s+[\w.~+/=-]{12,}",
+    ];
     let patterns = [
         r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|$)",
-        r"\b(?:[spr]k[-_]|gsk_|xai-|hf_|npm_|pypi-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|whsec_|AIza|ya29\.)[\w-]{16,}",
-        r"\b(?:AKIA|ASIA)[A-Z0-9]{16}",
-        r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
-        r"(?i:\bbearer)\s+[\w.~+/=-]{12,}",
+        &format!("{start}(?:{})", keys.join("|")),
         r"//[^\s/:@]*:[^\s/]*@",
+        // A password may hold a slash, but digits up to one are a port.
+        r"//[^\s/:@]*:\d*[^\s/\d][^\s@]*@",
+        r"(?:hooks\.slack\.com|discord\.com/api/webhooks)/[\w/-]+",
         r"[\w.%+\x80-\xFF-]+@[\w\x80-\xFF-]+(?:\.[\w\x80-\xFF-]+)*\.[A-Za-z]{2,}",
-        &format!(r#"(?i:{SECRET_NAME}\\?["']?[ \t]*[:=][ \t]*{quoted_or_bare})"#),
-        &format!(r#"(?i:--{SECRET_NAME}[ \t]+{quoted_or_bare})"#),
     ];
     built_in(&patterns.join("|"))
+});
+
+/// Secrets that the name before them gives away. Searched apart from the shaped ones, which may
+/// begin inside such a value and reach past its end.
+static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+    // Up to the value, through wrappers such as `Some(` and `[`.
+    let is = r#"\\?["']?[ \t]*(?:=>|[:=])[ \t]*(?:(?:\w*\(|\[)\s*)*"#;
+    let quoted = r#"\\"[^\n]*?(?:\\"|$)|"(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?"#;
+    let bare = r"(?:(?:basic|bearer|token)\s+)?[^\s,]+";
+    let patterns = [
+        format!(r"authorization{is}(?:{quoted}|(?:[\w-]+ +)?[^\s,]+)"),
+        format!(r"cookie{is}(?:{quoted}|[^\s;]+(?:; *[^\s;=]+=[^\s;]*)*)"),
+        format!("{SECRET_NAME}{is}(?:{quoted}|{bare})"),
+        format!(r"--{SECRET_NAME}[ \t]+(?:{quoted}|{bare})"),
+        r"[?&](?:key|sig|(?:x-amz-)?signature)=[^\s&]+".to_owned(),
+        r"\B(?:-u|--user)[ =][^\s:]+:[^\s/]\S*".to_owned(),
+    ];
+    built_in(&format!("(?i){}", patterns.join("|")))
 });
 
 static SECRET_KEY: LazyLock<Regex> = LazyLock::new(|| built_in(&format!("(?i){SECRET_NAME}$")));
@@ -106,7 +130,8 @@ impl Redactor {
 
     fn secrets_before(&self, text: &str, cut: usize) -> Vec<Range<usize>> {
         let window = &text.as_bytes()[..text.len().min(cut.saturating_add(LOOKAHEAD))];
-        let mut secrets: Vec<_> = std::iter::once(&*SECRETS)
+        let mut secrets: Vec<_> = [&*SHAPED, &*NAMED]
+            .into_iter()
             .chain(&self.own_patterns)
             .flat_map(|pattern| {
                 pattern
@@ -150,6 +175,7 @@ mod tests {
     #[test]
     fn common_secrets_and_addresses_are_replaced() {
         let tail = "Zq7".repeat(8);
+        let pem = format!("-----BEGIN RSA PRIVATE KEY-----\n{tail}\n-----END RSA PRIVATE KEY-----");
         for secret in [
             format!("sk-proj-{tail}"),
             format!("ghp_{tail}"),
@@ -164,7 +190,24 @@ mod tests {
             format!(r#"{{\"password\":\"two {tail}\"}}"#),
             format!("postgres://app:p@{tail}@db/main"),
             format!("zoë.{tail}@example.org"),
-            format!("-----BEGIN RSA PRIVATE KEY-----\n{tail}\n-----END RSA PRIVATE KEY-----"),
+            pem.clone(),
+            format!("PRIVATE_KEY={pem}"),
+            format!("private_key: \"{pem}\""),
+            format!("authorization: Some(\"Bearer {tail}\")"),
+            format!(r#""Authorization":["ApiKey {tail}"]"#),
+            format!("Authorization: ApiKey {tail}"),
+            format!("Cookie: a=1; session={tail}"),
+            format!("password: Some(\n    \"two {tail}\",\n)"),
+            format!("'password' => 'two {tail}'"),
+            format!("PASSWORD=a&{tail}"),
+            format!(r"line\nsk-proj-{tail}"),
+            format!("q=use%20ghp_{tail}"),
+            format!("postgres://app:p/{tail}@db:5432"),
+            format!("API key: {tail}"),
+            format!("DB_PASS={tail} Pwd={tail} AZURE_OPENAI_KEY={tail} SECRET_KEY_BASE={tail}"),
+            format!("https://example.org/?key={tail}&sig={tail}"),
+            format!("curl -u me:{tail}"),
+            format!("https://hooks.slack.com/services/T0/B0/{tail}"),
         ] {
             let cleaned = clean(&format!("before {secret} after"));
             assert!(!cleaned.to_lowercase().contains("zq7"), "{cleaned}");
@@ -181,6 +224,7 @@ mod tests {
             "review src/task-list-of-all-the-open-things.rs",
             "max_tokens=512, input_tokens: 30",
             "npm i left-pad@1.3.0 from https://example.org:8080/a",
+            "http://localhost:4873/@scope/package, sort_key=name, git push -u origin main",
             "日本語のテキスト",
         ] {
             assert_eq!(clean(text), text);
