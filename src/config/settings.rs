@@ -70,13 +70,15 @@ impl Builder {
             .and_then(Path::parent)
             .map_or_else(|| absolute(&home), Path::to_owned);
         let (service, resource) = otel::resource(&env, self.service.take());
+        let metrics = self.metrics_go(&env);
+        let sends_metrics = matches!(metrics, MetricsGo::OverOtlp { .. });
         let mut settings = Settings {
             service,
             resource,
             sampler: otel::sampler(&env),
             events_file,
             rotation: self.rotation(&env),
-            metrics: self.metrics_go(&env),
+            metrics,
             redactor: self.redactor(&env),
             capture_content: self
                 .capture_content
@@ -93,6 +95,7 @@ impl Builder {
                 ExportDefaults {
                     spool_parent,
                     needs_endpoint: self.desktop,
+                    sends_metrics,
                 },
             ),
             alert_callbacks: self.callbacks,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 use tempfile::{TempDir, tempdir};
 use turnscope::AlertKind::{ExportFailing, ExportRecovered, SpansRejected};
 
-use crate::support::collector::{Collector, Reply, wait_until};
+use crate::support::collector::{Collector, Reply, Request, wait_until};
 use crate::support::exporting::{Agent, PATIENCE, distinct_spans, to};
 
 fn agent_with_spans(collector: &Collector, spans: u64) -> (Agent, TempDir) {
@@ -211,16 +211,46 @@ fn a_server_that_breaks_off_large_requests_gets_smaller_ones() {
 #[test]
 fn a_batch_that_always_fails_does_not_hold_up_later_ones() {
     let collector = Collector::start();
-    collector.script(|request| match request.body.len() {
-        ..10_000 => Reply::Accept,
-        _ => Reply::Status(504),
+    let is_huge = |request: &Request| request.body.len() > 1_000_000;
+    collector.script(move |request| match is_huge(request) {
+        true => Reply::Custom(503, "retry-after: 1\r\n".into(), Vec::new()),
+        false => Reply::Accept,
     });
     let (agent, _folder) = agent_with_spans(&collector, 0);
-    agent.end_huge_span(20_000);
+    agent.end_huge_span(1_200_000);
     agent.alert(ExportFailing);
-    agent.call_tools(2);
-    wait_until("the later spans", || agent.counts().delivered == 2);
+    agent.call_tools(20 * 512);
+    wait_until("the later spans", || agent.counts().delivered == 20 * 512);
+    let attempts = collector
+        .requests()
+        .iter()
+        .filter(|request| is_huge(request))
+        .count();
+    assert!(attempts < 15, "{attempts} attempts for 20 later batches");
     assert_eq!(agent.alert_kinds(), [ExportFailing]);
+}
+
+#[test]
+fn a_collector_that_fails_every_other_request_does_not_flood_the_alerts() {
+    let (collector, mut fails) = (Collector::start(), false);
+    collector.script(move |_| {
+        fails = !fails;
+        if fails {
+            Reply::Status(429)
+        } else {
+            Reply::Accept
+        }
+    });
+    let (mut agent, _folder) = agent_with_spans(&collector, 0);
+    for _ in 0..5 {
+        agent.call_tools(1);
+        agent.flush(PATIENCE);
+    }
+    assert_eq!(agent.shutdown_within(PATIENCE).delivered, 5);
+    assert_eq!(
+        agent.alert_kinds(),
+        [ExportFailing, ExportRecovered].repeat(2)
+    );
 }
 
 #[test]

@@ -194,3 +194,11 @@ fn the_desktop_preset_sends_nothing_after_a_bad_header() {
     );
     assert!(collector.requests().is_empty());
 }
+
+#[test]
+fn metrics_variables_are_the_applications_own_while_our_metrics_are_off() {
+    let variables = [("OTEL_EXPORTER_OTLP_METRICS_PROTOCOL", "http/json")];
+    let collector = Collector::start();
+    let export = Export::new().endpoint(collector.url());
+    assert_eq!(requests(&collector, &variables, export).len(), 1);
+}

@@ -66,6 +66,10 @@ impl Notices {
         }
     }
 
+    pub(super) fn collector_found(&self) {
+        self.alerts.resolve(AlertKind::NoCollector);
+    }
+
     pub(super) fn rejected(&self, spans: u64, why: &SendError) {
         let message = format!("{} rejected {spans} span(s): {why}", self.endpoint);
         self.raise(AlertKind::SpansRejected, spans, message);

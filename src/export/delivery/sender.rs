@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::keeper::{self, Left};
 use super::ledger::{Key, Place};
-use super::state::{Shared, sleep};
+use super::state::{Phase, Shared, State, sleep};
 use crate::export::backoff::Backoff;
 use crate::export::courier::{self, Attempt};
 use crate::export::transport::{SendError, Transport, Verdict};
@@ -15,9 +15,12 @@ use crate::sync::lock;
 const SURVEY_EVERY: Duration = Duration::from_secs(10);
 /// The default endpoint is on this machine, so a listener answers at once.
 const KNOCK_TIMEOUT: Duration = Duration::from_millis(200);
+/// A collector that fails every other request is one incident, not one for each request.
+const BETWEEN_RECOVERIES: Duration = Duration::from_secs(60);
 
 enum Job {
     Survey,
+    Recover,
     Send(Key),
 }
 
@@ -26,10 +29,14 @@ struct Sender<'a> {
     transport: Transport,
     next_survey: Instant,
     left: Left,
-    /// The next attempt starts after this batch, so that one bad batch cannot hold up the others.
-    last_failed: Option<Key>,
+    /// After a failure, all later batches get their turn before the failed one is tried again,
+    /// so that one bad batch cannot hold up the others.
+    cursor: Option<Key>,
     /// The outage is over once the spans up to this number have left.
     outage_to: Option<u64>,
+    /// The outage is over, but that has not been said yet.
+    has_recovered: bool,
+    next_recovery: Instant,
 }
 
 pub(super) fn run(shared: &Shared) {
@@ -38,12 +45,15 @@ pub(super) fn run(shared: &Shared) {
         transport: Transport::new(shared.settings.traces.clone()),
         next_survey: Instant::now(),
         left: Left::Nothing,
-        last_failed: None,
+        cursor: None,
         outage_to: None,
+        has_recovered: false,
+        next_recovery: Instant::now(),
     };
     while let Some(job) = sender.next_job() {
         match job {
             Job::Survey => sender.survey(),
+            Job::Recover => sender.recover(),
             Job::Send(key) => {
                 sender.send(key);
                 shared.update(|state| {
@@ -60,10 +70,12 @@ impl Sender<'_> {
     fn next_job(&self) -> Option<Job> {
         let mut state = self.shared.state();
         while state.phase.is_sending() {
+            let recover_at = self.recovery_time(&state);
+            if recover_at.is_some_and(|time| time <= Instant::now()) {
+                return Some(Job::Recover);
+            }
             let ledger = &state.ledger;
-            let next = ledger
-                .next_after(self.last_failed)
-                .or_else(|| ledger.oldest());
+            let next = ledger.next_after(self.cursor).or_else(|| ledger.oldest());
             let survey_at =
                 (next.is_some() || self.left != Left::Nothing).then_some(self.next_survey);
             if state.survey_wanted || survey_at.is_some_and(|time| time <= Instant::now()) {
@@ -74,10 +86,26 @@ impl Sender<'_> {
                 state.sending = Some((key, Instant::now()));
                 return Some(Job::Send(key));
             }
-            let until = survey_at.into_iter().chain(retry_at).min();
+            let until = [survey_at, retry_at, recover_at]
+                .into_iter()
+                .flatten()
+                .min();
             state = sleep(&self.shared.wake_sender, state, until);
         }
         None
+    }
+
+    fn recovery_time(&self, state: &State) -> Option<Instant> {
+        self.has_recovered.then(|| match state.phase {
+            Phase::Running => self.next_recovery,
+            _ => Instant::now(),
+        })
+    }
+
+    fn recover(&mut self) {
+        self.has_recovered = false;
+        self.next_recovery = Instant::now() + BETWEEN_RECOVERIES;
+        self.shared.notices.recovered();
     }
 
     fn survey(&mut self) {
@@ -106,6 +134,7 @@ impl Sender<'_> {
             addresses.any(|address| TcpStream::connect_timeout(&address, KNOCK_TIMEOUT).is_ok());
         if exists {
             self.shared.state().collector_exists = true;
+            self.shared.notices.collector_found();
             self.shared.wake_packer.notify_one();
         }
         exists
@@ -132,7 +161,7 @@ impl Sender<'_> {
         };
         match failure {
             Some(failure) => self.failed(key, &failure),
-            None => self.answered(delivered > 0),
+            None => self.answered(key, delivered > 0),
         }
     }
 
@@ -178,7 +207,8 @@ impl Sender<'_> {
         state.failures += 1;
         let counts = state.ledger.counts;
         drop(state);
-        (self.last_failed, self.outage_to) = (Some(key), Some(counts.ended));
+        (self.cursor, self.outage_to) = (Some(key), Some(counts.ended));
+        self.has_recovered = false;
         shared.wake_packer.notify_one();
         shared.notices.failing(counts, failure);
         if failure.verdict == Verdict::Misdirected
@@ -189,26 +219,28 @@ impl Sender<'_> {
     }
 
     /// A collector that answers only to reject has not recovered.
-    fn answered(&mut self, took_spans: bool) {
+    fn answered(&mut self, key: Key, took_spans: bool) {
         let mut state = self.shared.state();
         if !state.phase.is_sending() {
             return;
         }
         state.backoff = Backoff::default();
-        self.last_failed = None;
+        self.cursor = self.cursor.filter(|&cursor| cursor < key).and(Some(key));
         // The packer also declares failures, when a request is stuck.
         if state.failure.take().is_some() {
             self.outage_to.get_or_insert(state.ledger.counts.ended);
+            self.has_recovered = false;
             self.shared.wake_packer.notify_one();
         }
         let oldest = state.ledger.oldest();
+        let caught_up =
+            |last: &mut u64| took_spans && oldest.is_none_or(|key| key > Key::Own(*last));
+        self.has_recovered |= self.outage_to.take_if(caught_up).is_some();
+        let recover_at = self.recovery_time(&state);
         drop(state);
-        if self
-            .outage_to
-            .take_if(|last| took_spans && oldest.is_none_or(|key| key > Key::Own(*last)))
-            .is_some()
-        {
-            self.shared.notices.recovered();
+        // Now, while a flush or shutdown still waits for this batch.
+        if recover_at.is_some_and(|time| time <= Instant::now()) {
+            self.recover();
         }
     }
 }

@@ -19,6 +19,7 @@ use collector::{Collector, Reply};
 
 fn resolve(export: Export, folder: &Path) -> ExportSettings {
     let defaults = ExportDefaults {
+        sends_metrics: false,
         spool_parent: folder.to_owned(),
         needs_endpoint: false,
     };

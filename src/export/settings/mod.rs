@@ -28,6 +28,8 @@ pub(crate) struct ExportDefaults {
     pub(crate) spool_parent: PathBuf,
     /// Whether export stays off until an endpoint is given.
     pub(crate) needs_endpoint: bool,
+    /// Otherwise the metrics variables are for the application's own SDK.
+    pub(crate) sends_metrics: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -73,7 +75,10 @@ impl Export {
         };
         Some(ExportSettings {
             traces: route(Signal::Traces)?,
-            metrics: route(Signal::Metrics),
+            metrics: defaults
+                .sends_metrics
+                .then(|| route(Signal::Metrics))
+                .flatten(),
             spool: self.spool(env, &defaults.spool_parent),
             batching: batching(env),
         })
