@@ -8,7 +8,6 @@ pub(crate) const TURN_SPAN: &str = "agent.turn";
 pub(crate) const MODEL_SPAN: &str = "agent.model_call";
 pub(crate) const TOOL_SPAN_PREFIX: &str = "tool.";
 pub(crate) const SERVED_SPAN_PREFIX: &str = "tools/call ";
-pub(crate) const OWN_SPAN_PREFIXES: [&str; 3] = ["agent.", TOOL_SPAN_PREFIX, SERVED_SPAN_PREFIX];
 
 pub(crate) const OPERATION: &str = "gen_ai.operation.name";
 pub(crate) const INVOKE_AGENT: &str = "invoke_agent";
@@ -58,17 +57,31 @@ pub(crate) const TOOL_ARGUMENTS: &str = "gen_ai.tool.call.arguments";
 pub(crate) const TOOL_RESULT: &str = "gen_ai.tool.call.result";
 pub(crate) const INPUT_MESSAGES: &str = "gen_ai.input.messages";
 pub(crate) const OUTPUT_MESSAGES: &str = "gen_ai.output.messages";
-/// Keys that hold content, on our spans or a framework's.
-pub(crate) const CONTENT: [&str; 8] = [
-    TOOL_ARGUMENTS,
-    TOOL_RESULT,
-    INPUT_MESSAGES,
-    OUTPUT_MESSAGES,
-    "gen_ai.system_instructions",
-    "gen_ai.tool.definitions",
-    "gen_ai.prompt",
-    "gen_ai.completion",
-];
+
+/// Whether `key` holds content, on our spans or a framework's.
+pub(crate) fn is_content(key: &str) -> bool {
+    // OpenLLMetry and OpenInference flatten messages into keys such as `gen_ai.prompt.0.content`.
+    let flattened = [
+        "gen_ai.prompt.",
+        "gen_ai.completion.",
+        "llm.input_messages.",
+        "llm.output_messages.",
+    ];
+    let is_flattened = |prefix| key.starts_with(prefix) && key != PROMPT_NAME;
+    matches!(
+        key,
+        TOOL_ARGUMENTS
+            | TOOL_RESULT
+            | INPUT_MESSAGES
+            | OUTPUT_MESSAGES
+            | "gen_ai.system_instructions"
+            | "gen_ai.tool.definitions"
+            | "gen_ai.prompt"
+            | "gen_ai.completion"
+            | "input.value"
+            | "output.value"
+    ) || flattened.into_iter().any(is_flattened)
+}
 
 // What rig records in place of the conventions' keys.
 pub(crate) const RIG_REASONING_TOKENS: &str = "gen_ai.usage.reasoning_tokens";
@@ -78,13 +91,14 @@ pub(crate) const RIG_AGENT_CHAT: &str = "rig::agent_chat";
 pub(crate) const RIG_TOOL_OUTCOME: &str = "gen_ai.tool.call.outcome";
 pub(crate) const RIG_TOOL_ERROR_TYPE: &str = "gen_ai.tool.error.type";
 
-pub(crate) const OWN_PREFIX: &str = "turnscope.";
 pub(crate) const RUN_ID: &str = "turnscope.run.id";
 pub(crate) const TENANT: &str = "turnscope.tenant";
 pub(crate) const GOAL: &str = "turnscope.goal";
 pub(crate) const PROMPT_SHA: &str = "turnscope.prompt_sha";
 pub(crate) const TOOLS_SHA: &str = "turnscope.tools_sha";
 pub(crate) const OUTCOME: &str = "turnscope.outcome";
+pub(crate) const SCORE: &str = "turnscope.score";
+pub(crate) const VERDICT: &str = "turnscope.verdict";
 pub(crate) const TURN: &str = "turnscope.turn";
 pub(crate) const PURPOSE: &str = "turnscope.purpose";
 pub(crate) const SERVER: &str = "turnscope.server";

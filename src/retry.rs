@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{Completion, Outcome, ToolCall};
 
 /// The argument that a tool with side effects must be given.
-pub const REQUEST_ID: &str = "request_id";
+const REQUEST_ID: &str = "request_id";
 
 type Rule = Arc<dyn Fn(&str, &Value) -> Result<(), Refusal> + Send + Sync>;
 
@@ -59,7 +59,7 @@ impl Policy {
         self
     }
 
-    /// Declares tools with side effects. They are refused without a [`REQUEST_ID`] argument, and
+    /// Declares tools with side effects. They are refused without a `request_id` argument, and
     /// never retried, whatever else they are declared to be.
     #[must_use]
     pub fn side_effects(mut self, tools: impl IntoIterator<Item: Into<String>>) -> Self {
@@ -154,10 +154,11 @@ impl Policy {
             if worth_retrying && retries == self.retry_max {
                 span.retries_exhausted();
             }
-            span.finish(outcome);
             if !worth_retrying || retries == self.retry_max {
+                span.finish(outcome);
                 return result;
             }
+            span.finish_attempt(outcome);
             match revise(arguments, &result).await {
                 Some(revised) => (arguments, retries) = (revised, retries + 1),
                 None => return result,
@@ -193,7 +194,17 @@ pub trait Failure<T>: Display + From<Refusal> {
     }
 }
 
-impl<T> Failure<T> for std::io::Error {}
+impl<T> Failure<T> for std::io::Error {
+    fn outcome(result: &Result<T, Self>) -> Outcome {
+        match result {
+            Ok(_) => Outcome::Ok,
+            Err(error) if error.get_ref().is_some_and(|inner| inner.is::<Refusal>()) => {
+                Outcome::Refused
+            }
+            Err(_) => Outcome::Error,
+        }
+    }
+}
 
 /// A call was refused before it had any effect. It converts into rmcp's error types.
 #[derive(Clone, Debug, PartialEq, Eq)]

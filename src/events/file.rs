@@ -96,9 +96,16 @@ impl EventsFile {
             .write(true)
             .create(true)
             .open(self.sibling("lock"))?;
-        if turn.try_lock().is_err() || !full.is_at(&self.path) {
+        if turn.try_lock().is_err() {
             return Ok(());
         }
+        let renamed = full.is_at(&self.path).then(|| self.rename_all(rotation));
+        // Closing is not enough while a child that another thread forked has the descriptor too.
+        turn.unlock()?;
+        renamed.unwrap_or(Ok(()))
+    }
+
+    fn rename_all(&self, rotation: Rotation) -> io::Result<()> {
         let first_free = (1..rotation.keep).find(|&n| !self.sibling(n).exists());
         for n in (1..first_free.unwrap_or(rotation.keep)).rev() {
             fs::rename(self.sibling(n), self.sibling(n + 1))?;

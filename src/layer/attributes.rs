@@ -32,8 +32,8 @@ impl Attributes {
         Self(attributes)
     }
 
-    fn model(&mut self, model: ModelDetail) {
-        self.set(keys::OPERATION, keys::CHAT);
+    /// All but the operation, which a foreign span has already.
+    fn model_call(&mut self, model: ModelDetail) {
         self.maybe(keys::PROVIDER, model.provider);
         self.maybe(keys::REQUEST_MODEL, model.model);
         self.maybe(keys::PURPOSE, model.purpose);
@@ -63,6 +63,7 @@ impl Attributes {
         self.set(keys::ATTEMPT, i64::from(tool.attempt.unwrap_or(1)));
         self.count(keys::BYTES_IN, tool.bytes_in);
         self.count(keys::BYTES_OUT, tool.bytes_out);
+        self.maybe(keys::TOOL_CALL_ID, tool.model_call_id);
         self.maybe(keys::LABEL, tool.label);
         self.maybe(keys::REFUSED, tool.refused.then_some(true));
         self.maybe(
@@ -121,9 +122,17 @@ pub(crate) fn describe(
             attributes.maybe(keys::PROMPT_SHA, shas.prompt);
             attributes.maybe(keys::TOOLS_SHA, shas.tools);
             attributes.set(keys::OUTCOME, ending.outcome.word());
+            // Its event is lost if the run's log has used up the span's room for events.
+            if let Some(evaluation) = run.evaluation {
+                attributes.set(keys::SCORE, evaluation.score);
+                attributes.set(keys::VERDICT, evaluation.verdict);
+            }
         }
         Detail::Turn => attributes.maybe(keys::TURN, turn.map(i64::from)),
-        Detail::Model(model) => attributes.model(model),
+        Detail::Model(model) => {
+            attributes.set(keys::OPERATION, keys::CHAT);
+            attributes.model_call(model);
+        }
         Detail::Tool(mut tool) => {
             attributes.set(keys::OPERATION, keys::EXECUTE_TOOL);
             attributes.set(keys::TOOL_NAME, std::mem::take(&mut tool.name));
@@ -146,8 +155,10 @@ pub(crate) fn describe(
 /// Adds only what the span's owner cannot know.
 pub(crate) fn complete_foreign(node: &Node, span: &SpanRef<'_>, detail: Detail, ending: Ending) {
     let mut attributes = Attributes::inherited(node.place.run.as_deref());
-    if let Detail::Tool(tool) = detail {
-        attributes.tool_call(tool);
+    match detail {
+        Detail::Tool(tool) => attributes.tool_call(tool),
+        Detail::Model(model) if model.joined => attributes.model_call(model),
+        _ => {}
     }
     if ending.outcome != Outcome::Ok {
         span.set_status(attributes.ending(ending, None));

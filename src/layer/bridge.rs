@@ -13,8 +13,9 @@ use tracing_core::metadata::Kind;
 use tracing_opentelemetry::{OpenTelemetryLayer, OpenTelemetrySpanExt, SetParentError};
 use tracing_subscriber::Registry;
 use tracing_subscriber::layer::{Context, Layer};
-use tracing_subscriber::registry::LookupSpan;
+use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
+use super::filter::is_traced;
 use super::inferred_turn::InferredTurn;
 use super::{Recorder, foreign, presence};
 use crate::keys;
@@ -47,6 +48,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Bridge<S> {
     fn otel(&self) -> Option<&OpenTelemetryLayer<S, Roomy>> {
         (!self.yields.load(Relaxed)).then_some(&self.otel)
     }
+}
+
+/// The span, if the application opened it and it is meant for export.
+fn app_span<'a, S>(id: &Id, ctx: &'a Context<'_, S>) -> Option<SpanRef<'a, S>>
+where
+    S: Subscriber + for<'s> LookupSpan<'s>,
+{
+    ctx.span(id)
+        .filter(|span| span.metadata().target() != keys::TARGET && is_traced(span.metadata()))
 }
 
 /// Our attributes are set at a span's end, one by one, which would grow their list three times.
@@ -119,8 +129,19 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
             .flatten();
         let parent = turn.as_ref().and_then(|turn| turn.attach());
         // rig names the run as the parent, which would outrank the current context.
-        let contextual = Attributes::new(attrs.metadata(), attrs.values());
-        let attrs = if parent.is_some() { &contextual } else { attrs };
+        let contextual =
+            (parent.as_ref()).map(|_| Attributes::new(attrs.metadata(), attrs.values()));
+        // Below a parent that our filter hides, the span would start a new trace.
+        let moved = contextual.or_else(|| {
+            attrs.parent().filter(|parent| ctx.span(parent).is_none())?;
+            let ancestor = ctx.span(id)?.parent()?.id();
+            Some(Attributes::child_of(
+                ancestor,
+                attrs.metadata(),
+                attrs.values(),
+            ))
+        });
+        let attrs = moved.as_ref().unwrap_or(attrs);
         if let Some(otel) = self.otel() {
             otel.on_new_span(attrs, id, ctx.clone());
         }
@@ -154,6 +175,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
     fn on_enter(&self, id: &Id, ctx: Context<'_, S>) {
         if let Some(otel) = self.otel() {
             otel.on_enter(id, ctx.clone());
+            if let Some(span) = app_span(id, &ctx) {
+                self.recorder.app_spans.entered(&span);
+            }
         }
         foreign::on_enter(&self.recorder, id, &ctx);
     }
@@ -168,6 +192,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
     fn on_close(&self, id: Id, ctx: Context<'_, S>) {
         foreign::on_close(&self.recorder, &id, &ctx);
         if let Some(otel) = self.otel() {
+            if let Some(span) = app_span(&id, &ctx) {
+                self.recorder.app_spans.closed(&span);
+            }
             otel.on_close(id, ctx);
         }
     }

@@ -106,6 +106,8 @@ pub(crate) struct ModelDetail {
     /// A framework's span below ours carries the usage, so ours must not repeat it.
     pub(crate) usage_on_child: bool,
     pub(crate) first_chunk_ms: Option<f64>,
+    /// An inner wrapper of the same call has joined this span.
+    pub(crate) joined: bool,
 }
 
 #[derive(Debug, Default)]
@@ -126,6 +128,7 @@ pub(crate) struct ToolDetail {
     pub(crate) args_hash: Option<u64>,
     pub(crate) tools_sha: Option<Arc<str>>,
     pub(crate) label: Option<String>,
+    pub(crate) model_call_id: Option<String>,
     pub(crate) refused: bool,
     pub(crate) retries_exhausted: bool,
     pub(crate) verified: Option<bool>,

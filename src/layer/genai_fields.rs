@@ -100,9 +100,10 @@ impl GenAiFields {
                 tool.bytes_out = tool.bytes_out.or(self.result_bytes);
             }
             Detail::Model(model) => {
-                (model.provider, model.model, model.finish_reason) =
-                    (self.provider, self.model, self.finish_reason);
-                if !model.usage_on_child {
+                model.provider = self.provider.or(model.provider.take());
+                model.model = self.model.or(model.model.take());
+                model.finish_reason = self.finish_reason.or(model.finish_reason.take());
+                if !model.usage_on_child && self.usage != Usage::default() {
                     model.usage = self.usage;
                 }
             }

@@ -1,5 +1,6 @@
 //! Sees spans, makes their rows, and completes them for export.
 
+mod app_spans;
 mod attributes;
 mod bridge;
 mod detail;

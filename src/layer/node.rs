@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
-use opentelemetry::Context;
 use opentelemetry::trace::{SpanContext, SpanId, SpanRef, TraceContextExt, TraceFlags, TraceState};
+use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
 use tracing_subscriber::registry::{self, LookupSpan};
 
@@ -14,6 +14,9 @@ use super::{Detail, Recorder, RunState, Shas, attributes, rows};
 use crate::events::journal::Urgency;
 use crate::outcome::Outcome;
 use crate::sync::lock;
+
+/// Well above the SDK's default limit, which counts what it drops.
+const MAX_OWN_ATTRIBUTES: usize = 1024;
 
 /// Where a span stands in its run and trace, and when it began.
 pub(crate) struct Place {
@@ -49,6 +52,8 @@ pub(crate) struct Live {
     pub(crate) error_type: Option<Cow<'static, str>>,
     /// A failure seen from inside, which a wrapper further out may mistake for success.
     pub(crate) failure: Option<Outcome>,
+    /// The harness's own. They are set last, so that they cannot use up the room for ours.
+    attributes: Vec<KeyValue>,
     context: Context,
     slot: usize,
 }
@@ -56,6 +61,13 @@ pub(crate) struct Live {
 impl Live {
     pub(crate) fn span(&self) -> SpanRef<'_> {
         self.context.span()
+    }
+
+    pub(crate) fn set_attribute(&mut self, attribute: KeyValue) {
+        self.attributes.retain(|old| old.key != attribute.key);
+        if self.attributes.len() < MAX_OWN_ATTRIBUTES {
+            self.attributes.push(attribute);
+        }
     }
 }
 
@@ -163,6 +175,7 @@ impl Node {
                 detail,
                 error_type: None,
                 failure: None,
+                attributes: Vec::new(),
                 context,
                 slot,
             });
@@ -218,20 +231,19 @@ impl Node {
             run.open_calls.fetch_sub(1, Relaxed);
         }
         self.recorder.count(&live.detail, &ending);
-        let Live {
-            context,
-            detail,
-            slot,
-            ..
-        } = live;
+        let (span, end_time) = (live.context.span(), self.place.start + ending.took);
         if self.foreign {
-            attributes::complete_foreign(self, &context.span(), detail, ending);
+            attributes::complete_foreign(self, &span, live.detail, ending);
         } else {
-            let end_time = self.place.start + ending.took;
-            attributes::complete(self, &context.span(), detail, ending);
-            context.span().end_with_timestamp(end_time);
+            attributes::complete(self, &span, live.detail, ending);
         }
-        self.recorder.release(slot);
+        if !live.attributes.is_empty() {
+            span.set_attributes(live.attributes);
+        }
+        if !self.foreign {
+            span.end_with_timestamp(end_time);
+        }
+        self.recorder.release(live.slot);
         self.stir();
     }
 

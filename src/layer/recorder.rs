@@ -11,6 +11,7 @@ use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
 use slab::Slab;
 use tracing::dispatcher::WeakDispatch;
 
+use super::app_spans::AppSpans;
 use super::node::Ending;
 use super::watch::Watch;
 use super::{Detail, Instruments, Node, Shas, presence};
@@ -58,6 +59,7 @@ pub(crate) struct Recorder {
     pub(crate) carries_dispatch: bool,
     pub(crate) instruments: OnceLock<Instruments>,
     pub(super) watch: Watch,
+    pub(super) app_spans: AppSpans,
     open: Mutex<Slab<Arc<Node>>>,
     tools: Mutex<HashSet<String>>,
     closed: AtomicBool,
@@ -84,6 +86,7 @@ impl Recorder {
             carries_dispatch,
             instruments: OnceLock::new(),
             watch: Watch::new(settings.stall_after),
+            app_spans: AppSpans::default(),
             open: Mutex::default(),
             tools: Mutex::default(),
             closed: AtomicBool::new(false),
@@ -130,6 +133,7 @@ impl Recorder {
         for node in open {
             node.cancel();
         }
+        self.app_spans.cancel();
         self.closed.store(true, Relaxed);
         self.watch.wake();
         self.flush_rows();

@@ -23,10 +23,7 @@ pub(crate) fn scrub(recorder: &Recorder, span: &mut SpanData) {
     for event in &mut span.events.events {
         clean_in_place(redactor, &mut event.name);
     }
-    if !keys::OWN_SPAN_PREFIXES
-        .iter()
-        .any(|prefix| span.name.starts_with(prefix))
-    {
+    if !has_our_name(span) {
         clean_in_place(redactor, &mut span.name);
     }
     if let Status::Error { description } = &mut span.status {
@@ -47,6 +44,19 @@ pub(crate) fn scrub(recorder: &Recorder, span: &mut SpanData) {
     }
 }
 
+/// Such a name holds no free text.
+fn has_our_name(span: &SpanData) -> bool {
+    let is_tool = |name| {
+        let is_named =
+            |pair: &KeyValue| pair.key.as_str() == keys::TOOL_NAME && pair.value.as_str() == name;
+        span.attributes.iter().any(is_named)
+    };
+    [keys::RUN_SPAN, keys::TURN_SPAN, keys::MODEL_SPAN].contains(&&*span.name)
+        || [keys::TOOL_SPAN_PREFIX, keys::SERVED_SPAN_PREFIX]
+            .iter()
+            .any(|prefix| span.name.strip_prefix(prefix).is_some_and(is_tool))
+}
+
 /// OTLP wants each key once, but the SDK keeps every value: rig records a stream's tokens twice.
 fn keep_last_of_each_key(attributes: &mut Vec<KeyValue>) {
     for index in (0..attributes.len()).rev() {
@@ -63,10 +73,10 @@ fn keep_last_of_each_key(attributes: &mut Vec<KeyValue>) {
 /// Says whether to keep the attribute.
 fn scrub_attribute(recorder: &Recorder, attribute: &mut KeyValue) -> bool {
     let key = attribute.key.as_str();
-    if !matches!(attribute.value, Value::String(_) | Value::Array(_)) || is_name_or_clean(key) {
+    if !matches!(attribute.value, Value::String(_) | Value::Array(_)) || is_identifier(key) {
         return true;
     }
-    if keys::CONTENT.contains(&key) && !recorder.capture_content {
+    if keys::is_content(key) && !recorder.capture_content {
         return false;
     }
     // `tracing-opentelemetry` exports a `u64` as a string, which backends do not add up.
@@ -79,22 +89,31 @@ fn scrub_attribute(recorder: &Recorder, attribute: &mut KeyValue) -> bool {
     true
 }
 
-/// Identifiers must arrive as they are, and our own free text was cleaned when it was recorded.
-fn is_name_or_clean(key: &str) -> bool {
-    key.starts_with(keys::OWN_PREFIX)
-        || matches!(
-            key,
-            keys::OPERATION
-                | keys::TOOL_NAME
-                | keys::TOOL_CALL_ID
-                | keys::MCP_METHOD
-                | keys::PROVIDER
-                | keys::REQUEST_MODEL
-                | keys::FINISH_REASONS
-                | keys::AGENT_NAME
-                | keys::CONVERSATION_ID
-                | keys::USER_ID
-        )
+/// Identifiers must arrive as they are.
+fn is_identifier(key: &str) -> bool {
+    matches!(
+        key,
+        keys::RUN_ID
+            | keys::TENANT
+            | keys::SERVER
+            | keys::OUTCOME
+            | keys::PURPOSE
+            | keys::PROMPT_SHA
+            | keys::TOOLS_SHA
+            | keys::REQUEST_ID
+            | keys::PROTOCOL_VERSION
+            | keys::TRANSPORT
+            | keys::OPERATION
+            | keys::TOOL_NAME
+            | keys::TOOL_CALL_ID
+            | keys::MCP_METHOD
+            | keys::PROVIDER
+            | keys::REQUEST_MODEL
+            | keys::FINISH_REASONS
+            | keys::AGENT_NAME
+            | keys::CONVERSATION_ID
+            | keys::USER_ID
+    )
 }
 
 pub(crate) fn clean_value(redactor: &Redactor, attribute: &mut KeyValue) {

@@ -11,6 +11,7 @@ use tracing_subscriber::Registry;
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
 use super::Caller;
+use super::join::join;
 use crate::keys::{self, TARGET};
 use crate::layer::{
     Detail, Heritage, Identity, Node, Place, Recorder, RunState, Shas, Side, ToolDetail,
@@ -219,7 +220,9 @@ impl Draft {
             .filter(|ids| ids.is_valid());
         if link.is_some() || !self.attributes.is_empty() {
             node.update(|live| {
-                live.span().set_attributes(self.attributes.drain(..));
+                for attribute in self.attributes.drain(..) {
+                    live.set_attribute(attribute);
+                }
                 if let Some(ids) = link.filter(|ids| Some(ids.span_id()) != node.place.parent_id) {
                     live.span().add_link(ids.clone(), Vec::new());
                 }
@@ -227,20 +230,15 @@ impl Draft {
         }
     }
 
-    /// One call that is wrapped twice has one span and one row.
     fn join_outer_call(&mut self) -> Option<Arc<Node>> {
-        let (Detail::Tool(inner), Some(node), None) =
-            (&mut self.detail, &self.parent, &self.caller)
-        else {
-            return None;
-        };
-        let joined = node.update(|live| match &mut live.detail {
-            Detail::Tool(outer) if wraps(outer, inner) => {
-                clean_label(&node.recorder, inner);
-                absorb(outer, std::mem::take(inner));
-                true
+        let may_join = self.caller.is_none() && self.detail.is_call();
+        let node = self.parent.as_ref().filter(|_| may_join)?;
+        let joined = node.update(|live| {
+            let joined = join(&mut live.detail, &mut self.detail);
+            if let (true, Detail::Tool(tool)) = (joined, &mut live.detail) {
+                clean_label(&node.recorder, tool);
             }
-            _ => false,
+            joined
         })?;
         if !joined {
             return None;
@@ -250,36 +248,6 @@ impl Draft {
         }
         Some(Arc::clone(node))
     }
-}
-
-fn wraps(outer: &ToolDetail, inner: &ToolDetail) -> bool {
-    let same_call = match (outer.side, inner.side) {
-        // A tool that calls itself has other arguments.
-        (None, None) => {
-            outer.args_hash == inner.args_hash
-                || [outer.bytes_in, inner.bytes_in]
-                    .iter()
-                    .any(|bytes| bytes.is_none_or(|bytes| bytes <= 2))
-        }
-        (None, Some(Side::Client)) | (Some(Side::Server), None) => true,
-        _ => false,
-    };
-    // However many wrappers there are, the one on the wire is the last to join.
-    let has_room = !outer.joined || (outer.side.is_none() && inner.side.is_some());
-    same_call && has_room && outer.name == inner.name
-}
-
-fn absorb(outer: &mut ToolDetail, inner: ToolDetail) {
-    outer.joined = true;
-    // What went over the wire counts; without a wire, whichever wrapper was given the arguments.
-    if inner.side.is_some() || (outer.side.is_none() && inner.bytes_in > outer.bytes_in) {
-        (outer.bytes_in, outer.args_hash) = (inner.bytes_in, inner.args_hash);
-    }
-    outer.side = outer.side.or(inner.side);
-    outer.server = outer.server.take().or(inner.server);
-    outer.attempt = outer.attempt.or(inner.attempt);
-    outer.label = outer.label.take().or(inner.label);
-    outer.tools_sha = outer.tools_sha.take().or(inner.tools_sha);
 }
 
 fn clean_label(recorder: &Recorder, tool: &mut ToolDetail) {

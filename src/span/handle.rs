@@ -47,7 +47,7 @@ impl Link {
         let Some(node) = &self.0 else { return };
         let mut attribute = attribute();
         clean_value(&node.recorder.redactor, &mut attribute);
-        node.update(|live| live.span().set_attribute(attribute));
+        node.update(|live| live.set_attribute(attribute));
     }
 
     /// Sizes `content`, and records it under `key` if the user opted in.

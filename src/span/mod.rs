@@ -5,6 +5,7 @@ mod carrier;
 mod completion;
 mod draft;
 mod handle;
+mod join;
 mod model;
 mod open;
 mod request;

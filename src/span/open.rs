@@ -64,6 +64,15 @@ impl<K: Handle> Open<K> {
         self.outcome = Some(outcome);
     }
 
+    /// Ends an outer wrapper's span of this attempt too, or it would last for all later ones.
+    /// A server's span goes on, since it stands for the reply.
+    pub(crate) fn finish_attempt(mut self, outcome: Outcome) {
+        let mut is_served = false;
+        (self.handle.link()).update(|live| is_served = live.detail.side() == Some(Side::Server));
+        self.joined &= is_served;
+        self.finish(outcome);
+    }
+
     /// The `tracing` span, to instrument a task with.
     pub fn span(&self) -> &Span {
         &self.span

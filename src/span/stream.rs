@@ -38,7 +38,7 @@ impl Open<ModelCall> {
         F: FnMut(&ModelCall, &T),
     {
         ModelStream {
-            chunks,
+            chunks: Some(chunks),
             on_chunk,
             open: Some(self),
         }
@@ -50,7 +50,7 @@ pin_project! {
     #[must_use = "dropping it ends the span as cancelled"]
     pub struct ModelStream<S, F> {
         #[pin]
-        chunks: S,
+        chunks: Option<S>,
         on_chunk: F,
         open: Option<Open<ModelCall>>,
     }
@@ -64,11 +64,20 @@ where
     type Item = S::Item;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
-        let this = self.project();
-        let Some(open) = this.open else {
-            return this.chunks.poll_next(cx);
+        let mut this = self.project();
+        let mut poll = || {
+            let chunks = this.chunks.as_mut().as_pin_mut();
+            let item = chunks.map_or(Poll::Ready(None), |chunks| chunks.poll_next(cx));
+            // A framework's span in the stream gives its tokens as it closes, so it goes first.
+            if matches!(item, Poll::Ready(None)) {
+                this.chunks.set(None);
+            }
+            item
         };
-        let item = ready!(open.poll_inside(|| this.chunks.poll_next(cx)));
+        let Some(open) = this.open else {
+            return poll();
+        };
+        let item = ready!(open.poll_inside(poll));
         if let Some(Ok(chunk)) = &item {
             open.chunk();
             (this.on_chunk)(open, chunk);

@@ -70,12 +70,7 @@ impl SpanBuilder<ToolCall> {
 
     /// The id that the model gave this call.
     pub fn model_call_id(self, id: impl AsRef<str>) -> Self {
-        self.with(|draft| {
-            draft.attributes.push(opentelemetry::KeyValue::new(
-                keys::TOOL_CALL_ID,
-                name(id.as_ref()),
-            ))
-        })
+        self.with_tool(|tool| tool.model_call_id = Some(name(id.as_ref())))
     }
 
     /// Makes this the server's span for a call that came over MCP: its parent is `caller`, and the
@@ -110,7 +105,8 @@ impl ToolCall {
     }
 
     /// Says that policy refused the call before it had any effect. Whatever the work then returns,
-    /// the call fails on the `protocol` channel.
+    /// the call fails on the `protocol` channel. To stop a [`Policy`](crate::retry::Policy) from
+    /// retrying, return a [`Refusal`](crate::retry::Refusal) instead.
     pub fn refused(&self) {
         self.with_tool(|tool| tool.refused = true);
     }

@@ -88,6 +88,27 @@ fn open_spans_end_as_cancelled_and_later_ones_are_reported() {
     );
 }
 
+#[test]
+fn the_applications_open_spans_end_too_and_leave_no_orphan() {
+    let (collector, folder) = (Collector::start(), tempdir().unwrap());
+    let mut agent = Agent::start(folder.path(), to(&collector));
+    let _job = agent.within(|| {
+        tracing::info_span!("done").in_scope(|| ());
+        let job = tracing::info_span!("job");
+        job.in_scope(|| call_tools(1));
+        job
+    });
+    assert_eq!(agent.shutdown().delivered, 3);
+    let [done, call, job] = &collector.spans()[..] else {
+        panic!("{:?}", collector.spans());
+    };
+    assert_eq!(
+        (&done.error, job.error.as_deref()),
+        (&None, Some("cancelled"))
+    );
+    assert_eq!(call.parent_span_id, job.span_id);
+}
+
 #[cfg(unix)]
 #[test]
 fn on_sigterm_the_example_keeps_sending_until_the_collector_is_back() {

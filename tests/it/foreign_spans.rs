@@ -1,9 +1,10 @@
 //! Tool and model spans that turnscope did not open.
 
+use futures_util::{StreamExt, stream};
 use tracing::field::Empty;
 use tracing::info_span;
 use turnscope::testing::Capture;
-use turnscope::{model_call, tool};
+use turnscope::{Usage, model_call, tool};
 
 use crate::support::scratch::{attribute, call, in_a_turn, named};
 
@@ -84,7 +85,7 @@ fn a_frameworks_tokens_count_once_and_as_numbers() {
     capture.run_blocking(|| {
         model_call("p", "m").trace_blocking(|call| {
             chat();
-            call.usage(turnscope::Usage::new(7, 0));
+            call.usage(Usage::new(7, 0));
         });
     });
     let spans = capture.spans();
@@ -109,4 +110,63 @@ fn a_span_that_is_named_from_inside_is_the_call_that_follows() {
         (capture.outline().as_str(), capture.spans().len()),
         ("tool.lookup\n", 1)
     );
+}
+
+fn chat_span() -> tracing::Span {
+    info_span!(
+        "chat",
+        gen_ai.operation.name = "chat",
+        gen_ai.usage.input_tokens = Empty
+    )
+}
+
+#[track_caller]
+fn assert_one_call_of_seven_tokens(capture: &Capture) {
+    assert_eq!(capture.outline(), "agent.model_call\n");
+    assert_eq!(capture.events().matches(r#""input_tokens":7"#).count(), 1);
+    let spans = capture.spans();
+    let tokens = spans
+        .iter()
+        .filter_map(|span| attribute(span, "gen_ai.usage.input_tokens"));
+    assert_eq!(tokens.collect::<Vec<_>>(), [7.into()]);
+}
+
+#[test]
+fn a_model_call_inside_another_span_of_it_counts_once() {
+    let inner = || model_call("p", "m").trace_blocking(|call| call.usage(Usage::new(7, 0)));
+    let outers: [&dyn Fn(); 3] = [
+        &|| chat_span().in_scope(inner),
+        &|| {
+            chat_span()
+                .record("gen_ai.usage.input_tokens", 7)
+                .in_scope(inner)
+        },
+        &|| {
+            model_call("p", "m").trace_blocking(|call| {
+                inner();
+                call.usage(Usage::new(7, 0));
+            });
+        },
+    ];
+    for outer in outers {
+        let capture = Capture::new();
+        capture.run_blocking(outer);
+        assert_one_call_of_seven_tokens(&capture);
+    }
+}
+
+#[test]
+fn a_frameworks_span_that_a_stream_holds_gives_its_tokens_once() {
+    let capture = Capture::new();
+    capture.run_blocking(|| {
+        let call = model_call("p", "m").start();
+        let chat = call.in_scope(chat_span);
+        let chunks = stream::iter([7]).map(move |tokens| {
+            chat.in_scope(|| chat.record("gen_ai.usage.input_tokens", tokens));
+            Ok::<u64, ()>(tokens)
+        });
+        let chunks = call.stream(chunks, |call, tokens| call.usage(Usage::new(*tokens, 0)));
+        assert_eq!(futures_executor::block_on(chunks.count()), 1);
+    });
+    assert_one_call_of_seven_tokens(&capture);
 }

@@ -28,12 +28,13 @@ fn content_is_not_recorded_by_default() {
     let capture = Capture::new();
     let failing_run = |_| {
         handle_content("plum-harbour");
+        let _chat = tracing::info_span!("chat", "gen_ai.prompt.0.content" = "plum-harbour");
         Err::<(), _>("plum-harbour")
     };
     capture
         .run_blocking(|| run("a").trace_blocking(failing_run))
         .unwrap_err();
-    assert_eq!(capture.spans().len(), 4);
+    assert_eq!(capture.spans().len(), 5);
     assert!(!everything(&capture).contains("plum-harbour"));
 }
 
@@ -73,7 +74,8 @@ fn free_text_is_cleared_of_secrets_addresses_and_the_users_patterns() {
                 tool("t").label(&text).trace_blocking(|_| {
                     let _own = tracing::info_span!(
                         "own",
-                        otel.name = text,
+                        otel.name = format!("tool.{text}"),
+                        turnscope.note = text,
                         detail = text,
                         db.password = "swordfish",
                         otel.status_description = text

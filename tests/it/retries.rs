@@ -194,3 +194,31 @@ fn an_in_process_tool_is_retried_after_an_err() {
         ["Read:tool_result", "Read:ok"]
     );
 }
+
+#[test]
+fn an_in_process_refusal_is_not_retried() {
+    let capture = captured(async {
+        let refuse = |(), _| ready(Err::<(), io::Error>(Refusal::new("not that file").into()));
+        let policy = Policy::new(3).read_only(["Read"]);
+        policy.call("Read", (), refuse).await.unwrap_err();
+    });
+    assert_eq!(outcomes(&capture.events(), "client"), ["Read:protocol"]);
+}
+
+#[test]
+fn a_wrapper_around_all_attempts_ends_with_the_first() {
+    let capture = captured(async {
+        let mut results = [Err(io::Error::other("busy")), Ok("text")].into_iter();
+        let policy = Policy::new(1).read_only(["Read"]);
+        let attempts = policy.call("Read", (), |(), _| ready(results.next().unwrap()));
+        turnscope::tool("Read").trace(|_| attempts).await.unwrap();
+    });
+    assert_eq!(
+        column(&capture.events(), "client", "attempt"),
+        json!([1, 2])
+    );
+    assert_eq!(
+        column(&capture.events(), "client", "ok"),
+        json!([false, true])
+    );
+}

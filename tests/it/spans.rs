@@ -335,3 +335,23 @@ fn work_runs_the_same_with_no_layer() {
         Err(true)
     );
 }
+
+#[test]
+fn a_crowded_run_keeps_its_own_attributes_and_its_evaluation() {
+    let capture = Capture::new();
+    capture.run_blocking(|| {
+        run("reviewer").trace_blocking(|run| {
+            for step in 0..200 {
+                run.set_attribute(format!("step.{step}"), step);
+                tracing::info!(step);
+            }
+            run.evaluation("quality", 0.5, "fail");
+        });
+    });
+    let span = &capture.spans()[0];
+    assert_eq!(
+        attribute(span, "gen_ai.agent.name"),
+        Some("reviewer".into())
+    );
+    assert_eq!(attribute(span, "turnscope.verdict"), Some("fail".into()));
+}

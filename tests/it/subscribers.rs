@@ -147,12 +147,17 @@ fn a_call_below_a_filtered_span_attaches_to_the_nearest_ancestor() {
     tracing::dispatcher::with_default(&dispatch, || {
         let turn = turnscope::turn().start();
         let hidden = turn.in_scope(|| tracing::debug_span!("hidden"));
-        futures_executor::block_on(async { call("Read") }.instrument(hidden));
+        futures_executor::block_on(async { call("Read") }.instrument(hidden.clone()));
+        tracing::info_span!(parent: &hidden, "explicit", gen_ai.tool.name = "Grep").in_scope(|| ());
     });
-    assert_eq!(
-        scratch.rows("events.v1")[0]["parent_span_id"],
-        scratch.rows("spans.v1")[0]["span_id"]
-    );
+    let (calls, turn) = (scratch.rows("events.v1"), &scratch.rows("spans.v1")[0]);
+    assert_eq!(calls.len(), 2);
+    for call in calls {
+        assert_eq!(
+            (&call["trace_id"], &call["parent_span_id"]),
+            (&turn["trace_id"], &turn["span_id"])
+        );
+    }
 }
 
 #[test]

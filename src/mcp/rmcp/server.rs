@@ -60,11 +60,6 @@ impl<H> Server<H> {
         self
     }
 
-    /// The handler inside.
-    pub fn handler(&self) -> &H {
-        &self.handler
-    }
-
     fn describe<'a>(
         &'a self,
         method: &'a str,

@@ -1,0 +1,56 @@
+//! One call that is wrapped twice has one span and one row.
+
+use crate::layer::{Detail, ModelDetail, Side, ToolDetail};
+
+/// Moves what `inner` knows into `outer`, if the two are the same call.
+pub(super) fn join(outer: &mut Detail, inner: &mut Detail) -> bool {
+    match (outer, inner) {
+        (Detail::Tool(outer), Detail::Tool(inner)) if wraps(outer, inner) => {
+            absorb(outer, std::mem::take(inner));
+        }
+        (Detail::Model(outer), Detail::Model(inner)) if wraps_model(outer, inner) => {
+            outer.joined = true;
+            outer.provider = outer.provider.take().or(inner.provider.take());
+            outer.model = outer.model.take().or(inner.model.take());
+            outer.purpose = outer.purpose.take().or(inner.purpose.take());
+        }
+        _ => return false,
+    }
+    true
+}
+
+/// A second call inside, such as a retry or a fallback to another model, is one of its own.
+fn wraps_model(outer: &ModelDetail, inner: &ModelDetail) -> bool {
+    !outer.joined && (outer.model.is_none() || outer.model == inner.model)
+}
+
+fn wraps(outer: &ToolDetail, inner: &ToolDetail) -> bool {
+    let same_call = match (outer.side, inner.side) {
+        // A tool that calls itself has other arguments.
+        (None, None) => {
+            outer.args_hash == inner.args_hash
+                || [outer.bytes_in, inner.bytes_in]
+                    .iter()
+                    .any(|bytes| bytes.is_none_or(|bytes| bytes <= 2))
+        }
+        (None, Some(Side::Client)) | (Some(Side::Server), None) => true,
+        _ => false,
+    };
+    // However many wrappers there are, the one on the wire is the last to join.
+    let has_room = !outer.joined || (outer.side.is_none() && inner.side.is_some());
+    same_call && has_room && outer.name == inner.name
+}
+
+fn absorb(outer: &mut ToolDetail, inner: ToolDetail) {
+    outer.joined = true;
+    // What went over the wire counts; without a wire, whichever wrapper was given the arguments.
+    if inner.side.is_some() || (outer.side.is_none() && inner.bytes_in > outer.bytes_in) {
+        (outer.bytes_in, outer.args_hash) = (inner.bytes_in, inner.args_hash);
+    }
+    outer.side = outer.side.or(inner.side);
+    outer.server = outer.server.take().or(inner.server);
+    outer.attempt = outer.attempt.or(inner.attempt);
+    outer.model_call_id = outer.model_call_id.take().or(inner.model_call_id);
+    outer.label = outer.label.take().or(inner.label);
+    outer.tools_sha = outer.tools_sha.take().or(inner.tools_sha);
+}
