@@ -10,7 +10,7 @@ use serde::Serialize;
 use turnscope::events::Millis;
 
 use crate::output::{self, Format, count, round};
-use crate::read::{Calls, Inputs, Seen, What, key};
+use crate::read::{Calls, FileArgs, Inputs, Seen, What, key};
 use crate::report::Latencies;
 use crate::runs::{Ids, Names, Picked, RunInfo, SelectArgs};
 use crate::table::Table;
@@ -30,6 +30,10 @@ pub(crate) struct DiffArgs {
     /// The events file of the runs after it
     after: PathBuf,
 
+    /// Also read what each file was rotated to: FILE.1, FILE.2 and so on
+    #[arg(long)]
+    rotated: bool,
+
     /// Take only this run from BEFORE. May be repeated
     #[arg(long, value_name = "ID")]
     before_run: Vec<String>,
@@ -38,11 +42,11 @@ pub(crate) struct DiffArgs {
     #[arg(long, value_name = "ID")]
     after_run: Vec<String>,
 
-    /// Take from BEFORE the runs whose prompt_sha or tools_sha starts like this
+    /// Take from BEFORE the runs with a prompt_sha or tools_sha that starts like this
     #[arg(long, value_name = "HEX", conflicts_with = "sha")]
     before_sha: Option<String>,
 
-    /// Take from AFTER the runs whose prompt_sha or tools_sha starts like this
+    /// Take from AFTER the runs with a prompt_sha or tools_sha that starts like this
     #[arg(long, value_name = "HEX", conflicts_with = "sha")]
     after_sha: Option<String>,
 
@@ -95,17 +99,44 @@ impl Figure {
 }
 
 /// One tool's totals or, once divided, its means for each run.
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Serialize)]
 struct ToolFigures {
     calls: f64,
     errors: f64,
-    repeats: f64,
+    /// None if a call has no `args_hash`.
+    repeats: Option<f64>,
     total_ms: f64,
 }
 
+impl Default for ToolFigures {
+    fn default() -> Self {
+        Self {
+            calls: 0.0,
+            errors: 0.0,
+            repeats: Some(0.0),
+            total_ms: 0.0,
+        }
+    }
+}
+
 impl ToolFigures {
-    fn values(self) -> [f64; 4] {
-        [self.calls, self.errors, self.repeats, self.total_ms]
+    fn values(self) -> [Option<f64>; 4] {
+        [
+            Some(self.calls),
+            Some(self.errors),
+            self.repeats,
+            Some(self.total_ms),
+        ]
+    }
+
+    fn per_run(self, runs: usize) -> Self {
+        let mean = |total: f64| round(total / runs as f64, 3);
+        Self {
+            calls: mean(self.calls),
+            errors: mean(self.errors),
+            repeats: self.repeats.map(mean),
+            total_ms: mean(self.total_ms),
+        }
     }
 }
 
@@ -126,7 +157,7 @@ pub(crate) fn run(args: &DiffArgs) -> Result<ExitCode> {
         let mut select = args.select.clone();
         select.runs.extend_from_slice(runs);
         select.sha = select.sha.or(sha.clone());
-        Set::read(path, &select)
+        Set::read(path, args.rotated, &select)
     };
     let before = read(&args.before, &args.before_run, &args.before_sha)?;
     let after = read(&args.after, &args.after_run, &args.after_sha)?;
@@ -138,8 +169,8 @@ pub(crate) fn run(args: &DiffArgs) -> Result<ExitCode> {
 }
 
 impl Set {
-    fn read(path: &Path, select: &SelectArgs) -> Result<Self> {
-        let mut inputs = Inputs::open(&[path.to_owned()])?;
+    fn read(path: &Path, rotated: bool, select: &SelectArgs) -> Result<Self> {
+        let mut inputs = FileArgs::one(path, rotated).open()?;
         let picked = select.pick(&mut inputs, Ids::Abbreviated)?;
         picked.index.damaged.warn()?;
         // A file with no run ids is one run. Next to real runs, calls outside any are none.
@@ -157,15 +188,7 @@ impl Set {
 
         let (mut tools, repeats) = tally_calls(&inputs, &picked, counts)?;
         for tool in tools.values_mut() {
-            let [calls, errors, repeats, total_ms] = tool
-                .values()
-                .map(|total| round(total / runs.len() as f64, 3));
-            *tool = ToolFigures {
-                calls,
-                errors,
-                repeats,
-                total_ms,
-            };
+            *tool = tool.per_run(runs.len());
         }
         let figure = |(name, measure): (&'static str, Measure)| {
             let values = runs
@@ -200,7 +223,10 @@ fn tally_calls(
         let tool = tools.entry(tool).or_default();
         tool.calls += 1.0;
         tool.errors += f64::from(failed);
-        tool.repeats += f64::from(is_repeat == Some(true));
+        tool.repeats = tool
+            .repeats
+            .zip(is_repeat)
+            .map(|(sum, one)| sum + f64::from(one));
         tool.total_ms += ms;
     };
     inputs.scan(|row, _| {
@@ -268,20 +294,23 @@ fn write_text(out: &mut dyn Write, before: &Set, after: &Set) -> Result<()> {
     table.write_text(out)?;
 
     let tools: BTreeSet<&String> = before.tools.keys().chain(after.tools.keys()).collect();
-    let values = |set: &Set, tool: &str| set.tools.get(tool).copied().unwrap_or_default().values();
+    let figures = |set: &Set, tool: &str| set.tools.get(tool).copied().unwrap_or_default();
     let tools = tools
         .into_iter()
-        .map(|tool| (tool, values(before, tool), values(after, tool)));
+        .map(|tool| (tool, figures(before, tool), figures(after, tool)));
     let mut tools: Vec<_> = tools.collect();
-    tools.sort_by(|(_, a, b), (_, c, d)| (d[0] - c[0]).abs().total_cmp(&(b[0] - a[0]).abs()));
+    tools.sort_by(|(_, a, b), (_, c, d)| {
+        (d.calls - c.calls)
+            .abs()
+            .total_cmp(&(b.calls - a.calls).abs())
+    });
     let mut table = Table::new(&["by tool"], &["calls", "errors", "repeats", "time"]);
     for (tool, old, new) in tools {
         let cells = ["", "", "", "_ms"]
             .into_iter()
-            .zip(old.into_iter().zip(new));
-        let cells = cells.map(|(unit, (old, new))| {
-            format!("{} → {}", show(unit, Some(old)), show(unit, Some(new)))
-        });
+            .zip(old.values().into_iter().zip(new.values()));
+        let cells =
+            cells.map(|(unit, (old, new))| format!("{} → {}", show(unit, old), show(unit, new)));
         table
             .rows
             .push([tool.clone()].into_iter().chain(cells).collect());

@@ -3,6 +3,7 @@
 #![allow(clippy::print_stdout)]
 
 mod arrival;
+mod defuse;
 mod diff;
 mod gate;
 mod output;
@@ -74,7 +75,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
 
 fn main() -> ExitCode {
     run(Cli::parse().command).unwrap_or_else(|error| {
-        eprintln!("turnscope: {error:#}");
+        output::warn(format!("{error:#}"));
         ExitCode::from(2)
     })
 }

@@ -8,6 +8,8 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use serde::Serialize;
 
+use crate::defuse::Defused;
+
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
     #[default]
@@ -19,7 +21,7 @@ pub(crate) enum Format {
 /// exit status still tells its verdict.
 pub(crate) fn print(write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>) -> Result<()> {
     let closed = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
-    match buffered(io::stdout(), write) {
+    match buffered(Defused::new(io::stdout()), write) {
         Err(error) if error.downcast_ref().is_some_and(closed) => Ok(()),
         result => result,
     }
@@ -55,7 +57,7 @@ pub(crate) fn json(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {
 
 /// Writes a line to standard error, which may be closed too.
 pub(crate) fn warn(message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "turnscope: {message}");
+    let _ = writeln!(Defused::new(io::stderr()), "turnscope: {message}");
 }
 
 /// `1 run`, `2 runs`.

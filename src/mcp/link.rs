@@ -69,6 +69,7 @@ impl Link {
     /// Says whether this was JSON-RPC. It goes to the client as it is.
     pub fn server_sent(&self, message: &[u8]) -> bool {
         let understood = self.read(Party::Server, message, None);
+        self.tap.server_has_spoken.fetch_or(understood, Relaxed);
         // Over HTTP there are also error pages and OAuth documents, which nobody expects traced.
         let expected =
             || self.http.is_none() || (self.status().is_success() && self.has_open_calls());
@@ -87,6 +88,7 @@ impl Link {
     /// those that get no other answer are not recorded as failed.
     pub fn reply_unread(&self) {
         self.count_unread();
+        self.tap.server_has_spoken.store(true, Relaxed);
         let mut calls = self.tap.asked.calls();
         for (_, call) in calls
             .iter_mut()
@@ -99,6 +101,7 @@ impl Link {
     /// Notes the status of the HTTP reply.
     pub fn http_status(&self, status: StatusCode) {
         self.status.store(status.as_u16(), Relaxed);
+        self.tap.server_has_spoken.store(true, Relaxed);
         if status.is_success() && self.http.as_ref().is_some_and(|http| http.ends_session) {
             self.tap
                 .asked
@@ -231,6 +234,9 @@ impl Link {
     }
 
     fn request<'a>(&self, by: Party, request: Request<'a>, edits: Option<&mut Edits<'a>>) {
+        if by == Party::Client {
+            self.tap.requests.fetch_add(1, Relaxed);
+        }
         let call = self.start(by, &request);
         if let Some((edits, carrier)) = edits.zip(call.carrier()) {
             request.set_trace_keys(&carrier.traceparent, &carrier.tracestate, edits);

@@ -37,17 +37,22 @@ impl<'a> Message<'a> {
     }
 }
 
-/// A request id or a progress token. `1` and `"1"` differ.
+/// A request id or a progress token. `1` and `"1"` differ; `1` and `1.0` do not.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Id {
     Number(i128),
+    Fraction(f64),
     Text(Box<str>),
 }
 
 impl Id {
     pub(super) fn read(id: Json<'_>) -> Option<Self> {
-        match id.text().parse() {
-            Ok(number) => Some(Self::Number(number)),
+        if let Ok(number) = id.text().parse() {
+            return Some(Self::Number(number));
+        }
+        match id.text().parse::<f64>() {
+            Ok(number) if number as i128 as f64 == number => Some(Self::Number(number as i128)),
+            Ok(number) => Some(Self::Fraction(number)),
             Err(_) => id.string().map(|text| Self::Text(text.into())),
         }
     }
@@ -57,6 +62,7 @@ impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Number(number) => number.fmt(f),
+            Self::Fraction(number) => number.fmt(f),
             Self::Text(text) => text.fmt(f),
         }
     }

@@ -1,7 +1,7 @@
 //! The part of a proxy that knows MCP. It does no I/O of its own.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use sha2::{Digest, Sha256};
@@ -35,6 +35,8 @@ pub(super) struct Shared {
     pub(super) unfinished: Unfinished,
     pub(super) links: AtomicU64,
     pub(super) unread: AtomicU64,
+    pub(super) requests: AtomicU64,
+    pub(super) server_has_spoken: AtomicBool,
     learned: Mutex<Learned>,
 }
 
@@ -57,6 +59,8 @@ impl Tap {
             unfinished: Unfinished::default(),
             links: AtomicU64::new(0),
             unread: AtomicU64::new(0),
+            requests: AtomicU64::new(0),
+            server_has_spoken: AtomicBool::new(false),
             learned: Mutex::new(Learned {
                 server: server.into(),
                 ..Learned::default()
@@ -79,6 +83,16 @@ impl Tap {
     /// A link for one Streamable HTTP request and its reply.
     pub fn http(&self, request: &http::request::Parts) -> Link {
         Link::new(&self.0, Some(Http::read(request)))
+    }
+
+    /// How many requests the clients have sent.
+    pub fn requests(&self) -> u64 {
+        self.0.requests.load(Relaxed)
+    }
+
+    /// Whether the server has sent a JSON-RPC message, one too large to read, or any HTTP reply.
+    pub fn server_has_spoken(&self) -> bool {
+        self.0.server_has_spoken.load(Relaxed)
     }
 
     /// Ends every call that is still open, and raises an alert if messages went by untraced.

@@ -1,6 +1,7 @@
 //! `turnscope spool`: what waits in the spool, and sending it by hand.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -70,10 +71,16 @@ pub(crate) fn run(args: &SpoolArgs) -> Result<ExitCode> {
         dir.read_dir()
             .with_context(|| format!("cannot read {}", dir.display()))?;
     }
-    let admin = args
+    let mut builder = args
         .endpoint
-        .builder(args.dir.iter().fold(Export::new(), Export::spool_dir))
-        .admin()?;
+        .builder(args.dir.iter().fold(Export::new(), Export::spool_dir));
+    if let Action::List = args.action {
+        // Listing exports nothing, so the switches that forbid export do not concern it.
+        let is_switch =
+            |name: &OsStr| name == "OTEL_TRACES_EXPORTER" || name == "OTEL_SDK_DISABLED";
+        builder = builder.env(std::env::vars_os().filter(|(name, _)| !is_switch(name)));
+    }
+    let admin = builder.admin()?;
     let dir = admin
         .spool_dir()
         .context("export or the spool is switched off")?;

@@ -1,11 +1,12 @@
 //! What the gate reads: tool rows and run markers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use anyhow::Result;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::ser::{Serialize, SerializeStruct, Serializer};
+use turnscope::events::Side;
 
 use super::GateArgs;
 use crate::read::{Brief, Calls, Damaged, What, key};
@@ -69,12 +70,22 @@ pub(super) struct Evidence {
     pub(super) ledger: Ledger,
     pub(super) damaged: Damaged,
     pub(super) failed_servers: BTreeSet<String>,
+    /// Each server that died, with the writers that say so.
+    deaths: BTreeMap<String, Vec<u64>>,
+    /// The writers of proxies whose server answered a tool call, in whichever run. A marker may
+    /// name the server otherwise than the calls do.
+    answered_proxies: HashSet<u64>,
+    answered_servers: HashSet<Option<Name>>,
     pub(super) any_call: bool,
     /// As any side of a call names them.
     servers: Names,
     tools: Names,
     rates: HashMap<Scope, Rate>,
     attempts: Vec<(Attempt, Call)>,
+}
+
+fn was_answered(row: &Brief<'_>) -> bool {
+    row.what == What::Call && !matches!(row.error_channel, Some("transport" | "cancelled"))
 }
 
 impl Evidence {
@@ -85,6 +96,9 @@ impl Evidence {
             ledger: Ledger::new(Counted::ToolCalls),
             damaged: Damaged::default(),
             failed_servers: BTreeSet::new(),
+            deaths: BTreeMap::new(),
+            answered_proxies: HashSet::default(),
+            answered_servers: HashSet::default(),
             any_call: false,
             servers: Names::default(),
             tools: Names::default(),
@@ -93,23 +107,24 @@ impl Evidence {
         };
         let mut calls = Calls::default();
         let damaged = inputs.scan(|row, _| {
+            if was_answered(row) && row.side() == Some(Side::Proxy) {
+                evidence.answered_proxies.insert(key(row.writer));
+            }
             match row.what {
                 _ if !Picked::wants(picked.as_ref(), row) => {}
                 What::Call => {
-                    let settled = calls.offer(row, evidence.describe(row, args));
+                    let call = evidence.describe(row, args);
+                    if was_answered(row) {
+                        evidence.answered_servers.insert(call.scope.0);
+                    }
+                    let settled = calls.offer(row, call);
                     // A second copy of a row must not make up for a lost one.
                     if settled.is_some() || !row.is_outermost() {
                         evidence.ledger.add_row(row);
                     }
                     settled.into_iter().for_each(|call| evidence.take(call));
                 }
-                What::RunStart | What::RunEnd => {
-                    evidence.ledger.add_marker(row);
-                    if row.error_type == Some("server_start_failed") {
-                        let server = row.server.unwrap_or("behind a proxy");
-                        evidence.failed_servers.insert(server.into());
-                    }
-                }
+                What::RunStart | What::RunEnd => evidence.note_marker(row),
                 _ => {}
             }
             Ok(())
@@ -132,6 +147,30 @@ impl Evidence {
 
     pub(super) fn was_called(&self, server: &str) -> bool {
         self.servers.find(server).is_some()
+    }
+
+    /// Each server that died, and whether it answered any tool call.
+    pub(super) fn deaths(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.deaths.iter().map(|(server, writers)| {
+            let name = self.servers.find(server);
+            let answered = (name.is_some() && self.answered_servers.contains(&name))
+                || writers.iter().any(|id| self.answered_proxies.contains(id));
+            (&**server, answered)
+        })
+    }
+
+    fn note_marker(&mut self, row: &Brief<'_>) {
+        self.ledger.add_marker(row);
+        let server = || row.server.unwrap_or("behind a proxy").to_owned();
+        match row.error_type {
+            Some("server_start_failed") => _ = self.failed_servers.insert(server()),
+            Some("server_died") => self
+                .deaths
+                .entry(server())
+                .or_default()
+                .push(key(row.writer)),
+            _ => {}
+        }
     }
 
     fn describe(&mut self, row: &Brief<'_>, args: &GateArgs) -> Call {

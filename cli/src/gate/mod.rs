@@ -54,7 +54,7 @@ pub(crate) struct GateArgs {
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     expect_server: Vec<String>,
 
-    /// Refuse to judge fewer runs than this, sub-agents apart
+    /// Refuse to judge fewer runs than this, sub-agents and idle proxies apart
     #[arg(long, value_name = "N", default_value_t = 0)]
     expect_runs: usize,
 
@@ -90,6 +90,7 @@ struct Figures {
     runs: usize,
     run_ids: Vec<String>,
     servers: Vec<String>,
+    servers_that_died: Vec<String>,
     per: BTreeMap<String, Rate>,
 }
 
@@ -136,6 +137,12 @@ fn judge(args: &GateArgs, mut evidence: Evidence, judgement: &mut Judgement<Figu
                 .push(format!("the error rate of {scope} is above {max}"));
         }
     }
+    let servers_that_died: Vec<String> = evidence.deaths().map(|(name, _)| name.into()).collect();
+    for server in &servers_that_died {
+        judgement
+            .lines
+            .push(format!("the server {} died", Printable(server)));
+    }
     let (runs, run_ids) = (evidence.ledger.runs, evidence.ledger.run_ids);
     for (noun, names, total) in [("run", &run_ids, runs), ("server", &servers, servers.len())] {
         let names = some_of(names.iter().map(|name| Printable(name)), total);
@@ -150,6 +157,7 @@ fn judge(args: &GateArgs, mut evidence: Evidence, judgement: &mut Judgement<Figu
         runs,
         run_ids,
         servers,
+        servers_that_died,
         per,
     };
 }
@@ -160,6 +168,13 @@ fn gaps(args: &GateArgs, evidence: &mut Evidence, total: Rate) -> Vec<String> {
     gaps.extend(evidence.ledger.close());
     for server in &evidence.failed_servers {
         gaps.push(format!("the server {} failed to start", Printable(server)));
+    }
+    // Otherwise the calls that it took with it are in the rate.
+    for (server, _) in evidence.deaths().filter(|&(_, answered)| !answered) {
+        let server = Printable(server);
+        gaps.push(format!(
+            "the server {server} died without answering a tool call"
+        ));
     }
     if !evidence.any_call && !evidence.ledger.any_completed {
         gaps.push("there is neither a tool call nor a completed run to judge".into());

@@ -63,18 +63,16 @@ impl<T: Default + Serialize> Judgement<T> {
         }
 
         write_job_summary(&format!("{}: {words}", self.title), &lines);
-        output::print(|out| match args.format {
-            Format::Text => Ok(writeln!(out, "{}", defuse(&lines.join("\n")))?),
+        let printed = output::print(|out| match args.format {
+            Format::Text => Ok(writeln!(out, "{}", lines.join("\n"))?),
             Format::Json => output::json(out, &self),
-        })?;
+        });
+        match printed {
+            Err(error) if args.observe => output::warn(format!("{error:#}")),
+            printed => printed?,
+        }
         Ok(ExitCode::from(if args.observe { 0 } else { status }))
     }
-}
-
-/// GitHub's runner takes `##[` anywhere in a line of the log as a command. Its other form, `::`,
-/// counts only at a line's start, where we never put a name.
-fn defuse(log: &str) -> String {
-    log.replace("##[", "##\\[")
 }
 
 /// A summary that cannot be written must not change the verdict.

@@ -22,7 +22,10 @@ pub(super) enum Fault {
 
 pub(super) struct Recording {
     pub(super) tap: Tap,
+    /// None once the marker is written.
     run: Option<Open<Run>>,
+    run_id: Option<String>,
+    server: String,
     telemetry: Telemetry,
 }
 
@@ -45,25 +48,26 @@ impl Recording {
         let telemetry = builder.init()?;
 
         let server = args.server.as_deref().unwrap_or(known_as);
-        let run = turnscope::run("proxy").server(server);
-        let run = match &args.run_id {
-            Some(id) => run.id(id).start(),
-            None => run.start(),
-        };
+        // An empty id is what an unset variable in a client's configuration becomes.
+        let run_id = args.run_id.as_deref().filter(|id| !id.trim().is_empty());
+        let run = start_run(server, run_id);
         let tap = match args.server {
             Some(_) => Tap::new(&run, server),
             None => Tap::new(&run, server).named_by_server(),
         };
-        let run = Some(run);
         Ok(Self {
             tap,
-            run,
+            run_id: run.id().map(Into::into),
+            run: Some(run),
+            server: server.into(),
             telemetry,
         })
     }
 
-    /// Writes the marker now, because there may be no later. Calls are still recorded after it.
+    /// Ends the open calls and writes the marker now, because there may be no later. New calls are
+    /// still recorded after it.
     pub(super) fn mark_early(&mut self) {
+        self.tap.close(Outcome::Cancelled);
         self.mark(None);
         let _ = self.telemetry.flush(FLUSH_LIMIT);
     }
@@ -76,13 +80,27 @@ impl Recording {
     }
 
     fn mark(&mut self, fault: Option<Fault>) {
-        let Some(run) = self.run.take() else { return };
-        match fault {
+        let run = match (self.run.take(), fault) {
+            (Some(run), _) => run,
+            // A marker cannot be taken back, so a later fault gets one of its own.
+            (None, Some(_)) => start_run(&self.server, self.run_id.as_deref()),
+            (None, None) => return,
+        };
+        let never_came_up = self.tap.requests() > 0 && !self.tap.server_has_spoken();
+        match fault.or(never_came_up.then_some(Fault::StartFailed)) {
             None => return run.finish(Outcome::Ok),
             Some(Fault::StartFailed) => run.error_type("server_start_failed"),
             Some(Fault::Died) => run.error_type("server_died"),
         }
         run.finish(Outcome::Error);
+    }
+}
+
+fn start_run(server: &str, id: Option<&str>) -> Open<Run> {
+    let run = turnscope::run("proxy").server(server);
+    match id {
+        Some(id) => run.id(id).start(),
+        None => run.start(),
     }
 }
 

@@ -207,6 +207,18 @@ impl<'a> Brief<'a> {
             .is_some_and(|side| side == Side::Client || self.span_id == self.call_id)
     }
 
+    /// Its start and its end, in microseconds since 1970.
+    pub(crate) fn extent_us(&self) -> Option<(u64, u64)> {
+        let took_us = (self.latency_ms.unwrap_or(0.0) * 1e3).round() as u64;
+        self.start()
+            .map(|start| (start, start.saturating_add(took_us)))
+    }
+
+    pub(crate) fn has_sha(&self, start: &str) -> bool {
+        let mut shas = [self.prompt_sha, self.tools_sha].into_iter().flatten();
+        shas.any(|sha| sha.starts_with(start))
+    }
+
     /// As [`Row::start_us`].
     pub(crate) fn start(&self) -> Option<u64> {
         self.start_us.or_else(|| {

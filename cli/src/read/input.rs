@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use same_file::Handle;
 
 #[derive(clap::Args)]
 pub(crate) struct FileArgs {
@@ -20,19 +21,48 @@ pub(crate) struct FileArgs {
 }
 
 impl FileArgs {
-    pub(crate) fn open(&self) -> Result<Inputs> {
+    pub(crate) fn one(file: &Path, rotated: bool) -> Self {
+        let files = vec![file.to_owned()];
+        Self { files, rotated }
+    }
+
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
         let mut paths = self.files.clone();
         if paths.is_empty() {
             let path = std::env::var_os("EVENTS_FILE").filter(|path| !path.is_empty());
-            let path = path.unwrap_or_else(|| "events.jsonl".into());
-            ensure!(path != "off", "EVENTS_FILE is off: name a file to read");
-            paths.push(path.into());
+            paths.push(path.unwrap_or_else(|| "events.jsonl".into()).into());
         }
         if self.rotated {
             paths = paths.iter().flat_map(|path| with_rotated(path)).collect();
         }
+        paths
+    }
+
+    pub(crate) fn open(&self) -> Result<Inputs> {
+        let paths = self.paths();
+        let is_off = self.files.is_empty() && paths == [Path::new("off")];
+        ensure!(!is_off, "EVENTS_FILE is off: name a file to read");
         Inputs::open(&paths)
     }
+}
+
+/// Refuses an output that is one of `inputs`, under any name or as standard input.
+pub(crate) fn protect(inputs: &[PathBuf], output: &Path) -> Result<()> {
+    // Only a regular file can be overwritten, and opening a pipe may block.
+    let file = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok())?;
+    let Some(target) = file(output).filter(|_| output != Path::new("-")) else {
+        return Ok(());
+    };
+    let mut inputs = inputs.iter().filter_map(|path| match is_stdin(path) {
+        true => Handle::stdin().ok(),
+        false => file(path),
+    });
+    ensure!(
+        inputs.all(|input| input != target),
+        "{} is an input, and would be overwritten",
+        output.display()
+    );
+    Ok(())
 }
 
 /// The files that `path` was rotated to, oldest first, and then itself.
@@ -74,27 +104,13 @@ enum Source {
 }
 
 impl Inputs {
-    pub(crate) fn open(paths: &[PathBuf]) -> Result<Self> {
+    fn open(paths: &[PathBuf]) -> Result<Self> {
         let mut named = HashSet::new();
         let inputs = paths
             .iter()
             .filter(|&path| named.insert(path.canonicalize().unwrap_or_else(|_| path.clone())))
             .map(|path| Input::new(path).with_context(|| cannot_read(path)));
         inputs.collect::<Result<_>>().map(Self)
-    }
-
-    /// Refuses an output path that would overwrite one of the inputs.
-    pub(crate) fn protect(&self, output: &Path) -> Result<()> {
-        let target = output.canonicalize().ok();
-        let is_target =
-            |input: &Input| target.is_some() && input.path.canonicalize().ok() == target;
-        let is_input = self.0.iter().any(is_target);
-        ensure!(
-            !is_input,
-            "{} is an input, and would be overwritten",
-            output.display()
-        );
-        Ok(())
     }
 
     /// Prepares for more than one pass.

@@ -146,13 +146,16 @@ fn runs_as_json(inputs: &Inputs, picked: &Picked, shown: &[usize]) -> Result<Str
     each_tree(inputs, picked, shown, |position, run| {
         let info = &picked.index.runs[position];
         let findings = findings(&run, info, &baselines).into_iter();
-        runs.push(serde_json::to_string(&PageRun {
+        let json = serde_json::to_string(&PageRun {
             summary: Summary::new(&picked.index, info),
             findings: findings.map(|finding| finding.message).collect(),
             spans: spans(&run),
-        })?);
+        })?;
+        runs.push((info.start_us(), position, json));
         Ok(())
     })?;
+    runs.sort_unstable();
+    let runs: Vec<String> = runs.into_iter().map(|(.., json)| json).collect();
     Ok(format!("[{}]", runs.join(",")))
 }
 

@@ -16,7 +16,7 @@ pub(crate) use self::latencies::Latencies;
 pub(crate) use self::tally::CHANNELS;
 use self::tally::{Entry, Tally};
 use crate::output;
-use crate::read::{FileArgs, What};
+use crate::read::{FileArgs, What, protect};
 use crate::runs::{Ids, Picked, SelectArgs};
 use crate::table::Table;
 
@@ -126,8 +126,8 @@ pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
         output::print(|out| Ok(out.write_all(SQL.as_bytes())?))?;
         return Ok(ExitCode::SUCCESS);
     }
+    protect(&args.files.paths(), &args.output)?;
     let mut inputs = args.files.open()?;
-    inputs.protect(&args.output)?;
     let picked = match args.format {
         ReportFormat::Html => Some(args.select.pick(&mut inputs, Ids::Abbreviated)?),
         _ => args.select.pick_if_asked(&mut inputs, Ids::Abbreviated)?,

@@ -14,8 +14,8 @@ pub(crate) struct RunInfo {
     pub(crate) parent: Option<u32>,
     pub(crate) agent: Option<Name>,
     pub(crate) tenant: Option<Name>,
-    pub(crate) prompt_sha: Option<Name>,
-    pub(crate) tools_sha: Option<Name>,
+    /// Whether any of its rows has the sha that the index was built for.
+    pub(super) has_sha: bool,
     /// The first outcome other than `ok` that one of its writers gave.
     bad_outcome: Option<Name>,
     failed_evaluation: bool,
@@ -108,6 +108,7 @@ impl Index {
     /// `keep_loose` says which rows outside any run belong in the index.
     pub(super) fn build(
         inputs: &mut Inputs,
+        sha: Option<&str>,
         keep_loose: impl Fn(&Brief<'_>) -> Result<bool> + Sync,
     ) -> Result<Self> {
         inputs.keep()?;
@@ -119,6 +120,7 @@ impl Index {
             }
             let position = index.note(row);
             let run = &mut index.runs[position];
+            run.has_sha = run.has_sha || sha.is_some_and(|sha| row.has_sha(sha));
             match row.what {
                 What::Call => {
                     if let Some((_, failed)) = calls.offer(row, (position, row.failed())) {
@@ -174,10 +176,7 @@ impl Index {
             .turns
             .max(row.turn.map_or(0, |turn| turn.saturating_add(1)));
         run.tenant = run.tenant.or_else(|| self.names.add(row.tenant));
-        run.prompt_sha = run.prompt_sha.or_else(|| self.names.add(row.prompt_sha));
-        run.tools_sha = run.tools_sha.or_else(|| self.names.add(row.tools_sha));
-        if let Some(start) = row.start() {
-            let end = start.saturating_add((row.latency_ms.unwrap_or(0.0) * 1e3).round() as u64);
+        if let Some((start, end)) = row.extent_us() {
             let (first, last) = run.extent_us.unwrap_or((start, end));
             run.extent_us = Some((first.min(start), last.max(end)));
         }

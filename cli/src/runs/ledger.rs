@@ -1,6 +1,6 @@
 //! Checks rows against run markers, and holds only the runs that do not add up yet.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use turnscope::events::{Printable, Side};
 
 use crate::output::count;
@@ -23,9 +23,11 @@ pub(crate) struct Ledger {
     accounts: HashMap<u64, Account>,
     /// The starts that await their ends, with the run's id and the server, if it is a proxy's.
     unended: HashMap<u64, (Box<str>, Option<Box<str>>)>,
+    /// The runs that only proxies have marked, and that have shown no call so far.
+    idle_proxies: HashSet<u64>,
     has_markers: bool,
     pub(crate) any_completed: bool,
-    /// How many runs there are, sub-agents apart.
+    /// How many runs there are, sub-agents and idle proxies apart.
     pub(crate) runs: usize,
     /// The first of their ids.
     pub(crate) run_ids: Vec<String>,
@@ -35,8 +37,12 @@ struct Account {
     run_id: Box<str>,
     rows: u64,
     declared: u64,
-    /// A harness writes markers; a server does not.
-    from_harness: bool,
+    /// Some rows were made for the writer's own run, as a harness or a lone proxy makes them.
+    leads: bool,
+    /// Some rows were made for a caller, whose file has the markers.
+    serves: bool,
+    /// Only turnscope names the writer. Other programs' rows may well come with no marker.
+    names_writer: bool,
 }
 
 impl Ledger {
@@ -46,6 +52,7 @@ impl Ledger {
             seen: Seen::default(),
             accounts: HashMap::default(),
             unended: HashMap::default(),
+            idle_proxies: HashSet::default(),
             has_markers: false,
             any_completed: false,
             runs: 0,
@@ -55,9 +62,15 @@ impl Ledger {
 
     /// Takes a row of the kind that is counted.
     pub(crate) fn add_row(&mut self, row: &Brief<'_>) {
+        let leads = match row.side() {
+            _ if row.what != What::Call => true,
+            Some(Side::Client | Side::Proxy) => row.is_outermost(),
+            _ => false,
+        };
         self.book(row, |account| {
             account.rows += 1;
-            account.from_harness |= row.what != What::Call || row.side() == Some(Side::Client);
+            account.leads |= leads;
+            account.serves |= !leads;
         });
     }
 
@@ -83,10 +96,12 @@ impl Ledger {
             });
         }
         self.has_markers = true;
-        if let Some(id) = row.run_id
-            && self.seen.insert(key(id))
-            && row.parent_run_id.is_none()
-        {
+        let Some(id) = row.run_id else { return };
+        if self.seen.insert(key(id)) && row.parent_run_id.is_none() {
+            self.idle_proxies.insert(key(id));
+        }
+        let shows_work = row.server.is_none() || row.tool_calls.is_some_and(|calls| calls > 0);
+        if shows_work && self.idle_proxies.remove(&key(id)) {
             self.count_run(id);
         }
     }
@@ -98,7 +113,9 @@ impl Ledger {
             run_id: run_id.into(),
             rows: 0,
             declared: 0,
-            from_harness: false,
+            leads: false,
+            serves: false,
+            names_writer: row.writer.is_some(),
         });
         change(account);
         if account.rows == account.declared {
@@ -127,6 +144,9 @@ impl Ledger {
         accounts.sort_unstable_by(|a, b| a.run_id.cmp(&b.run_id));
         for account in accounts {
             let run = Printable(&account.run_id);
+            if self.idle_proxies.remove(&key(&*account.run_id)) {
+                self.count_run(&account.run_id);
+            }
             if account.rows < account.declared {
                 let noun = match self.counted {
                     Counted::ToolCalls => "tool call",
@@ -137,7 +157,8 @@ impl Ledger {
                     "run {run} declares {declared}, but the files have {rows}"
                 ));
             } else if self.seen.insert(key(&*account.run_id)) {
-                if self.has_markers && account.from_harness {
+                let writes_markers = self.has_markers || (account.names_writer && !account.serves);
+                if account.leads && writes_markers {
                     gaps.push(format!(
                         "run {run} was never ended, and its start is missing"
                     ));

@@ -1,6 +1,7 @@
 //! Runs: what a file has of each, which of them a command is about, and whether they are whole.
 
 mod index;
+mod last;
 mod ledger;
 mod names;
 mod select;

@@ -7,6 +7,7 @@ use turnscope::events::Printable;
 
 use super::Ids;
 use super::index::{Index, RunInfo};
+use super::last::keep_last;
 use crate::output::some_of;
 use crate::read::{Brief, Inputs, key};
 
@@ -25,11 +26,11 @@ pub(crate) struct SelectArgs {
     #[arg(long, value_name = "NAME")]
     tenant: Option<String>,
 
-    /// The runs whose prompt_sha or tools_sha starts like this
+    /// The runs with a prompt_sha or tools_sha that starts like this
     #[arg(long, value_name = "HEX")]
     pub(crate) sha: Option<String>,
 
-    /// The runs that started at or after this: 2027-01-15T08:00Z, a date in UTC, or an age like 2h
+    /// The runs that were active at or after this: 2027-01-15T08:00Z, a date in UTC, or an age like 2h
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<u64>,
 
@@ -41,7 +42,7 @@ pub(crate) struct SelectArgs {
     #[arg(long)]
     failed: bool,
 
-    /// Only the last of these runs, or with --last=N the last N
+    /// Only the last of these runs, or with --last=N the last N. Proxies that overlap count as one
     #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
     pub(crate) last: Option<std::num::NonZeroUsize>,
 }
@@ -53,7 +54,15 @@ fn parse_time(text: &str) -> Result<u64, String> {
         now.checked_sub(text.parse::<Span>()?.abs())
             .map(|then| then.timestamp())
     };
-    let time = text.parse().or_else(|_| in_utc()).or_else(|_| ago());
+    let time = text.parse().or_else(|_| in_utc());
+    // As an age, 08:00:00 would be eight hours.
+    let time = time.or_else(|error| {
+        if text.contains(':') {
+            Err(error)
+        } else {
+            ago()
+        }
+    });
     time.map(|time: Timestamp| time.as_microsecond().try_into().unwrap_or(0))
         .map_err(|_| "write it like 2027-01-15T08:00Z, 2027-01-15, 30m, 2h or 7d".into())
 }
@@ -76,7 +85,7 @@ impl SelectArgs {
     }
 
     pub(crate) fn pick(&self, inputs: &mut Inputs, ids: Ids) -> Result<Picked> {
-        let index = Index::build(inputs, |row| self.admits_loose(row))?;
+        let index = Index::build(inputs, self.sha.as_deref(), |row| self.admits_loose(row))?;
         let mut candidates = Vec::new();
         for id in &self.runs {
             candidates.push(find(&index, id, ids)?);
@@ -96,8 +105,7 @@ impl SelectArgs {
         runs.sort_by_key(|&at| (index.runs[at].start_us(), at));
         runs.dedup();
         if let Some(last) = self.last {
-            drop_bystanders(&mut runs, &index);
-            runs.drain(..runs.len().saturating_sub(last.get()));
+            keep_last(&mut runs, &index, last.get());
         }
         Ok(Picked::new(index, runs, self.clone()))
     }
@@ -105,32 +113,32 @@ impl SelectArgs {
     fn admits(&self, index: &Index, run: &RunInfo) -> Result<bool> {
         let text = |name| index.names.text(name);
         let is_named = self.agent.is_none() || self.agent.as_deref() == text(run.agent);
-        let shas = [run.prompt_sha, run.tools_sha].map(text);
         Ok(is_named
             && (!self.failed || run.failed())
-            && self.admits_keys(text(run.tenant), shas, || run.start_us())?)
+            && (self.sha.is_none() || run.has_sha)
+            && self.admits_keys(text(run.tenant), || run.extent_us)?)
     }
 
     /// Rows outside any run have no run to speak for them, so each is judged alone.
     fn admits_loose(&self, row: &Brief<'_>) -> Result<bool> {
-        self.admits_keys(row.tenant, [row.prompt_sha, row.tools_sha], || row.start())
+        Ok(self.sha.as_deref().is_none_or(|sha| row.has_sha(sha))
+            && self.admits_keys(row.tenant, || row.extent_us())?)
     }
 
     fn admits_keys(
         &self,
         tenant: Option<&str>,
-        shas: [Option<&str>; 2],
-        start_us: impl Fn() -> Option<u64>,
+        extent_us: impl Fn() -> Option<(u64, u64)>,
     ) -> Result<bool> {
-        let has_sha = |start: &String| shas.iter().flatten().any(|sha| sha.starts_with(start));
-        let matches = (self.tenant.is_none() || self.tenant.as_deref() == tenant)
-            && self.sha.as_ref().is_none_or(has_sha);
+        let matches = self.tenant.is_none() || self.tenant.as_deref() == tenant;
         if !matches || self.since.or(self.until).is_none() {
             return Ok(matches);
         }
-        let start = start_us()
+        let (start, end) = extent_us()
             .context("cannot pick by time: a row has no `ts` like 2027-01-15T08:00:00.000Z")?;
-        Ok((self.since.unwrap_or(0)..self.until.unwrap_or(u64::MAX)).contains(&start))
+        // A proxy's run may have started days before its recent calls.
+        Ok(self.since.is_none_or(|since| start >= since || end > since)
+            && self.until.is_none_or(|until| start < until))
     }
 }
 
@@ -152,22 +160,6 @@ fn find(index: &Index, id: &str, ids: Ids) -> Result<usize> {
             bail!("{id:?} could be any of {}", some_of(names, matches.len()))
         }
     }
-}
-
-/// Leaves out what nobody means by "the last run": calls outside any run, where there are runs,
-/// and the empty run of a proxy whose calls were all counted in an agent's run at the same time.
-fn drop_bystanders(runs: &mut Vec<usize>, index: &Index) {
-    if runs.len() > 1 {
-        runs.retain(|&at| index.runs[at].id.is_some());
-    }
-    let mut agents_busy_until = None;
-    runs.retain(|&at| {
-        let run = &index.runs[at];
-        if !run.is_proxy {
-            agents_busy_until = agents_busy_until.max(run.extent_us.map(|(_, end)| end));
-        }
-        !(run.is_idle_proxy() && run.start_us() < agents_busy_until)
-    });
 }
 
 impl Picked {

@@ -6,11 +6,13 @@ mod summary;
 mod time;
 
 use std::io::{self, IsTerminal, Write};
+use std::mem;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::ColorChoice;
+use foldhash::HashMap;
 use serde_json::{Value, json};
 use turnscope::events::{Kind, Node, Printable, Row, State};
 
@@ -112,25 +114,40 @@ fn draw(
     out.write_all(start.as_bytes())?;
     let mut separator = "";
     let baselines = Baselines::new(&picked.index);
+    // Trees come as their runs end, so a drawing waits for those of the runs that started earlier.
+    let (mut due, mut drawn) = (picked.runs.iter().peekable(), HashMap::default());
     each_tree(inputs, picked, &picked.runs, |position, run| {
-        out.write_all(std::mem::replace(&mut separator, between).as_bytes())?;
         let info = &picked.index.runs[position];
         let findings = findings(&run, info, &baselines);
-        if args.format == Format::Json {
-            let mut json = json!(Summary::new(&picked.index, info));
-            json["findings"] = json!(findings);
-            json["spans"] = run.roots.iter().map(span).collect();
-            return Ok(write!(out, "{json}")?);
-        }
-        write!(out, "{}", run.waterfall(colour))?;
-        if !findings.is_empty() {
-            writeln!(out, "\nFindings")?;
-        }
-        for finding in findings {
-            writeln!(out, "- {}", Printable(&finding.message))?;
+        let drawing = match args.format {
+            Format::Json => {
+                let mut json = json!(Summary::new(&picked.index, info));
+                json["findings"] = json!(findings);
+                json["spans"] = run.roots.iter().map(span).collect();
+                json.to_string()
+            }
+            Format::Text => {
+                let mut text = run.waterfall(colour).to_string();
+                if !findings.is_empty() {
+                    text += "\nFindings\n";
+                }
+                for finding in findings {
+                    text += &format!("- {}\n", Printable(&finding.message));
+                }
+                text
+            }
+        };
+        drawn.insert(position, drawing);
+        while let Some(drawing) = due.peek().and_then(|&at| drawn.remove(at)) {
+            write!(out, "{}{drawing}", mem::replace(&mut separator, between))?;
+            due.next();
         }
         Ok(())
     })?;
+    // A run whose every line turned out damaged has no tree, and must not hold up the rest.
+    for drawing in due.filter_map(|at| drawn.remove(at)) {
+        write!(out, "{}{drawing}", mem::replace(&mut separator, between))?;
+    }
     Ok(out.write_all(end.as_bytes())?)
 }
 

@@ -73,17 +73,16 @@ pub(crate) fn cost_gate(args: &CostGateArgs) -> Result<ExitCode> {
 }
 
 fn judge(args: &CostGateArgs, document: &Document, judgement: &mut Judgement<Figures>) {
-    let Usage {
-        total_tokens,
-        cost,
-        model_calls,
-        ..
-    } = document.total;
-    judgement.figures.total_tokens = Some(total_tokens);
+    let total = &document.total;
+    let is_known = total.model_calls > 0 && unexcused(args, total) == 0;
+    let total_tokens = is_known.then_some(total.total_tokens);
+    let cost = total.least_cost().filter(|_| is_known);
+    judgement.figures.total_tokens = total_tokens;
     judgement.figures.cost = cost;
     judgement.figures.currency.clone_from(&document.currency);
     let cost = cost.map_or("unknown".into(), |cost| document.money(cost));
-    let calls = count(model_calls, "model call");
+    let total_tokens = total_tokens.map_or("unknown".into(), |tokens| tokens.to_string());
+    let calls = count(total.model_calls, "model call");
     judgement
         .lines
         .push(format!("total_tokens={total_tokens} cost={cost} ({calls})"));
@@ -111,7 +110,7 @@ fn judge(args: &CostGateArgs, document: &Document, judgement: &mut Judgement<Fig
                 "{name} took {tokens} tokens, above the cap of {cap}"
             ));
         }
-        if let Some((cost, cap)) = usage.cost.map(settle).zip(args.cost_cap)
+        if let Some((cost, cap)) = usage.least_cost().map(settle).zip(args.cost_cap)
             && cost > cap
         {
             let cost = document.money(cost);
@@ -122,17 +121,22 @@ fn judge(args: &CostGateArgs, document: &Document, judgement: &mut Judgement<Fig
     }
 }
 
+/// How many calls without usage are not taken as free.
+fn unexcused(args: &CostGateArgs, total: &Usage) -> u64 {
+    let excused = u64::from(args.ignore_failed_calls) * total.failed_calls_without_usage;
+    total.calls_without_usage.saturating_sub(excused)
+}
+
 /// Why the figures cannot be trusted.
 fn gaps(args: &CostGateArgs, document: &Document) -> Vec<String> {
     let (total, mut gaps) = (&document.total, document.gaps.clone());
     if total.model_calls == 0 {
         return [gaps, vec!["no model call was recorded".into()]].concat();
     }
-    let excused = u64::from(args.ignore_failed_calls) * total.failed_calls_without_usage;
-    let unknown = total.calls_without_usage.saturating_sub(excused);
+    let unknown = unexcused(args, total);
     if unknown > 0 {
-        let hint = match total.failed_calls_without_usage - excused {
-            0 => String::new(),
+        let hint = match total.failed_calls_without_usage {
+            failed if failed == 0 || args.ignore_failed_calls => String::new(),
             failed => format!("; --ignore-failed-calls takes the {failed} that failed as free"),
         };
         gaps.push(format!(
@@ -141,8 +145,12 @@ fn gaps(args: &CostGateArgs, document: &Document) -> Vec<String> {
         ));
     }
     if args.cost_cap.is_some() {
-        let lacks_cost = total.cost.is_none()
-            || (args.per_run && document.runs.iter().any(|run| run.usage.cost.is_none()));
+        let lacks_cost = total.least_cost().is_none()
+            || (args.per_run
+                && document
+                    .runs
+                    .iter()
+                    .any(|run| run.usage.least_cost().is_none()));
         gaps.extend(document.missing_prices.iter().cloned());
         if lacks_cost && document.missing_prices.is_empty() {
             gaps.push("the cost is unknown: give `turnscope usage` your --prices".into());

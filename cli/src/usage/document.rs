@@ -1,9 +1,11 @@
 //! The format of usage.json.
 
+use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 use turnscope::events::{Printable, SpanRow};
 
 use crate::output::round;
@@ -33,16 +35,40 @@ impl Document {
 
         let text = open_text(path)?;
         let parse = || {
-            let Head { schema } = serde_json::from_str(&text)?;
+            let mut json = serde_json::from_str(&text)?;
+            let Head { schema } = Head::deserialize(&json)?;
             ensure!(schema == SCHEMA, "its schema is {schema:?}, not {SCHEMA}");
-            Ok(serde_json::from_str(&text)?)
+            restore_integers(&mut json);
+            Ok(serde_json::from_value(json)?)
         };
         parse().with_context(|| format!("{} is not as `turnscope usage` writes it", path.display()))
+    }
+
+    /// Empties an earlier document at `path`, so that the gate cannot pass on it if no new one follows.
+    pub(super) fn void(path: &Path) -> Result<()> {
+        if path != Path::new("-") && path.is_file() && Self::load(path).is_ok() {
+            File::create(path).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
     }
 
     pub(super) fn money(&self, amount: f64) -> String {
         let currency = Printable(self.currency.as_deref().unwrap_or_default().trim());
         format!("{amount:.6} {currency}").trim_end().into()
+    }
+}
+
+/// A tool that rewrote the file may have turned 2 into 2.0.
+fn restore_integers(json: &mut Value) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(restore_integers),
+        Value::Object(members) => members.values_mut().for_each(restore_integers),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|&n| n as u64 as f64 == n) {
+                *number = (whole as u64).into();
+            }
+        }
+        _ => {}
     }
 }
 
@@ -84,9 +110,12 @@ pub(super) struct Usage {
     pub(super) output_tokens: u64,
     pub(super) reasoning_tokens: u64,
     pub(super) total_tokens: u64,
-    /// What the tokens above cost; none if a price is missing.
+    /// What the calls cost; none if a price or a call's usage is missing.
     #[serde(serialize_with = "write_cost")]
     pub(super) cost: Option<f64>,
+    /// What the tokens above cost, though some calls gave none; none if a price is missing.
+    #[serde(serialize_with = "write_cost")]
+    pub(super) known_cost: Option<f64>,
 }
 
 /// Drops the error of summing floats, so that a cost equal to its cap passes.
@@ -115,16 +144,23 @@ impl Usage {
             reasoning_tokens: call.reasoning_tokens.unwrap_or(0),
             total_tokens: input_tokens.saturating_add(output_tokens),
             cost: None,
+            known_cost: None,
         }
     }
 
+    /// The cost if the calls without usage were free.
+    pub(super) fn least_cost(&self) -> Option<f64> {
+        self.cost.or(self.known_cost)
+    }
+
     pub(super) fn add(&mut self, other: &Self) {
-        let so_far = if self.model_calls == 0 {
-            Some(0.0)
-        } else {
-            self.cost
+        let is_first = self.model_calls == 0;
+        let sum = |so_far: Option<f64>, more: Option<f64>| match is_first {
+            true => more,
+            false => Some(so_far? + more?),
         };
-        self.cost = so_far.zip(other.cost).map(|(a, b)| a + b);
+        self.known_cost = sum(self.least_cost(), other.least_cost());
+        self.cost = sum(self.cost, other.cost);
         for (sum, more) in [
             (&mut self.model_calls, other.model_calls),
             (&mut self.calls_without_usage, other.calls_without_usage),

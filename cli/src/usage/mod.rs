@@ -16,7 +16,7 @@ pub(crate) use self::cost_gate::{CostGateArgs, cost_gate};
 use self::document::{Document, ModelUsage, RunUsage, SCHEMA, TenantUsage, Usage};
 use self::prices::Prices;
 use crate::output::{self, Format, count};
-use crate::read::{Brief, FileArgs, Seen, What, key};
+use crate::read::{Brief, FileArgs, Seen, What, key, protect};
 use crate::runs::{Counted, Ids, Ledger, Picked, SelectArgs};
 use crate::table::Table;
 
@@ -37,7 +37,7 @@ pub(crate) struct UsageArgs {
     #[arg(long, value_name = "FILE")]
     prices: Option<PathBuf>,
 
-    /// Where to write; - is standard output
+    /// Where to write; - is standard output. If the command fails, an old usage.json is left empty
     #[arg(short, long, value_name = "FILE", default_value = "usage.json")]
     output: PathBuf,
 
@@ -50,9 +50,12 @@ pub(crate) struct UsageArgs {
 }
 
 pub(crate) fn run(args: &UsageArgs) -> Result<ExitCode> {
+    let mut sources = args.files.paths();
+    sources.extend(args.prices.clone());
+    protect(&sources, &args.output)?;
+    Document::void(&args.output)?;
     let prices = args.prices.as_deref().map(Prices::load).transpose()?;
     let mut inputs = args.files.open()?;
-    inputs.protect(&args.output)?;
     let picked = args.select.pick_if_asked(&mut inputs, Ids::Exact)?;
     let mut tally = Tally::default();
     let (mut ledger, mut seen) = (Ledger::new(Counted::ModelCalls), Seen::default());
@@ -122,11 +125,12 @@ struct Tally {
 impl Tally {
     fn add(&mut self, call: &SpanRow<'_>, prices: Option<&Prices>) {
         let mut usage = Usage::of(call);
-        usage.cost = prices.and_then(|prices| {
+        usage.known_cost = prices.and_then(|prices| {
             let cost = prices.cost(call, &usage);
             cost.map_err(|missing| self.missing_prices.insert(missing))
                 .ok()
         });
+        usage.cost = usage.known_cost.filter(|_| usage.calls_without_usage == 0);
         let [run_id, tenant, provider, model] =
             [&call.run_id, &call.tenant, &call.provider, &call.model]
                 .map(|text| text.as_deref().map(str::to_owned));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::events::{Events, Folder};
+use crate::support::events::{Events, Folder, Ran, column};
 
 const PRICES: &str = r#"{"currency": "USD", "models": {
     "small": {"input_per_million": 100, "output_per_million": 0, "cached_per_million": 10},
@@ -61,14 +61,7 @@ fn usage_is_split_by_run_tenant_and_model_and_counted_once() {
         .end(json!({}));
     let usage: Value =
         serde_json::from_str(&priced(format!("{events}{events}")).read("usage.json")).unwrap();
-    let column = |list: &str, key: &str| -> Value {
-        usage[list]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|entry| entry[key].clone())
-            .collect()
-    };
+    let column = |list: &str, key: &str| column(&usage[list], key);
     assert_eq!(column("runs", "total_tokens"), json!([1100, 2200]));
     assert_eq!(column("tenants", "tenant"), json!([null, "acme"]));
     assert_eq!(column("tenants", "cost"), json!([1.2, 0.064]));
@@ -190,4 +183,75 @@ fn other_files_are_refused_by_name() {
     folder
         .run("usage -o events.jsonl")
         .expect(2, "would be overwritten");
+}
+
+#[test]
+fn a_call_without_usage_makes_the_cost_unknown() {
+    let folder = priced(run_with(&[
+        json!({}),
+        json!({"input_tokens": null, "output_tokens": null}),
+    ]));
+    let total = &folder.json("usage --prices prices.json")["total"];
+    assert_eq!(
+        json!([total["cost"], total["known_cost"]]),
+        json!([null, 0.1])
+    );
+    assert!(
+        !folder
+            .run("usage --prices prices.json")
+            .stdout
+            .contains("USD")
+    );
+    folder
+        .run("cost-gate --cost-cap 1")
+        .expect(2, "total_tokens=unknown cost=unknown");
+}
+
+#[test]
+fn a_failed_usage_leaves_nothing_to_pass_on() {
+    for words in [
+        "usage absent.jsonl",
+        "usage --prices absent.json",
+        "usage --run absent",
+    ] {
+        let folder = priced(run_with(&[json!({})]));
+        folder.run(words).expect(2, "absent");
+        folder
+            .run("cost-gate --token-cap 9999")
+            .expect(2, "usage.json");
+    }
+}
+
+#[test]
+fn no_input_is_overwritten() {
+    let events = run_with(&[json!({})]).to_string();
+    let folder = priced(&events);
+    std::fs::hard_link(folder.path("events.jsonl"), folder.path("linked")).unwrap();
+    for words in [
+        "usage --prices prices.json -o prices.json",
+        "report - -o events.jsonl",
+        "report -o linked",
+    ] {
+        let input = std::fs::File::open(folder.path("events.jsonl")).unwrap();
+        Ran::of(folder.command(words).stdin(input)).expect(2, "would be overwritten");
+    }
+    folder
+        .run("usage absent.jsonl -o events.jsonl")
+        .expect(2, "absent");
+    assert_eq!(
+        [folder.read("prices.json"), folder.read("events.jsonl")],
+        [PRICES, &events]
+    );
+}
+
+#[test]
+fn a_count_may_be_written_with_a_fraction_of_zero() {
+    let folder = priced(run_with(&[json!({})]));
+    let usage = folder.read("usage.json");
+    for (tokens, status, words) in [("1100.0", 1, "took 1100 tokens"), ("1100.5", 2, "1100.5")] {
+        folder.write("usage.json", usage.replace("1100", tokens));
+        folder
+            .run("cost-gate --token-cap 1000")
+            .expect(status, words);
+    }
 }

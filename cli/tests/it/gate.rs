@@ -219,7 +219,7 @@ fn picked_runs_are_judged_with_their_sub_agents() {
     for option in [
         "--last",
         "--run build-2",
-        "--since 2027-01-15T08:00:00.020Z",
+        "--since 2027-01-15T08:00:00.040Z",
     ] {
         let ran = folder.run(&format!("gate {option}"));
         ran.expect(0, "(1/5)\njudged 1 run: build-2\n");
@@ -279,4 +279,74 @@ fn the_job_summary_is_appended_to_and_names_stay_text() {
         summary.contains(r"- `` judged 1 server: `<b>\n::error::##[error] ``"),
         "{summary}"
     );
+}
+
+#[test]
+fn a_killed_run_cannot_be_judged_though_no_marker_is_left() {
+    for (keys, status) in [
+        (json!({}), 2),
+        (json!({"side": "proxy"}), 2),
+        (json!({"run_id": null}), 0),
+        (json!({"writer": null}), 0),
+        (json!({"side": "server", "call_id": "the caller's"}), 0),
+    ] {
+        let mut events = Events::default();
+        events.start("r1", json!({})).rows.pop();
+        Folder::with(events.call("Read", keys))
+            .run("gate")
+            .expect(status, "(0/1)");
+    }
+}
+
+#[test]
+fn a_server_that_calls_tools_for_its_caller_needs_no_marker() {
+    let mut events = Events::default();
+    events.start("r1", json!({})).rows.pop();
+    events.calls(1, 0).call(
+        "Search",
+        json!({"side": "server", "call_id": "the caller's"}),
+    );
+    Folder::with(events).run("gate").expect(0, "(0/2)");
+}
+
+#[test]
+fn a_server_that_died_is_named_and_is_a_gap_if_it_answered_no_call() {
+    for (answered, status, words) in [
+        (9, 0, "files died\n"),
+        (0, 2, "files died without answering"),
+    ] {
+        let mut events = Events::default();
+        events
+            .proxy("files")
+            .calls(answered, 0)
+            .call("Read", json!({"error_channel": "transport"}));
+        let folder =
+            Folder::with(events.end(json!({"outcome": "error", "error_type": "server_died"})));
+        folder.run("gate").expect(status, words);
+        assert_eq!(folder.json("gate")["servers_that_died"], json!(["files"]));
+    }
+}
+
+#[test]
+fn an_idle_proxy_is_not_one_of_the_expected_runs() {
+    let mut events = one_run(1, 0);
+    events.proxy("idle").end(json!({}));
+    events.proxy("busy").calls(1, 0).end(json!({}));
+    let folder = Folder::with(events);
+    folder
+        .run("gate --expect-runs 2")
+        .expect(0, "judged 2 runs: r1, busy");
+    folder.run("gate --expect-runs 3").expect(2, "2 runs, but");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn observing_exits_0_even_if_the_verdict_cannot_be_printed() {
+    let full = std::fs::File::create("/dev/full").unwrap();
+    Ran::of(
+        Folder::with(one_run(1, 0))
+            .command("gate --observe")
+            .stdout(full),
+    )
+    .expect(0, "turnscope: ");
 }

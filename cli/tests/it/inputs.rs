@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use serde_json::json;
 use turnscope::events::Reader;
 
 use crate::support::events::{Events, Folder, Ran};
@@ -149,4 +150,29 @@ fn a_closed_pipe_is_quiet_and_keeps_the_verdict() {
         let ran = Ran::of(folder.command(words).stdout(writer));
         assert_eq!((ran.status, &*ran.stderr), (status, ""), "{words}");
     }
+}
+
+#[test]
+fn no_name_becomes_a_command_in_a_workflow_s_log() {
+    let name = " ::error::###[error]";
+    let mut events = Events::default();
+    events.start(name, json!({})).model(json!({"model": name}));
+    let folder = Folder::with(events.call(name, json!({})).end(json!({})));
+    folder.write("prices.json", r#"{"models": {}}"#);
+    for words in [
+        "tree",
+        "tree --list",
+        "report --by run",
+        "report --by run --format csv",
+        "diff events.jsonl events.jsonl",
+        "gate --format json",
+        "usage --prices prices.json",
+    ] {
+        let ran = folder.run(words);
+        ran.expect(0, "error]");
+        let mut lines = ran.stdout.lines().chain(ran.stderr.lines());
+        let is_command = |line: &str| line.contains("##[") || line.trim_start().starts_with("::");
+        assert!(!lines.any(is_command), "{ran:?}");
+    }
+    assert_eq!(folder.json("report")["tools"][0]["tool"], name);
 }

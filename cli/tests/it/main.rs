@@ -4,6 +4,7 @@ mod arrival;
 mod cost;
 mod gate;
 mod inputs;
+mod picking;
 mod proxy_http;
 mod proxy_process;
 mod proxy_stdio;

@@ -62,13 +62,19 @@ impl Socket {
 
 impl Both {
     fn new() -> Self {
+        Self::with_endpoint("/mcp")
+    }
+
+    fn with_endpoint(path: &str) -> Self {
         let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
         upstream.set_nonblocking(true).unwrap();
-        let url = format!("http://{}/mcp", upstream.local_addr().unwrap());
+        let url = format!("http://{}{path}", upstream.local_addr().unwrap());
         let mut proxy = Proxy::start(&["--listen", "0", "--upstream", &url]);
         let notice = Lines::of(proxy.process.stderr.take().unwrap()).text();
         let address = notice.split('/').nth(2).unwrap().to_owned();
         assert!(address.starts_with("127.0.0.1:"), "{notice}");
+        // The upstream's path may hold a key.
+        assert!(notice.ends_with(&format!("{address}/\n")), "{notice}");
         Self {
             proxy,
             address,
@@ -300,13 +306,84 @@ fn a_body_past_the_limit_streams_through_untouched() {
 
 #[test]
 #[cfg(unix)]
-fn sigterm_ends_open_calls_and_writes_the_marker() {
+fn a_signal_ends_open_calls_and_writes_the_marker() {
+    use rustix::process::Signal;
+    for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
+        let mut both = Both::new();
+        let (mut client, mut server) = both.post("", &tool_call(1, "Read"));
+        server.write(EVENT_STREAM);
+        client.read_through("\r\n\r\n");
+        both.proxy.signal(signal);
+        assert!(both.proxy.exit().success());
+        assert_eq!(both.proxy.calls(), ["Read:transport"]);
+        let marker = both.proxy.marker();
+        assert_eq!(
+            json!([marker["outcome"], marker["tool_calls"]]),
+            json!(["ok", 1])
+        );
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn under_nohup_a_hangup_is_ignored() {
+    use std::process::{Command, Stdio};
+    let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
+    upstream.set_nonblocking(true).unwrap();
+    let url = format!("http://{}/mcp", upstream.local_addr().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let mut process = Command::new("nohup")
+        .args([
+            env!("CARGO_BIN_EXE_turnscope"),
+            "proxy",
+            "--events-file",
+            "off",
+        ])
+        .args(["--listen", "0", "--upstream", &url])
+        .current_dir(&folder)
+        .env("OTEL_TRACES_EXPORTER", "none")
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let notice = Lines::of(process.stderr.take().unwrap()).text();
+    let address = notice.split('/').nth(2).unwrap().to_owned();
+    let both = Both {
+        proxy: Proxy { process, folder },
+        address,
+        upstream,
+    };
+    both.proxy.signal(rustix::process::Signal::HUP);
+    let (mut client, mut server) = both.post("", &tool_call(1, "Read"));
+    server.reply("200 OK", "", tool_result(1, false));
+    assert!(client.head_and_body().0.contains("200"));
+}
+
+#[test]
+#[cfg(unix)]
+fn an_upstream_that_never_replied_failed_to_start() {
     let mut both = Both::new();
-    let _open = both.post("", &tool_call(1, "Read"));
+    let (mut client, server) = both.post("", r#"{"id":0,"method":"initialize"}"#);
+    drop(server);
+    assert!(client.head_and_body().0.contains("502"));
     both.proxy.signal(rustix::process::Signal::TERM);
-    assert!(both.proxy.exit().success());
-    assert_eq!(both.proxy.calls(), ["Read:transport"]);
-    assert_eq!(both.proxy.marker()["tool_calls"], 1);
+    both.proxy.exit();
+    both.proxy.gate().expect(2, "failed to start");
+}
+
+#[test]
+fn the_endpoint_s_own_query_is_sent_once() {
+    let both = Both::with_endpoint("/mcp?k=1");
+    for (asked, sent) in [
+        ("/", "k=1"),
+        ("/mcp?k=1&x=2", "k=1&x=2"),
+        ("/?x=2&x=2", "k=1&x=2&x=2"),
+    ] {
+        let _client = both.send(&format!("GET {asked}"), "", "");
+        let (head, _) = both.accept().head_and_body();
+        assert!(head.starts_with(&format!("GET /mcp?{sent} ")), "{head}");
+    }
 }
 
 #[test]

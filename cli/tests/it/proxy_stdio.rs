@@ -119,6 +119,18 @@ fn a_call_gets_a_row_before_its_reply_arrives_and_the_server_gets_its_context() 
 }
 
 #[test]
+fn an_id_may_be_written_as_a_float() {
+    let mut both = Both::new();
+    for (asked, answered) in [("1.0", "1"), ("2.5", "2.5")] {
+        both.client_sends(format!(
+            r#"{{"id":{asked},"method":"tools/call","params":{{"name":"Read"}}}}"#
+        ));
+        both.server_sends(format!(r#"{{"id":{answered},"result":{{}}}}"#));
+    }
+    assert_eq!(both.finish().calls(), ["Read:ok"; 2]);
+}
+
+#[test]
 fn telemetry_that_fails_leaves_the_traffic_alone() {
     let env = [
         ("OTEL_TRACES_EXPORTER", "nonsense"),

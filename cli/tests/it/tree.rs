@@ -1,8 +1,8 @@
 //! `turnscope tree` and `turnscope diff`.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::events::{Events, Folder};
+use crate::support::events::{Events, Folder, column};
 
 fn direct(events: &mut Events, id: &str) {
     events
@@ -36,14 +36,6 @@ fn three_runs() -> Events {
     wandering(&mut events);
     direct(&mut events, "direct-2");
     events
-}
-
-fn column(list: &Value, key: &str) -> Value {
-    list.as_array()
-        .unwrap()
-        .iter()
-        .map(|entry| entry[key].clone())
-        .collect()
 }
 
 #[test]
@@ -171,4 +163,23 @@ Left out of after: 1 unfinished run
     folder
         .run("diff events.jsonl events.jsonl --after-run killed")
         .expect(2, "no finished run");
+}
+
+#[test]
+fn diff_does_not_show_unknown_repeats_as_none() {
+    let mut events = Events::default();
+    let folder = Folder::with(events.call("Read", json!({"args_hash": null})));
+    let words = "diff events.jsonl events.jsonl";
+    folder.run(words).expect(0, "0 → 0  unknown → unknown");
+    assert!(folder.json(words)["after"]["tools"]["Read"]["repeats"].is_null());
+}
+
+#[test]
+fn diff_reads_rotated_files_on_request() {
+    let folder = Folder::with("");
+    folder.write("events.jsonl.1", three_runs().to_string());
+    assert_eq!(
+        folder.json("diff events.jsonl events.jsonl --rotated")["before"]["runs"],
+        3
+    );
 }

@@ -56,8 +56,8 @@ pub(super) fn run(args: &ProxyArgs, listen: SocketAddr, url: &str) -> anyhow::Re
     });
     runtime.block_on(async {
         let stop = os::stop_signal()?;
-        let (address, path) = (listener.local_addr()?, proxy.upstream.path());
-        eprintln!("turnscope: listening on http://{address}{path}");
+        // Not the upstream's path, which is where some hosted servers keep their key.
+        eprintln!("turnscope: listening on http://{}/", listener.local_addr()?);
         tokio::spawn(accept(listener, proxy));
         stop.await;
         anyhow::Ok(())

@@ -72,10 +72,6 @@ impl Upstream {
         self.url.host().unwrap_or_default()
     }
 
-    pub(super) fn path(&self) -> &str {
-        self.url.path()
-    }
-
     pub(super) async fn send(
         &self,
         mut head: request::Parts,
@@ -98,15 +94,17 @@ impl Upstream {
     /// `/` and the endpoint's own path lead to the endpoint; other paths stay as they are.
     fn locate(&self, asked: &Uri) -> anyhow::Result<Uri> {
         let (path, own_query) = match asked.path() {
-            path if path == "/" || path == self.path() => (self.path(), self.url.query()),
+            path if path == "/" || path == self.url.path() => (self.url.path(), self.url.query()),
             path => (path, None),
         };
         ensure!(path.starts_with('/'), "the request names no path");
-        let asked_query = asked.query().filter(|query| Some(*query) != own_query);
-        let query = match (own_query, asked_query) {
-            (Some(own), Some(asked)) => format!("?{own}&{asked}"),
-            (Some(query), None) | (None, Some(query)) => format!("?{query}"),
-            (None, None) => String::new(),
+        let own: Vec<&str> = own_query.iter().flat_map(|own| own.split('&')).collect();
+        let added = asked.query().into_iter().flat_map(|query| query.split('&'));
+        let added = added.filter(|pair| !own.contains(pair));
+        let pairs: Vec<&str> = own.iter().copied().chain(added).collect();
+        let query = match pairs[..] {
+            [] => String::new(),
+            _ => format!("?{}", pairs.join("&")),
         };
         Ok(format!("{}{path}{query}", self.origin).parse()?)
     }

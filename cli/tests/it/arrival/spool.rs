@@ -32,6 +32,17 @@ fn batches_for_another_endpoint_are_listed_and_sent_only_on_command() {
         )
     };
     spool(&old, &["list"]).expect(0).says("waiting");
+    let off = [("OTEL_TRACES_EXPORTER", "none")];
+    turnscope(folder.path(), &off, &["spool", "list"])
+        .expect(0)
+        .says(&old.url());
+    turnscope(
+        folder.path(),
+        &off,
+        &["spool", "send", "--endpoint", &new.url()],
+    )
+    .expect(2)
+    .says("switched off");
     let group = &spool(&new, &["list", "--format", "json"]).expect(0).json()["groups"][0];
     assert_eq!(
         (&group["service"], &group["state"], &group["spans"]),

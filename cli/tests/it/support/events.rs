@@ -67,6 +67,20 @@ impl Events {
         self.push(marker)
     }
 
+    /// Goes on from this many milliseconds after the first start.
+    pub(crate) fn at(&mut self, ms: u64) -> &mut Self {
+        self.elapsed_us = ms * 1000;
+        self
+    }
+
+    /// Starts the run of a proxy, with the server's name as its id.
+    pub(crate) fn proxy(&mut self, server: &str) -> &mut Self {
+        self.start(
+            server,
+            json!({"agent": "proxy", "server": server, "writer": server}),
+        )
+    }
+
     /// A turn's model call, of 100 ms and 1,100 tokens.
     pub(crate) fn model(&mut self, keys: Value) -> &mut Self {
         self.turn = Some(self.turn.map_or(0, |turn| turn + 1));
@@ -272,4 +286,13 @@ impl Ran {
 /// The program that a `TURNSCOPE_TEST_*` variable names.
 pub(crate) fn peer_program(variable: &str) -> Command {
     Command::new(std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set")))
+}
+
+/// One key of each entry of a JSON array.
+pub(crate) fn column(list: &Value, key: &str) -> Value {
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| entry[key].clone())
+        .collect()
 }

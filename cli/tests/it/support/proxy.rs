@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::events::{Folder, Ran};
+
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Proxy {
@@ -25,21 +27,33 @@ impl Proxy {
     }
 
     pub(crate) fn start_in(folder: TempDir, args: &[&str], env: &[(&str, &str)]) -> Self {
-        let process = Command::new(env!("CARGO_BIN_EXE_turnscope"))
+        let process = Self::command(&folder, args)
+            .envs(env.iter().copied())
+            .spawn()
+            .unwrap();
+        Self { process, folder }
+    }
+
+    pub(crate) fn command(folder: &TempDir, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_turnscope"));
+        command
             .arg("proxy")
             .args(args)
-            .current_dir(&folder)
+            .current_dir(folder)
             .env_clear()
             .envs(std::env::vars().filter(|(name, _)| ["PATH", "SystemRoot"].contains(&&**name)))
             .env("HOME", folder.path())
             .env("OTEL_TRACES_EXPORTER", "none")
-            .envs(env.iter().copied())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        Self { process, folder }
+            .stderr(Stdio::piped());
+        command
+    }
+
+    /// What `turnscope gate` makes of its file.
+    pub(crate) fn gate(&self) -> Ran {
+        let events = std::fs::read_to_string(self.folder.path().join("events.jsonl"));
+        Folder::with(events.unwrap()).run("gate")
     }
 
     pub(crate) fn rows(&self, schema: &str) -> Vec<Value> {

@@ -1,0 +1,111 @@
+//! Decides when a session is over, and whose doing that was.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::process::ExitStatus;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use turnscope::Outcome;
+
+use super::Traffic;
+use crate::proxy::os::SignalFlags;
+use crate::proxy::recording::{Fault, Recording};
+
+/// How long the server's exit and the end of its output wait for each other.
+const SETTLE: Duration = Duration::from_millis(100);
+/// How long a signalled server has to exit before the marker is written without it.
+const MARKER_AFTER_SIGNAL: Duration = Duration::from_millis(500);
+
+pub(super) enum Event {
+    AskedToStop,
+    InputEnded(Input),
+    /// The server's output has ended. Dropping the file ends ours.
+    OutputEnded(File),
+    Exited(io::Result<ExitStatus>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Input {
+    Open,
+    ClosedByClient,
+    Broken,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stop {
+    NotAsked,
+    Asked,
+    /// The server lived on. A request beyond this many shows that the session did too.
+    Survived {
+        requests: u64,
+    },
+}
+
+/// Waits until the server has exited and all that it wrote has been passed on, and ends the recording.
+pub(super) fn supervise(
+    inbox: &Receiver<Event>,
+    traffic: &Traffic,
+    flags: &SignalFlags,
+    mut recording: Recording,
+) -> io::Result<ExitStatus> {
+    let (mut stop, mut input, mut exited) = (Stop::NotAsked, Input::Open, None);
+    let (mut output, mut output_ended, mut patience) = (None, false, Duration::MAX);
+    let status = loop {
+        // A launcher exits with 0, and leaves the pipes to the server that it started.
+        let serves_on = exited.is_some_and(|status: ExitStatus| status.success())
+            && input == Input::Open
+            && stop != Stop::Asked;
+        let reads = traffic.reads.load(SeqCst);
+        match inbox.recv_timeout(if serves_on { Duration::MAX } else { patience }) {
+            Ok(Event::AskedToStop) => {
+                (stop, patience) = (Stop::Asked, patience.min(MARKER_AFTER_SIGNAL));
+            }
+            Ok(Event::InputEnded(how)) => input = how,
+            Ok(Event::OutputEnded(pipe)) => {
+                (output, output_ended, patience) = (Some(pipe), true, SETTLE);
+            }
+            Ok(Event::Exited(status)) => (exited, patience) = (Some(status?), SETTLE),
+            Err(RecvTimeoutError::Disconnected) => return Err(ErrorKind::BrokenPipe.into()),
+            // A process that the server left behind may hold the pipe open for ever.
+            Err(RecvTimeoutError::Timeout) if exited.is_some() => {
+                output_ended = reads % 2 == 1 && reads == traffic.reads.load(SeqCst);
+            }
+            // The server lives on, and SIGKILL may come next.
+            Err(RecvTimeoutError::Timeout) => {
+                if stop == Stop::Asked {
+                    flags.asked_to_stop.store(false, SeqCst);
+                    let requests = recording.tap.requests();
+                    stop = Stop::Survived { requests };
+                    recording.mark_early();
+                }
+                if output.take().is_some() {
+                    traffic.link.close(Outcome::Disconnected);
+                }
+                patience = Duration::MAX;
+            }
+        }
+        if let Some(status) = exited.filter(|_| output_ended) {
+            break status;
+        }
+    };
+
+    let asked_to_stop = match stop {
+        Stop::Survived { requests } => requests == recording.tap.requests(),
+        _ => stop == Stop::Asked,
+    };
+    let has_spoken = recording.tap.server_has_spoken();
+    let has_finished =
+        input == Input::ClosedByClient || (has_spoken && !traffic.link.has_open_calls());
+    if asked_to_stop || flags.asked_to_stop.load(SeqCst) || (status.success() && has_finished) {
+        recording.finish(Outcome::Cancelled, None);
+    } else if has_spoken {
+        recording.finish(Outcome::Disconnected, Some(Fault::Died));
+    } else {
+        recording.finish(Outcome::Disconnected, Some(Fault::StartFailed));
+    }
+    // A client may kill the proxy as soon as its output ends, so that comes last.
+    drop(output);
+    Ok(status)
+}
