@@ -8,7 +8,7 @@ use tracing::field::{Field, FieldSet, Visit};
 use super::node::Live;
 use super::{Detail, ModelDetail, ToolDetail, Usage};
 use crate::keys;
-use crate::measure::Measure;
+use crate::measure::size_and_hash;
 use crate::outcome::Outcome;
 use crate::redact::name;
 
@@ -115,11 +115,9 @@ impl GenAiFields {
 /// The size and hash of JSON text, or of other text as a JSON string.
 fn measure_text(text: &str) -> Option<(u64, u64)> {
     let mut json = serde_json::Deserializer::from_str(text);
-    let parsed = Measure::with_hash(&Transcoder::new(&mut json), 0);
-    let (measure, hash) = parsed
+    size_and_hash(&Transcoder::new(&mut json))
         .filter(|_| json.end().is_ok())
-        .or_else(|| Measure::with_hash(text, 0))?;
-    Some((measure.bytes, hash))
+        .or_else(|| size_and_hash(text))
 }
 
 impl Visit for GenAiFields {

@@ -9,7 +9,7 @@ use opentelemetry::trace::{SpanContext, TraceId};
 use serde::Serialize;
 
 use crate::layer::{Live, Node, clean_value};
-use crate::measure::Measure;
+use crate::measure::{head, size};
 
 /// The handle of a kind of span: [`Run`](crate::Run), [`Turn`](crate::Turn), [`ModelCall`](crate::ModelCall) or
 /// [`ToolCall`](crate::ToolCall).
@@ -57,18 +57,13 @@ impl Link {
         content: &(impl Serialize + ?Sized),
     ) -> Option<u64> {
         let recorder = &self.0.as_ref()?.recorder;
-        let measure = Measure::of(
-            content,
-            if recorder.capture_content {
-                recorder.redactor.window()
-            } else {
-                0
-            },
-        )?;
-        if let Some(head) = measure.head() {
+        let bytes = size(content)?;
+        if recorder.capture_content
+            && let Some(head) = head(content, bytes.min(recorder.redactor.window() as u64))
+        {
             self.set_attribute(|| KeyValue::new(key, head));
         }
-        Some(measure.bytes)
+        Some(bytes)
     }
 
     pub(crate) fn add_event(&self, name: &'static str, attributes: Vec<KeyValue>) {

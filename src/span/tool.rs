@@ -8,7 +8,7 @@ use super::SpanBuilder;
 use super::handle::handle;
 use crate::keys;
 use crate::layer::{Detail, ToolDetail, presence};
-use crate::measure::Measure;
+use crate::measure::{head, size_and_hash};
 use crate::redact::name;
 
 handle! {
@@ -18,7 +18,7 @@ handle! {
 
 /// The hash of `{}`, which stands for absent arguments.
 static NO_ARGUMENTS: LazyLock<Option<u64>> =
-    LazyLock::new(|| Measure::with_hash(&serde_json::Map::new(), 0).map(|(_, hash)| hash));
+    LazyLock::new(|| size_and_hash(&serde_json::Map::new()).map(|(_, hash)| hash));
 
 /// One call to the tool named `tool`. Calls through the [`mcp`](crate::mcp) wrappers need none.
 ///
@@ -43,12 +43,12 @@ impl SpanBuilder<ToolCall> {
     /// The call's arguments. Only their size and a keyed hash are kept, unless content capture is on.
     pub fn arguments(self, arguments: &(impl Serialize + ?Sized)) -> Self {
         self.with(|draft| {
-            let measured = Measure::with_hash(arguments, presence::content_window());
+            let (bytes, hash) = size_and_hash(arguments).unzip();
             if let Detail::Tool(tool) = &mut draft.detail {
-                tool.bytes_in = measured.as_ref().map(|(measure, _)| measure.bytes);
-                tool.args_hash = measured.as_ref().map(|(_, hash)| *hash);
+                (tool.bytes_in, tool.args_hash) = (bytes, hash);
             }
-            draft.arguments = measured.and_then(|(measure, _)| measure.head());
+            let window = presence::content_window() as u64;
+            draft.arguments = bytes.and_then(|bytes| head(arguments, bytes.min(window)));
         })
     }
 

@@ -1,4 +1,4 @@
-//! Counting each thing once, in about ten bytes for each.
+//! Counting each thing once, in about twelve bytes for each.
 
 use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, Hash};
@@ -15,7 +15,7 @@ pub(crate) fn key(id: impl Hash) -> u64 {
 }
 
 /// A set of [`key`]s. The standard set would take twice the memory, and half as much again while
-/// it grows; this one is many small open-addressed tables that each grow by a third.
+/// it grows; this one is many small open-addressed tables that each grow by half.
 pub(crate) struct Seen(Vec<Shard>);
 
 #[derive(Clone, Default)]
@@ -35,8 +35,8 @@ impl Seen {
     /// Returns whether `key` is new.
     pub(crate) fn insert(&mut self, key: u64) -> bool {
         let shard = &mut self.0[usize::from(key as u8)];
-        if (shard.filled + 1) * 8 > shard.slots.len() * 7 {
-            let larger = vec![0; shard.slots.len() * 4 / 3 + 8].into();
+        if (shard.filled + 1) * 5 > shard.slots.len() * 4 {
+            let larger = vec![0; shard.slots.len() * 3 / 2 + 8].into();
             for old in std::mem::replace(&mut shard.slots, larger) {
                 if old != 0 {
                     shard.slots[shard.slot(old)] = old;
@@ -67,7 +67,7 @@ impl Shard {
         (home..self.slots.len())
             .chain(0..home)
             .find(|&slot| self.slots[slot] == key || self.slots[slot] == 0)
-            .expect("an eighth of the slots are empty")
+            .expect("a fifth of the slots are empty")
     }
 }
 

@@ -32,8 +32,14 @@ pub fn compare(options: &Options) -> Result<()> {
     for figure in ["p50 µs", "p99 µs"] {
         medians.print_ratio(figure, "proxy, 100 B", "relay, 100 B", Some(1.5));
     }
-    let added =
-        medians.get("proxy, 100 B", "start-up ms") - medians.get("relay, 100 B", "start-up ms");
+
+    let cases = [
+        case!("cat" => "proxy", "start", "cat"),
+        case!("cat behind the proxy" => "proxy", "start", cli, "proxy", "--", "cat"),
+    ];
+    let medians = measure(&cases, options.rounds)?;
+    medians.print("From the start to the first line back");
+    let added = medians.get("cat behind the proxy", "ms") - medians.get("cat", "ms");
     println!("- start-up added: {added:.1} ms (target 10)");
     Ok(())
 }
@@ -44,6 +50,10 @@ pub enum Worker {
         calls: usize,
         payload_bytes: usize,
         cli: Option<String>,
+    },
+    Start {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        command: Vec<String>,
     },
     Relay,
     Echo,
@@ -57,6 +67,7 @@ impl Worker {
                 payload_bytes,
                 cli,
             } => return client(calls, payload_bytes, cli),
+            Self::Start { command } => return start_up(&command),
             Self::Relay => relay()?,
             Self::Echo => echo()?,
         }
@@ -84,6 +95,22 @@ fn piped(
     Ok((child, input, output))
 }
 
+/// With `cat` as the server, whose own start is too short to hide the proxy's.
+fn start_up(command: &[String]) -> Result<Figures> {
+    let started = Instant::now();
+    let (mut child, mut input, output) = piped(Command::new(&command[0]).args(&command[1..]))?;
+    input.write_all(b"{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n")?;
+    BufReader::new(output)
+        .lines()
+        .next()
+        .context("no reply")??;
+    let ms = started.elapsed().as_secs_f64() * 1000.0;
+    drop(input);
+    child.wait()?;
+    // A proxy exports its run.
+    Ok(figures([("ms", ms), (SPANS, f64::from(command.len() > 1))]))
+}
+
 fn client(calls: usize, payload_bytes: usize, cli: Option<String>) -> Result<Figures> {
     let mut command = Command::new(cli.as_ref().map_or(std::env::current_exe()?, Into::into));
     match cli {
@@ -93,7 +120,6 @@ fn client(calls: usize, payload_bytes: usize, cli: Option<String>) -> Result<Fig
             .args([WORKER, "proxy", "echo"]),
         None => command.args([WORKER, "proxy", "relay"]),
     };
-    let started = Instant::now();
     let (mut child, mut input, output) = piped(&mut command)?;
     let (mut output, mut reply) = (BufReader::with_capacity(1 << 16, output), Vec::new());
     let mut round_trip = |id: usize, arguments: &Value| {
@@ -105,7 +131,6 @@ fn client(calls: usize, payload_bytes: usize, cli: Option<String>) -> Result<Fig
         Ok(start.elapsed().as_secs_f64() * 1e6)
     };
     round_trip(0, &json!({"text": ""}))?;
-    let start_up = started.elapsed();
     std::thread::sleep(Duration::from_millis(200));
     let (idle, arguments) = (
         memory_mib(child.id(), "VmRSS"),
@@ -119,7 +144,6 @@ fn client(calls: usize, payload_bytes: usize, cli: Option<String>) -> Result<Fig
     Ok(figures([
         ("p50 µs", quantile(&mut micros, 0.5)),
         ("p99 µs", quantile(&mut micros, 0.99)),
-        ("start-up ms", start_up.as_secs_f64() * 1000.0),
         ("idle MiB", idle),
         // The calls, the first one, and the proxy's run.
         (SPANS, cli.map_or(0.0, |_| calls as f64 + 2.0)),

@@ -21,6 +21,7 @@ pub fn compare(options: &Options) -> Result<()> {
     let mut cases = Vec::new();
     for (size, bytes, calls) in sizes {
         cases.push(case!(format!("bare, {size}") => "wrappers", options.size(calls), bytes));
+        cases.push(case!(format!("bare with trace keys, {size}") => "wrappers", options.size(calls), bytes, "--trace-keys"));
         cases.push(case!(format!("wrapped, {size}") => "wrappers", options.size(calls), bytes, "--wrapped"));
     }
     let medians = measure(&cases, options.rounds.min(5))?;
@@ -58,6 +59,9 @@ pub struct Worker {
     payload_bytes: usize,
     #[arg(long)]
     wrapped: bool,
+    /// Shows what rmcp itself spends on carrying a context
+    #[arg(long)]
+    trace_keys: bool,
 }
 
 impl Worker {
@@ -94,6 +98,11 @@ impl Worker {
             .arguments
             .as_object()
             .cloned();
+        if self.trace_keys {
+            let meta = params.meta.get_or_insert_default();
+            meta.set_traceparent(format!("00-{:032x}-{:016x}-01", 1, 1));
+            meta.set_tracestate(format!("turnscope=p:{0:016x};c:{0:016x};f:{0:012x}", 1));
+        }
         let (mut micros, before) = (Vec::new(), process_cpu_ns());
         for _ in 0..self.calls {
             let (params, start) = (params.clone(), Instant::now());
