@@ -5,7 +5,7 @@ CACHE=${TURNSCOPE_CI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/turnscope-ci}
 SCRATCH=$(mktemp -d)
 mkdir -p "$CACHE"
 servers=()
-trap '[ ${#servers[@]} -eq 0 ] || kill "${servers[@]}"; wait; rm -rf "$SCRATCH"' EXIT
+trap 'kill "${servers[@]}" 2>/dev/null || true; wait; rm -rf "$SCRATCH"' EXIT
 
 step() { printf '\n== %s\n' "$*"; }
 

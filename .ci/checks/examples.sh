@@ -4,7 +4,7 @@
 cd examples/rig || exit
 export CARGO_TARGET_DIR="$CACHE/examples-target"
 # rig asks for a newer Rust than it needs.
-options=(--workspace --ignore-rust-version)
+options=(--workspace --locked --ignore-rust-version)
 cargo fmt --package rig-example --package existing-otel-example --check
 cargo test "${options[@]}"
 cargo clippy "${options[@]}" --all-targets -- -D warnings

@@ -2,10 +2,11 @@
 # Starts Arize Phoenix on loopback, with everything off that would reach the internet.
 
 venv="$CACHE/phoenix-20.26.1"
-if [ ! -e "$venv/installed" ] || [ ! -x "$venv/bin/ruff" ]; then
+pinned=tests/peers/phoenix/requirements.txt
+if ! cmp --silent "$pinned" "$venv/installed"; then
   python3 -m venv "$venv"
-  "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile arize-phoenix==20.26.1 ruff==0.17.8
-  touch "$venv/installed"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile --no-deps --requirement "$pinned"
+  cp "$pinned" "$venv/installed"
 fi
 "$venv/bin/ruff" check --quiet --no-cache tests/peers/phoenix
 "$venv/bin/ruff" format --quiet --no-cache --check tests/peers/phoenix
