@@ -15,7 +15,7 @@ use self::sections::{Section, Worker};
 
 #[derive(Parser)]
 struct Options {
-    /// What to measure; by default everything but the soak and the clean build
+    /// What to measure; by default everything but huge, soak and build
     #[arg(value_enum)]
     sections: Vec<Section>,
     /// Small inputs and one round, to check that everything still runs
@@ -54,7 +54,8 @@ fn main() -> Result<()> {
         options.rounds = 1;
     }
     if options.sections.is_empty() {
-        let usual = |section: &&Section| !matches!(section, Section::Soak | Section::Build);
+        let usual =
+            |section: &&Section| !matches!(section, Section::Huge | Section::Soak | Section::Build);
         options.sections = Section::value_variants()
             .iter()
             .filter(usual)

@@ -106,7 +106,8 @@ impl Evidence {
             attempts: Vec::new(),
         };
         let mut calls = Calls::default();
-        let damaged = inputs.scan(|row, _| {
+        let is_read = |what| matches!(what, What::Call | What::RunStart | What::RunEnd);
+        let damaged = inputs.scan_for(is_read, |row, _| {
             if was_answered(row) && row.side() == Some(Side::Proxy) {
                 evidence.answered_proxies.insert(key(row.writer));
             }

@@ -35,53 +35,9 @@ pub fn compare(options: &Options) -> Result<()> {
         1,
     )?;
 
-    let duckdb = |query: String| {
-        let program = "import duckdb, json, sys; db = duckdb.connect(config={'threads': 2}); db.execute('SET enable_progress_bar = false'); db.execute('SET VARIABLE file = ?', [sys.argv[1]]); print(json.dumps(db.sql(sys.argv[2]).fetchall()))";
-        vec![
-            options.python.display().to_string(),
-            "-c".to_owned(),
-            program.to_owned(),
-            large.clone(),
-            query,
-        ]
-    };
-    let ours = |arguments: &[&str]| {
-        [&[cli.as_str()], arguments]
-            .concat()
-            .into_iter()
-            .map(str::to_owned)
-            .collect::<Vec<_>>()
-    };
-    let (our_report, their_report) = (
-        ours(&["report", "--format", "json", &large]),
-        duckdb(format!("{REPORT} {CALLS} GROUP BY tool")),
-    );
-    check_same_answer(&our_report, &their_report)?;
+    against_duckdb(options, &cli, &large, "2 million rows")?;
 
-    let timed = |label: &str, spans: usize, command: Vec<String>| {
-        Case(
-            label.to_owned(),
-            [case!("" => "files", "time", spans).1, command].concat(),
-        )
-    };
-    let cases = [
-        timed("report", 0, our_report),
-        timed("DuckDB report", 0, their_report),
-        timed("gate", 0, ours(&["gate", &large])),
-        timed("DuckDB gate", 0, duckdb(format!("{GATE} {CALLS}"))),
-    ];
-    let medians = measure(&cases, options.rounds.min(5))?;
-    medians.print("2 million rows");
-    for command in ["report", "gate"] {
-        medians.print_ratio("seconds", command, &format!("DuckDB {command}"), Some(0.5));
-        medians.print_ratio(
-            "peak MiB",
-            command,
-            &format!("DuckDB {command}"),
-            Some(0.25),
-        );
-    }
-
+    let ours = |arguments: &[&str]| command(&cli, arguments);
     let mut cases = Vec::new();
     for (size, (file, runs)) in ["260 rows", "200,000 rows", "2 million rows"]
         .into_iter()
@@ -105,6 +61,67 @@ pub fn compare(options: &Options) -> Result<()> {
         ));
     }
     measure(&cases, 1)?.print("The other commands");
+    Ok(())
+}
+
+pub fn compare_huge(options: &Options) -> Result<()> {
+    let (folder, cli) = (tempfile::tempdir()?, super::cli(options)?);
+    let file = folder.path().join("huge").display().to_string();
+    let runs = options.size(20_000_000).div_ceil(ROWS_PER_RUN);
+    measure(&[case!("write" => "files", "write", file, runs)], 1)?;
+    against_duckdb(options, &cli, &file, "20 million rows")
+}
+
+fn command(program: &str, arguments: &[&str]) -> Vec<String> {
+    [&[program], arguments]
+        .concat()
+        .into_iter()
+        .map(str::to_owned)
+        .collect()
+}
+
+fn timed(label: &str, spans: usize, command: Vec<String>) -> Case {
+    Case(
+        label.to_owned(),
+        [case!("" => "files", "time", spans).1, command].concat(),
+    )
+}
+
+fn against_duckdb(options: &Options, cli: &str, file: &str, title: &str) -> Result<()> {
+    let duckdb = |query: String| {
+        let program = "import duckdb, json, sys; db = duckdb.connect(config={'threads': 2}); db.execute('SET enable_progress_bar = false'); db.execute('SET VARIABLE file = ?', [sys.argv[1]]); print(json.dumps(db.sql(sys.argv[2]).fetchall()))";
+        vec![
+            options.python.display().to_string(),
+            "-c".to_owned(),
+            program.to_owned(),
+            file.to_owned(),
+            query,
+        ]
+    };
+    let ours = |arguments: &[&str]| command(cli, arguments);
+    let (our_report, their_report) = (
+        ours(&["report", "--format", "json", file]),
+        duckdb(format!("{REPORT} {CALLS} GROUP BY tool")),
+    );
+    check_same_answer(&our_report, &their_report)?;
+
+    let cases = [
+        timed("report", 0, our_report),
+        timed("DuckDB report", 0, their_report),
+        timed("gate", 0, ours(&["gate", file])),
+        timed("DuckDB gate", 0, duckdb(format!("{GATE} {CALLS}"))),
+    ];
+    let medians = measure(&cases, options.rounds.min(5))?;
+    medians.print(title);
+    for command in ["report", "gate"] {
+        medians.print_ratio("seconds", command, &format!("DuckDB {command}"), Some(0.5));
+        medians.print_ratio(
+            "peak MiB",
+            command,
+            &format!("DuckDB {command}"),
+            Some(0.25),
+        );
+    }
     Ok(())
 }
 

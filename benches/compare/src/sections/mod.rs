@@ -29,6 +29,8 @@ pub enum Section {
     Proxy,
     /// The commands that read files, beside DuckDB
     Files,
+    /// `report` and `gate` on 20 million rows, which take 16 GB of disk
+    Huge,
     /// Memory over ten minutes
     Soak,
     /// The crates and the clean build time that a project gains
@@ -44,6 +46,7 @@ impl Section {
             Self::Wrappers => wrappers::compare(options),
             Self::Proxy => proxy::compare(options),
             Self::Files => files::compare(options),
+            Self::Huge => files::compare_huge(options),
             Self::Soak => library::soak(options),
             Self::Build => build::compare(),
         }
