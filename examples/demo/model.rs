@@ -78,9 +78,6 @@ impl Model {
                     .context("the model's reply has no choices")?;
                 if let Some(reason) = choice["finish_reason"].as_str() {
                     call.finish_reason(reason);
-                    if reason == "length" {
-                        println!("The model's reply was cut off at {MAX_TOKENS} tokens.");
-                    }
                 }
                 Ok(choice["message"].take())
             });

@@ -222,6 +222,8 @@ fn run_details(row: &RunRow<'_>) -> String {
 
 fn model_details(row: &SpanRow<'_>) -> String {
     let cached = row.cached_tokens.filter(|&tokens| tokens > 0);
+    let is_limit = |reason: &&str| ["length", "max_tokens", "MAX_TOKENS"].contains(reason);
+    let limit = row.finish_reason.as_deref().filter(is_limit);
     let parts = [
         row.purpose.as_deref().map(str::to_owned),
         row.input_tokens.map(|tokens| format!("{tokens} tokens in")),
@@ -229,6 +231,7 @@ fn model_details(row: &SpanRow<'_>) -> String {
         row.output_tokens.map(|tokens| format!("{tokens} out")),
         row.first_chunk_ms
             .map(|ms| format!("first chunk {}", Millis(ms))),
+        limit.map(|_| "cut off at its token limit".to_owned()),
     ];
     join(parts, ", ")
 }

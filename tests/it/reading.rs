@@ -168,3 +168,14 @@ fn damaged_lines_keep_their_numbers_across_blocks() {
     let lines: Vec<u64> = damaged.iter().map(|damage| damage.0).collect();
     assert_eq!((read_rows, lines), (rows, torn));
 }
+
+#[test]
+fn a_reply_that_hit_its_token_limit_says_so() {
+    for (reason, is_cut) in [("length", true), ("max_tokens", true), ("stop", false)] {
+        let row = format!(
+            r#"{{"schema":"spans.v1","event":"end","kind":"model_call","finish_reason":"{reason}"}}"#
+        );
+        let tree = Tree::parse(row.as_bytes()).unwrap().to_string();
+        assert_eq!(tree.contains("cut off"), is_cut, "{tree}");
+    }
+}

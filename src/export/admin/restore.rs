@@ -13,7 +13,8 @@ use opentelemetry_sdk::trace::{SpanData, SpanEvents, SpanLinks};
 use super::RecordedSpan;
 use crate::events::{Kind, Node, Row, RunRow, Side, State, Text};
 use crate::layer::{
-    Detail, Ending, Heritage, ModelDetail, RunDetail, RunState, Shas, ToolDetail, describe,
+    Detail, Ending, Evaluation, Heritage, ModelDetail, RunDetail, RunState, Shas, ToolDetail,
+    describe,
 };
 use crate::{Outcome, Usage, keys};
 
@@ -147,7 +148,11 @@ fn detail(node: &Node) -> Detail {
             agent: owned(&run.agent).unwrap_or_default(),
             goal: owned(&run.goal),
             server: owned(&run.server),
-            ..RunDetail::default()
+            evaluation: run.eval_score.map(|score| Evaluation {
+                name: owned(&run.eval_name).unwrap_or_default(),
+                score,
+                verdict: owned(&run.eval_verdict).unwrap_or_default(),
+            }),
         }),
         (_, Kind::Turn) => Detail::Turn,
         (Row::Span(model), Kind::ModelCall) => Detail::Model(ModelDetail {
