@@ -26,11 +26,15 @@
 //! | retry tool calls safely | [`retry`] |
 //! | learn what arrived | [`Telemetry`], [`Counts`], [`Builder::on_alert`] |
 //! | read events files | [`events`] |
+//! | probe, replay and resend, as the command line does | [`admin`] |
 //! | assert on runs in your tests | [`testing`] |
 //!
 //! The manual is in the package's `docs/` folder.
 
+pub mod admin;
 mod config;
+mod env;
+mod error;
 pub mod events;
 mod export;
 mod health;
@@ -48,8 +52,9 @@ mod span;
 mod sync;
 pub mod testing;
 
-pub use config::{Builder, ConfigError};
-pub use export::{Export, Protocol, admin};
+pub use config::Builder;
+pub use error::ConfigError;
+pub use export::{Export, Protocol};
 pub use health::{Alert, AlertKind, Counts, Incomplete, SpanCounts};
 pub use layer::{Layer, Usage};
 pub use outcome::Outcome;

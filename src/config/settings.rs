@@ -10,7 +10,9 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::Sampler;
 use regex::bytes::Regex;
 
-use super::{Builder, ConfigError, Env, otel};
+use super::{Builder, otel};
+use crate::ConfigError;
+use crate::env::Env;
 use crate::events::file::Rotation;
 use crate::export::{ExportDefaults, ExportSettings};
 use crate::health::{Alert, Callback};

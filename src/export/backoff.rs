@@ -13,7 +13,7 @@ const MISDIRECTED_DELAY: Duration = Duration::from_secs(30);
 const LONGEST_THROTTLE: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Default)]
-pub(super) struct Backoff {
+pub(crate) struct Backoff {
     delay: Duration,
     /// When we mean to try again.
     planned: Option<Instant>,
@@ -22,7 +22,7 @@ pub(super) struct Backoff {
 }
 
 impl Backoff {
-    pub(super) fn failed(&mut self, verdict: Verdict, hurried: bool) {
+    pub(crate) fn failed(&mut self, verdict: Verdict, hurried: bool) {
         let longest = if hurried {
             LONGEST_HURRIED_DELAY
         } else {
@@ -42,18 +42,18 @@ impl Backoff {
         };
     }
 
-    pub(super) fn hurry(&mut self) {
+    pub(crate) fn hurry(&mut self) {
         self.planned = None;
     }
 
     /// The time of the next attempt, if it is still to come.
-    pub(super) fn until(&self) -> Option<Instant> {
+    pub(crate) fn until(&self) -> Option<Instant> {
         self.planned
             .max(self.allowed)
             .filter(|&until| until > Instant::now())
     }
 
-    pub(super) fn is_throttled(&self) -> bool {
+    pub(crate) fn is_throttled(&self) -> bool {
         self.allowed.is_some_and(|allowed| allowed > Instant::now())
     }
 }

@@ -14,15 +14,15 @@ use prost::Message;
 use crate::sync::lock;
 
 #[derive(Clone, Debug)]
-pub(super) struct Batch {
+pub(crate) struct Batch {
     /// An uncompressed `ExportTraceServiceRequest`.
-    pub(super) body: Bytes,
-    pub(super) spans: u64,
+    pub(crate) body: Bytes,
+    pub(crate) spans: u64,
 }
 
 impl Batch {
     /// Two batches with half of the spans each; `None` if there is only one span.
-    pub(super) fn halves(&self) -> Option<[Self; 2]> {
+    pub(crate) fn halves(&self) -> Option<[Self; 2]> {
         if self.spans < 2 {
             return None;
         }
@@ -40,7 +40,7 @@ impl Batch {
     }
 
     /// Protobuf messages merge when their bytes are concatenated.
-    pub(super) fn join(batches: &[Self]) -> Self {
+    pub(crate) fn join(batches: &[Self]) -> Self {
         let bodies: Vec<&[u8]> = batches.iter().map(|batch| &*batch.body).collect();
         Self {
             body: bodies.concat().into(),
@@ -61,13 +61,13 @@ fn keep_spans(request: &mut ExportTraceServiceRequest, keep: impl Fn(u64) -> boo
 }
 
 /// `opentelemetry-otlp`'s exporter, with a client that keeps each request instead of sending it.
-pub(super) struct Encoder {
+pub(crate) struct Encoder {
     exporter: Result<opentelemetry_otlp::SpanExporter, String>,
     encoded: Arc<Mutex<Bytes>>,
 }
 
 impl Encoder {
-    pub(super) fn new(resource: &Resource) -> Self {
+    pub(crate) fn new(resource: &Resource) -> Self {
         let encoded = Arc::<Mutex<Bytes>>::default();
         let slot = Arc::clone(&encoded);
         let builder = opentelemetry_otlp::SpanExporter::builder().with_http();
@@ -81,7 +81,7 @@ impl Encoder {
         }
     }
 
-    pub(super) fn encode(&mut self, spans: Vec<SpanData>) -> Result<Batch, String> {
+    pub(crate) fn encode(&mut self, spans: Vec<SpanData>) -> Result<Batch, String> {
         let count = spans.len() as u64;
         let export = self.exporter.as_ref().map_err(String::clone)?.export(spans);
         futures_executor::block_on(export).map_err(|error| error.to_string())?;
@@ -94,7 +94,7 @@ impl Encoder {
 
 /// Makes an exporter hand each request's protobuf to `take`, whatever the environment says and
 /// whichever features other crates have turned on.
-pub(super) fn intercept<B: WithHttpConfig + WithExportConfig>(
+pub(crate) fn intercept<B: WithHttpConfig + WithExportConfig>(
     builder: B,
     take: impl Fn(Bytes) + Send + Sync + 'static,
 ) -> B {

@@ -8,16 +8,16 @@ const SUSPECT_BYTES: usize = 512 << 10;
 
 /// What became of a batch's spans.
 #[derive(Debug, Default)]
-pub(super) struct Attempt {
-    pub(super) delivered: u64,
-    pub(super) rejected: u64,
+pub(crate) struct Attempt {
+    pub(crate) delivered: u64,
+    pub(crate) rejected: u64,
     /// Why spans were rejected.
-    pub(super) rejection: Option<SendError>,
+    pub(crate) rejection: Option<SendError>,
     /// What must be tried again, and why.
-    pub(super) unsent: Option<(Batch, SendError)>,
+    pub(crate) unsent: Option<(Batch, SendError)>,
 }
 
-pub(super) fn attempt(transport: &mut Transport, batch: Batch) -> Attempt {
+pub(crate) fn attempt(transport: &mut Transport, batch: Batch) -> Attempt {
     let mut attempt = Attempt::default();
     let mut pieces = vec![batch];
     while let Some(piece) = pieces.pop() {

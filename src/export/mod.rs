@@ -3,15 +3,14 @@
 //! `delivery` queues spans and keeps the count. `batch` encodes them, `courier` makes one attempt
 //! to send a batch over a `transport`, and `spool` keeps what could not be sent.
 
-pub mod admin;
-mod backoff;
-mod batch;
-mod courier;
+pub(crate) mod backoff;
+pub(crate) mod batch;
+pub(crate) mod courier;
 mod delivery;
 mod metrics;
 mod settings;
-mod spool;
-mod transport;
+pub(crate) mod spool;
+pub(crate) mod transport;
 
 pub(crate) use delivery::{Delivery, Hooks};
 pub use settings::{Export, Protocol};

@@ -10,7 +10,8 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 
 use super::{Telemetry, log, metrics};
-use crate::config::{Builder, ConfigError, Settings};
+use crate::ConfigError;
+use crate::config::{Builder, Settings};
 use crate::events::file::EventsFile;
 use crate::export::{Delivery, Hooks};
 use crate::health::{Alert, AlertKind, Alerts};

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use opentelemetry_sdk::testing::trace::new_test_export_span_data;
 
 use super::*;
-use crate::config::Env;
+use crate::env::Env;
 use crate::export::ExportDefaults;
 use crate::health::Callback;
 use crate::{Alert, AlertKind, Export};

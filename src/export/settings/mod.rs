@@ -9,13 +9,13 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub(super) use endpoint::Endpoint;
+pub(crate) use endpoint::Endpoint;
 pub use options::{Export, Protocol};
 use route::{LONGEST_WAIT, RouteReader};
-pub(super) use route::{Route, Signal};
-pub(super) use tls::{Tls, crypto};
+pub(crate) use route::{Route, Signal};
+pub(crate) use tls::{Tls, crypto};
 
-use crate::config::Env;
+use crate::env::Env;
 
 const SPOOL_FOLDER: &str = ".turnscope-spool";
 const SPOOL_MAX_BYTES: u64 = 256 << 20;
@@ -34,25 +34,25 @@ pub(crate) struct ExportDefaults {
 
 #[derive(Clone, Debug)]
 pub(crate) struct ExportSettings {
-    pub(super) traces: Route,
-    pub(super) metrics: Option<Route>,
-    pub(super) spool: Option<SpoolSettings>,
-    pub(super) batching: Batching,
+    pub(crate) traces: Route,
+    pub(crate) metrics: Option<Route>,
+    pub(crate) spool: Option<SpoolSettings>,
+    pub(crate) batching: Batching,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct SpoolSettings {
-    pub(super) dir: PathBuf,
-    pub(super) max_bytes: u64,
-    pub(super) max_age: Duration,
+pub(crate) struct SpoolSettings {
+    pub(crate) dir: PathBuf,
+    pub(crate) max_bytes: u64,
+    pub(crate) max_age: Duration,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Batching {
-    pub(super) batch_spans: usize,
-    pub(super) queue_spans: usize,
+pub(crate) struct Batching {
+    pub(crate) batch_spans: usize,
+    pub(crate) queue_spans: usize,
     /// The longest that a span waits for its batch to fill.
-    pub(super) delay: Duration,
+    pub(crate) delay: Duration,
 }
 
 impl Export {

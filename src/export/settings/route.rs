@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use super::tls::{NamedFile, Tls};
 use super::{Endpoint, Export, Protocol};
 use crate::ConfigError;
-use crate::config::Env;
+use crate::env::Env;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Stands for "no limit", and can still be added to an `Instant`.

@@ -17,7 +17,7 @@ use opentelemetry_sdk::Resource;
 use serde::{Deserialize, Serialize};
 
 use self::entry::Address;
-pub(super) use self::entry::{Condition, Entry};
+pub(crate) use self::entry::{Condition, Entry};
 use super::batch::Batch;
 use super::settings::{ExportSettings, Route, SpoolSettings};
 
@@ -26,26 +26,26 @@ const MAX_LABEL_BYTES: u64 = 1 << 20;
 
 /// A file's first line. The request's body follows it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Label {
+pub(crate) struct Label {
     format: String,
     /// Without credentials, for people to read.
-    pub(super) endpoint: String,
-    pub(super) service: String,
+    pub(crate) endpoint: String,
+    pub(crate) service: String,
     spans: u64,
     crc32: u32,
 }
 
 /// The spool's files, oldest first.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(crate) struct Survey {
     /// Those of processes that have ended.
-    pub(super) orphans: Vec<Entry>,
+    pub(crate) orphans: Vec<Entry>,
     /// Those of other processes that still run.
-    pub(super) in_use: Vec<Entry>,
+    pub(crate) in_use: Vec<Entry>,
 }
 
-pub(super) struct Spool {
-    pub(super) settings: SpoolSettings,
+pub(crate) struct Spool {
+    pub(crate) settings: SpoolSettings,
     address: Address,
     label: Label,
     owner: u64,
@@ -75,16 +75,16 @@ impl Spool {
         }
     }
 
-    pub(super) fn path(&self, entry: &Entry) -> PathBuf {
+    pub(crate) fn path(&self, entry: &Entry) -> PathBuf {
         self.settings.dir.join(entry.file_name())
     }
 
     /// Whether this process may send `entry` without being told to.
-    pub(super) fn may_send(&self, entry: &Entry) -> bool {
+    pub(crate) fn may_send(&self, entry: &Entry) -> bool {
         entry.may_go_to(self.address)
     }
 
-    pub(super) fn survey(&mut self) -> io::Result<Survey> {
+    pub(crate) fn survey(&mut self) -> io::Result<Survey> {
         let (mut survey, mut alive) = (Survey::default(), HashMap::from([(self.owner, true)]));
         (self.size, self.written_since_survey) = (0, Some(0));
         let dir = &self.settings.dir;
@@ -118,18 +118,18 @@ impl Spool {
     }
 
     /// Whether to survey before writing `batch`: it may not fit, or others may have written much.
-    pub(super) fn needs_survey(&self, batch: &Batch) -> bool {
+    pub(crate) fn needs_survey(&self, batch: &Batch) -> bool {
         let stale = |written| written > self.settings.max_bytes / 64;
         self.written_since_survey.is_none_or(stale) || !self.has_room(batch, 0)
     }
 
     /// Whether `batch` fits with `spare` bytes left over.
-    pub(super) fn has_room(&self, batch: &Batch, spare: u64) -> bool {
+    pub(crate) fn has_room(&self, batch: &Batch, spare: u64) -> bool {
         self.size + self.entry_for(batch).size_on_disk() + spare <= self.settings.max_bytes
     }
 
     /// Whether `batch` would fit if the spool were empty.
-    pub(super) fn could_hold(&self, batch: &Batch) -> bool {
+    pub(crate) fn could_hold(&self, batch: &Batch) -> bool {
         self.entry_for(batch).size_on_disk() <= self.settings.max_bytes
     }
 
@@ -157,7 +157,7 @@ impl Spool {
     }
 
     /// Makes sure that the folder is there and writable, and that others see us as alive.
-    pub(super) fn register(&mut self) -> io::Result<()> {
+    pub(crate) fn register(&mut self) -> io::Result<()> {
         if self.lock.is_none() || !owner::lock_path(&self.settings.dir, self.owner).exists() {
             self.lock = Some(owner::register(&self.settings.dir, self.owner)?);
         }
@@ -165,7 +165,7 @@ impl Spool {
     }
 
     /// The file appears whole or not at all.
-    pub(super) fn write(&mut self, batch: &Batch, condition: Condition) -> io::Result<Entry> {
+    pub(crate) fn write(&mut self, batch: &Batch, condition: Condition) -> io::Result<Entry> {
         self.register()?;
         let entry = Entry {
             condition,
@@ -191,7 +191,7 @@ impl Spool {
     }
 
     /// Makes `entry` ours, in `condition`. It fails if another process was quicker.
-    pub(super) fn claim(&mut self, entry: &Entry, condition: Condition) -> io::Result<Entry> {
+    pub(crate) fn claim(&mut self, entry: &Entry, condition: Condition) -> io::Result<Entry> {
         self.register()?;
         let ours = Entry {
             owner: self.owner,
@@ -203,7 +203,7 @@ impl Spool {
     }
 
     /// Fails with `InvalidData` if the file is damaged.
-    pub(super) fn read(&self, entry: &Entry) -> io::Result<Batch> {
+    pub(crate) fn read(&self, entry: &Entry) -> io::Result<Batch> {
         let (label, mut rest) = self.open(entry)?;
         let mut body = Vec::new();
         rest.read_to_end(&mut body)?;
@@ -216,7 +216,7 @@ impl Spool {
         })
     }
 
-    pub(super) fn open(&self, entry: &Entry) -> io::Result<(Label, impl Read + use<>)> {
+    pub(crate) fn open(&self, entry: &Entry) -> io::Result<(Label, impl Read + use<>)> {
         let mut file = BufReader::new(File::open(self.path(entry))?);
         let mut line = Vec::new();
         file.by_ref()
@@ -227,7 +227,7 @@ impl Spool {
     }
 
     /// False if the file could not be removed, as when another process was quicker.
-    pub(super) fn remove(&mut self, entry: &Entry) -> bool {
+    pub(crate) fn remove(&mut self, entry: &Entry) -> bool {
         self.size = self.size.saturating_sub(entry.size_on_disk());
         fs::remove_file(self.path(entry)).is_ok()
     }
@@ -254,7 +254,7 @@ fn random() -> u64 {
 }
 
 impl ExportSettings {
-    pub(super) fn spool_for(&self, resource: &Resource) -> Option<Spool> {
+    pub(crate) fn spool_for(&self, resource: &Resource) -> Option<Spool> {
         let service = resource.get(&"service.name".into());
         let service = service.as_ref().map(Value::as_str).unwrap_or_default();
         Some(Spool::new(self.spool.clone()?, &self.traces, &service))

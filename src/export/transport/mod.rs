@@ -10,7 +10,7 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse
 use prost::Message;
 
 pub use failure::SendError;
-pub(super) use failure::Verdict;
+pub(crate) use failure::Verdict;
 
 use super::settings::Route;
 use crate::redact::Redactor;
@@ -23,9 +23,9 @@ const MAX_QUOTE_BYTES: usize = 200;
 
 /// The collector took the request, though perhaps not every span in it.
 #[derive(Debug, Default)]
-pub(super) struct Accepted {
-    pub(super) rejected: u64,
-    pub(super) reason: String,
+pub(crate) struct Accepted {
+    pub(crate) rejected: u64,
+    pub(crate) reason: String,
 }
 
 impl Accepted {
@@ -60,7 +60,7 @@ struct Detail {
 }
 
 /// Connects, and sets TLS up, only at the first request.
-pub(super) struct Transport {
+pub(crate) struct Transport {
     route: Route,
     http: http::Client,
     #[cfg(feature = "grpc")]
@@ -68,7 +68,7 @@ pub(super) struct Transport {
 }
 
 impl Transport {
-    pub(super) fn new(route: Route) -> Self {
+    pub(crate) fn new(route: Route) -> Self {
         Self {
             route,
             http: http::Client::default(),
@@ -78,7 +78,7 @@ impl Transport {
     }
 
     /// Blocks for at most the route's time-out. Not for use on an async runtime's thread.
-    pub(super) fn send(&mut self, body: &Bytes) -> Result<Accepted, SendError> {
+    pub(crate) fn send(&mut self, body: &Bytes) -> Result<Accepted, SendError> {
         if body.len() > MAX_REQUEST_BYTES {
             return Err(SendError::new(
                 Verdict::TooLarge,

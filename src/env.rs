@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::ConfigError;
+use crate::ConfigError;
 
 /// The environment's variables, and the problems found while settings were read.
 ///
