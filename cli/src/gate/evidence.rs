@@ -75,7 +75,6 @@ pub(super) struct Evidence {
     /// The writers of proxies whose server answered a tool call, in whichever run. A marker may
     /// name the server otherwise than the calls do.
     answered_proxies: HashSet<u64>,
-    answered_servers: HashSet<Option<Name>>,
     pub(super) any_call: bool,
     /// As any side of a call names them.
     servers: Names,
@@ -98,7 +97,6 @@ impl Evidence {
             failed_servers: BTreeSet::new(),
             deaths: BTreeMap::new(),
             answered_proxies: HashSet::default(),
-            answered_servers: HashSet::default(),
             any_call: false,
             servers: Names::default(),
             tools: Names::default(),
@@ -115,9 +113,6 @@ impl Evidence {
                 _ if !Picked::wants(picked.as_ref(), row) => {}
                 What::Call => {
                     let call = evidence.describe(row, args);
-                    if was_answered(row) {
-                        evidence.answered_servers.insert(call.scope.0);
-                    }
                     let settled = calls.offer(row, call);
                     // A second copy of a row must not make up for a lost one.
                     if settled.is_some() || !row.is_outermost() {
@@ -150,12 +145,10 @@ impl Evidence {
         self.servers.find(server).is_some()
     }
 
-    /// Each server that died, and whether it answered any tool call.
+    /// Each server that died, and whether it had answered a tool call each time.
     pub(super) fn deaths(&self) -> impl Iterator<Item = (&str, bool)> {
         self.deaths.iter().map(|(server, writers)| {
-            let name = self.servers.find(server);
-            let answered = (name.is_some() && self.answered_servers.contains(&name))
-                || writers.iter().any(|id| self.answered_proxies.contains(id));
+            let answered = writers.iter().all(|id| self.answered_proxies.contains(id));
             (&**server, answered)
         })
     }

@@ -74,6 +74,17 @@ impl Ledger {
         });
     }
 
+    /// Takes a tool row where model calls are counted: a server's are made inside its calls.
+    pub(crate) fn note_call(&mut self, row: &Brief<'_>) {
+        if row.side() == Some(Side::Server)
+            && let Some(account) = row
+                .run_id
+                .and_then(|id| self.accounts.get_mut(&key((id, row.writer))))
+        {
+            account.serves = true;
+        }
+    }
+
     /// Takes a run's start or end.
     pub(crate) fn add_marker(&mut self, row: &Brief<'_>) {
         let span = (row.run_id, row.span_id.or(row.writer));

@@ -74,6 +74,7 @@ pub(crate) fn run(args: &UsageArgs) -> Result<ExitCode> {
                 }
                 other => unreadable.extend(other.err()),
             },
+            What::Call => ledger.note_call(row),
             What::RunStart | What::RunEnd => {
                 ledger.add_marker(row);
                 tally.note_parent(row);

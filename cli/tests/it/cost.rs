@@ -255,3 +255,16 @@ fn a_count_may_be_written_with_a_fraction_of_zero() {
             .expect(status, words);
     }
 }
+
+#[test]
+fn a_servers_own_file_needs_no_marker() {
+    let mut events = Events::default();
+    events
+        .start("r1", json!({}))
+        .model(json!({}))
+        .call("Read", json!({"side": "server"}));
+    events.rows.remove(0);
+    priced(events)
+        .run("cost-gate usage.json --token-cap 2000")
+        .expect(0, "pass");
+}

@@ -316,10 +316,19 @@ fn a_server_that_died_is_named_and_is_a_gap_if_it_answered_no_call() {
         (0, 2, "files died without answering"),
     ] {
         let mut events = Events::default();
+        // What the same server answered behind another proxy is no excuse.
         events
-            .proxy("files")
-            .calls(answered, 0)
-            .call("Read", json!({"error_channel": "transport"}));
+            .proxy("earlier")
+            .call("Read", json!({"side": "proxy"}))
+            .end(json!({}));
+        events.proxy("files");
+        for _ in 0..answered {
+            events.call("Read", json!({"side": "proxy"}));
+        }
+        events.call(
+            "Read",
+            json!({"side": "proxy", "error_channel": "transport"}),
+        );
         let folder =
             Folder::with(events.end(json!({"outcome": "error", "error_type": "server_died"})));
         folder.run("gate").expect(status, words);

@@ -266,6 +266,20 @@ fn a_server_outlives_its_launcher_until_the_client_is_done() {
 }
 
 #[test]
+fn a_server_that_has_spoken_is_not_taken_for_a_launcher() {
+    let reply = tool_result(1, false);
+    // `cat` keeps both pipes for as long as the client does.
+    let script =
+        format!("echo started; read call; echo '{reply}'; read call; exec 3<&0; cat <&3 &");
+    let (mut proxy, output, _) = serve(&script);
+    call(&proxy, "Read");
+    assert_eq!(output.text().trim(), reply);
+    call(&proxy, "Read");
+    assert!(proxy.exit().success());
+    proxy.gate().expect(1, "(1/2)");
+}
+
+#[test]
 fn pipes_that_do_not_block_are_waited_for() {
     let pair = || {
         let (ours, theirs) = UnixStream::pair().unwrap();

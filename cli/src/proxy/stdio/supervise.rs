@@ -43,6 +43,15 @@ enum Stop {
     },
 }
 
+impl Stop {
+    fn holds(self, recording: &Recording) -> bool {
+        match self {
+            Self::Survived { requests } => requests == recording.tap.requests(),
+            _ => self == Self::Asked,
+        }
+    }
+}
+
 /// Waits until the server has exited and all that it wrote has been passed on, and ends the recording.
 pub(super) fn supervise(
     inbox: &Receiver<Event>,
@@ -52,11 +61,9 @@ pub(super) fn supervise(
 ) -> io::Result<ExitStatus> {
     let (mut stop, mut input, mut exited) = (Stop::NotAsked, Input::Open, None);
     let (mut output, mut output_ended, mut patience) = (None, false, Duration::MAX);
+    let mut was_launcher = false;
     let status = loop {
-        // A launcher exits with 0, and leaves the pipes to the server that it started.
-        let serves_on = exited.is_some_and(|status: ExitStatus| status.success())
-            && input == Input::Open
-            && stop != Stop::Asked;
+        let serves_on = was_launcher && input == Input::Open && !stop.holds(&recording);
         let reads = traffic.reads.load(SeqCst);
         match inbox.recv_timeout(if serves_on { Duration::MAX } else { patience }) {
             Ok(Event::AskedToStop) => {
@@ -66,7 +73,12 @@ pub(super) fn supervise(
             Ok(Event::OutputEnded(pipe)) => {
                 (output, output_ended, patience) = (Some(pipe), true, SETTLE);
             }
-            Ok(Event::Exited(status)) => (exited, patience) = (Some(status?), SETTLE),
+            Ok(Event::Exited(status)) => {
+                let status = status?;
+                // A launcher exits with 0, and leaves the pipes to the server that it started.
+                was_launcher = status.success() && !recording.tap.server_has_spoken();
+                (exited, patience) = (Some(status), SETTLE);
+            }
             Err(RecvTimeoutError::Disconnected) => return Err(ErrorKind::BrokenPipe.into()),
             // A process that the server left behind may hold the pipe open for ever.
             Err(RecvTimeoutError::Timeout) if exited.is_some() => {
@@ -91,10 +103,7 @@ pub(super) fn supervise(
         }
     };
 
-    let asked_to_stop = match stop {
-        Stop::Survived { requests } => requests == recording.tap.requests(),
-        _ => stop == Stop::Asked,
-    };
+    let asked_to_stop = stop.holds(&recording);
     let has_spoken = recording.tap.server_has_spoken();
     let has_finished =
         input == Input::ClosedByClient || (has_spoken && !traffic.link.has_open_calls());
