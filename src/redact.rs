@@ -13,7 +13,7 @@ const MAX_NAME_BYTES: usize = 512;
 const LOOKAHEAD: usize = 64 * 1024;
 
 /// Words that mark the value after them, or an attribute's value, as secret.
-const SECRET_NAME: &str = r"(?:pass(?:word|wd|phrase)|pwd|secret|token|credentials?|(?:api|access|private|secret|account)[ _.-]?key(?:_base)?|authorization|cookie|(?-i:_KEY|_PASS))";
+const SECRET_NAME: &str = r"(?:pass(?:word|wd|phrase)|(?-i:_PWD|Pwd)|secret|token|credentials?|(?:api|access|private|secret|account)[ _.-]?key(?:_base)?|authorization|cookie|(?-i:_KEY|_PASS))";
 
 /// Secrets that their shape gives away.
 static SHAPED: LazyLock<Regex> = LazyLock::new(|| {
@@ -28,9 +28,9 @@ static SHAPED: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
         r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|$)",
         &format!("{start}(?:{})", keys.join("|")),
-        r"//[^\s/:@]*:[^\s/]*@",
+        r#"//[^\s/:@]*:[^\s/"]*@"#,
         // A password may hold a slash, but digits up to one are a port.
-        r"//[^\s/:@]*:\d*[^\s/\d][^\s@]*@",
+        r#"//[\w.%-]*:\d*[^\s/\d"',\\<>][^\s@"',\\<>]{0,128}@"#,
         r"(?:hooks\.slack\.com|discord\.com/api/webhooks)/[\w/-]+",
         r"[\w.%+\x80-\xFF-]+@[\w\x80-\xFF-]+(?:\.[\w\x80-\xFF-]+)*\.[A-Za-z]{2,}",
     ];
@@ -43,14 +43,15 @@ static NAMED: LazyLock<Regex> = LazyLock::new(|| {
     // Up to the value, through wrappers such as `Some(` and `[`.
     let is = r#"\\?["']?[ \t]*(?:=>|[:=])[ \t]*(?:(?:\w*\(|\[)\s*)*"#;
     let quoted = r#"\\"[^\n]*?(?:\\"|$)|"(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?"#;
-    let bare = r"(?:(?:basic|bearer|token)\s+)?[^\s,]+";
+    let value = format!(r"(?:{quoted})(?:(?:, *(?:{quoted}))+\])?");
+    let scheme = r"(?:(?:basic|bearer|token)\s+)?";
     let patterns = [
-        format!(r"authorization{is}(?:{quoted}|(?:[\w-]+ +)?[^\s,]+)"),
-        format!(r"cookie{is}(?:{quoted}|[^\s;]+(?:; *[^\s;=]+=[^\s;]*)*)"),
-        format!("{SECRET_NAME}{is}(?:{quoted}|{bare})"),
-        format!(r"--{SECRET_NAME}[ \t]+(?:{quoted}|{bare})"),
+        format!(r"authorization{is}(?:{value}|(?:[\w-]+[ \t]+)?[^\s,]+(?:, *[\w-]+=[^\s,]+)*)"),
+        format!(r"cookie{is}(?:{value}|{scheme}[^\s;,]+(?:; *[^\s;=]+=[^\s;]*)*)"),
+        format!(r"{SECRET_NAME}{is}(?:{value}|{scheme}[^\s,]+)"),
+        format!(r"--{SECRET_NAME}[ \t]+(?:{value}|{scheme}[^\s,]+)"),
         r"[?&](?:key|sig|(?:x-amz-)?signature)=[^\s&]+".to_owned(),
-        r"\B(?:-u|--user)[ =][^\s:]+:[^\s/]\S*".to_owned(),
+        r"\B(?:-u|--user)[ =]['\x22]?[a-z][^\s:]*:[^\s/]\S*".to_owned(),
     ];
     built_in(&format!("(?i){}", patterns.join("|")))
 });
@@ -207,6 +208,10 @@ mod tests {
             format!("DB_PASS={tail} Pwd={tail} AZURE_OPENAI_KEY={tail} SECRET_KEY_BASE={tail}"),
             format!("https://example.org/?key={tail}&sig={tail}"),
             format!("curl -u me:{tail}"),
+            "Cookie: Bearer Zq7".to_owned(),
+            "Authorization: Basic\tZq7".to_owned(),
+            format!(r#"Authorization: Digest username="me", response="{tail}""#),
+            format!(r#""credentials":["a", "{tail}"]"#),
             format!("https://hooks.slack.com/services/T0/B0/{tail}"),
         ] {
             let cleaned = clean(&format!("before {secret} after"));
@@ -225,6 +230,9 @@ mod tests {
             "max_tokens=512, input_tokens: 30",
             "npm i left-pad@1.3.0 from https://example.org:8080/a",
             "http://localhost:4873/@scope/package, sort_key=name, git push -u origin main",
+            "date -u +%H:%M:%S; docker run -u 1000:1000; PWD=/home/me",
+            r#"{"url":"http://localhost:8080","package":"left-pad@1.3.0"}"#,
+            "http://[::1]:4873/@scope/package",
             "日本語のテキスト",
         ] {
             assert_eq!(clean(text), text);

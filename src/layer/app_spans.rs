@@ -17,11 +17,11 @@ pub(super) struct AppSpans(Mutex<Slab<Context>>);
 struct Slot(usize);
 
 impl AppSpans {
-    /// Call it while `span`'s context is the current one. A span has none until it is entered.
-    pub(super) fn entered<'a>(&self, span: &SpanRef<'a, impl LookupSpan<'a>>) {
+    /// A span has no ids and no context until it is entered or named as a parent.
+    pub(super) fn started<'a>(&self, span: &SpanRef<'a, impl LookupSpan<'a>>, context: Context) {
         let mut extensions = span.extensions_mut();
         if extensions.get_mut::<Slot>().is_none() {
-            extensions.insert(Slot(lock(&self.0).insert(Context::current())));
+            extensions.insert(Slot(lock(&self.0).insert(context)));
         }
     }
 

@@ -28,7 +28,7 @@ struct Foreign {
     last_exit: Option<Instant>,
 }
 
-fn otel_context(recorder: &Recorder, id: &Id) -> Option<opentelemetry::Context> {
+pub(super) fn otel_context(recorder: &Recorder, id: &Id) -> Option<opentelemetry::Context> {
     tracing_opentelemetry::get_otel_context(id, &recorder.dispatch.get()?.upgrade()?)
 }
 
@@ -167,16 +167,13 @@ pub(super) fn on_close<S: Subscriber + for<'a> LookupSpan<'a>>(
     let own = span.extensions().get::<Arc<Node>>().cloned();
     match own {
         Some(node) => {
-            let outcome = fields.outcome();
-            let is_tool = node.update(|live| {
-                fields.complete(live);
-                matches!(live.detail, Detail::Tool(_))
-            });
+            let (outcome, is_tool) = (fields.outcome(), fields.is_rig_tool);
+            node.update(|live| fields.complete(live));
             // As `tracing-opentelemetry` does, end at the last exit: a child may have held it open.
             let end = last_exit.unwrap_or_else(Instant::now);
             node.finish(outcome, end);
             if let Some(turn) = turn {
-                turn.call_ended(is_tool == Some(true), outcome, end);
+                turn.call_ended(is_tool, outcome, end);
             }
         }
         None => lend_to_outer_span(&span, fields),

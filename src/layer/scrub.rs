@@ -109,6 +109,7 @@ fn is_identifier(key: &str) -> bool {
             | keys::MCP_METHOD
             | keys::PROVIDER
             | keys::REQUEST_MODEL
+            | keys::RESPONSE_MODEL
             | keys::FINISH_REASONS
             | keys::AGENT_NAME
             | keys::CONVERSATION_ID

@@ -1,6 +1,6 @@
 //! One call that is wrapped twice has one span and one row.
 
-use crate::layer::{Detail, ModelDetail, Side, ToolDetail};
+use crate::layer::{Detail, ModelDetail, Side, ToolDetail, Usage};
 
 /// Moves what `inner` knows into `outer`, if the two are the same call.
 pub(super) fn join(outer: &mut Detail, inner: &mut Detail) -> bool {
@@ -19,9 +19,16 @@ pub(super) fn join(outer: &mut Detail, inner: &mut Detail) -> bool {
     true
 }
 
-/// A second call inside, such as a retry or a fallback to another model, is one of its own.
+/// A call is one of its own if it is the second inside, comes after the outer one's reply, or is
+/// described otherwise.
 fn wraps_model(outer: &ModelDetail, inner: &ModelDetail) -> bool {
-    !outer.joined && (outer.model.is_none() || outer.model == inner.model)
+    let agree = |a: &Option<String>, b: &Option<String>| a.is_none() || b.is_none() || a == b;
+    let has_reply = outer.usage != Usage::default() || outer.finish_reason.is_some();
+    !outer.joined
+        && !has_reply
+        && agree(&outer.provider, &inner.provider)
+        && agree(&outer.model, &inner.model)
+        && agree(&outer.purpose, &inner.purpose)
 }
 
 fn wraps(outer: &ToolDetail, inner: &ToolDetail) -> bool {

@@ -62,8 +62,11 @@ impl ModelCall {
 
     /// The model that answered, where the provider names a more exact one than was requested.
     pub fn response_model(&self, model: impl AsRef<str>) {
-        self.0.set_attribute(|| {
-            opentelemetry::KeyValue::new(keys::RESPONSE_MODEL, name(model.as_ref()))
+        self.0.update(|live| {
+            live.set_attribute(opentelemetry::KeyValue::new(
+                keys::RESPONSE_MODEL,
+                name(model.as_ref()),
+            ));
         });
     }
 

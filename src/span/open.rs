@@ -13,7 +13,7 @@ use tracing::Span;
 use super::draft::{Started, with_subscriber_of};
 use super::handle::Link;
 use super::{Completion, Handle};
-use crate::layer::Side;
+use crate::layer::{Detail, Side};
 use crate::outcome::Outcome;
 
 /// A span that has started, from [`SpanBuilder::start`](crate::SpanBuilder::start).
@@ -106,7 +106,9 @@ impl<K: Handle> Drop for Open<K> {
         } else {
             Outcome::Cancelled
         });
-        if !self.joined {
+        // What a wrapper records after a failed model call belongs to a later attempt.
+        let is_model = || node.update(|live| matches!(live.detail, Detail::Model(_))) == Some(true);
+        if !self.joined || (outcome != Outcome::Ok && is_model()) {
             node.finish(outcome, Instant::now());
         } else if outcome != Outcome::Ok {
             // On a server, the reply that goes out decides.

@@ -95,18 +95,22 @@ fn the_applications_open_spans_end_too_and_leave_no_orphan() {
     let _job = agent.within(|| {
         tracing::info_span!("done").in_scope(|| ());
         let job = tracing::info_span!("job");
-        job.in_scope(|| call_tools(1));
-        job
+        let step = tracing::info_span!(parent: &job, "step");
+        step.in_scope(|| call_tools(1));
+        (job, step)
     });
-    assert_eq!(agent.shutdown().delivered, 3);
-    let [done, call, job] = &collector.spans()[..] else {
+    assert_eq!(agent.shutdown().delivered, 4);
+    let [done, call, job, step] = &collector.spans()[..] else {
         panic!("{:?}", collector.spans());
     };
     assert_eq!(
         (&done.error, job.error.as_deref()),
         (&None, Some("cancelled"))
     );
-    assert_eq!(call.parent_span_id, job.span_id);
+    assert_eq!(
+        (&call.parent_span_id, &step.parent_span_id),
+        (&step.span_id, &job.span_id)
+    );
 }
 
 #[cfg(unix)]

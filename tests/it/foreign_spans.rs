@@ -170,3 +170,37 @@ fn a_frameworks_span_that_a_stream_holds_gives_its_tokens_once() {
     });
     assert_one_call_of_seven_tokens(&capture);
 }
+
+#[test]
+fn other_model_calls_inside_one_keep_their_own_tokens() {
+    let billed = |provider, tokens| {
+        model_call(provider, "m").trace_blocking(|call| call.usage(Usage::new(tokens, 0)))
+    };
+    let capture = Capture::new();
+    capture.run_blocking(|| {
+        model_call("p", "m").trace_blocking(|call| {
+            call.usage(Usage::new(1000, 0));
+            billed("p", 200);
+        });
+        model_call("p", "m").trace_blocking(|call| {
+            billed("another", 30);
+            call.usage(Usage::new(4, 0));
+        });
+        model_call("p", "m").trace_blocking(|wrapper| {
+            let _ = model_call("p", "m").trace_blocking(|_| Err::<(), _>("429"));
+            billed("p", 50_000);
+            wrapper.usage(Usage::new(50_000, 0));
+        });
+    });
+    let rows = capture.events();
+    let rows = rows
+        .lines()
+        .map(|row| serde_json::from_str::<serde_json::Value>(row).unwrap());
+    let ended = rows.filter(|row| row["event"] == "end");
+    assert_eq!(
+        ended
+            .filter_map(|row| row["input_tokens"].as_u64())
+            .sum::<u64>(),
+        51_234
+    );
+}
