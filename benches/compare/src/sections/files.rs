@@ -18,6 +18,8 @@ const SPANS_PER_RUN: usize = 21;
 
 /// The least that DuckDB must do: only the columns that it needs, and no merging of sides.
 const CALLS: &str = "FROM read_ndjson(getvariable('file'), columns = {schema: 'VARCHAR', tool: 'VARCHAR', latency_ms: 'DOUBLE', ok: 'BOOLEAN', bytes_in: 'BIGINT', bytes_out: 'BIGINT'}) WHERE schema = 'events.v1'";
+/// With each call counted once, as its outermost side saw it, which our commands always do.
+const MERGED_CALLS: &str = "FROM (SELECT * FROM read_ndjson(getvariable('file'), columns = {schema: 'VARCHAR', tool: 'VARCHAR', latency_ms: 'DOUBLE', ok: 'BOOLEAN', bytes_in: 'BIGINT', bytes_out: 'BIGINT', call_id: 'VARCHAR', side: 'VARCHAR'}) WHERE schema IN ('events.v1', 'served.v1') QUALIFY 1 = row_number() OVER (PARTITION BY call_id ORDER BY side))";
 const REPORT: &str = "SELECT tool, count(*), count_if(NOT ok), sum(bytes_in + bytes_out), sum(latency_ms), quantile_cont(latency_ms, 0.95)";
 const GATE: &str = "SELECT count_if(NOT ok), count(*)";
 
@@ -103,13 +105,21 @@ fn against_duckdb(options: &Options, cli: &str, file: &str, title: &str) -> Resu
         ours(&["report", "--format", "json", file]),
         duckdb(format!("{REPORT} {CALLS} GROUP BY tool")),
     );
+    let merging_report = duckdb(format!("{REPORT} {MERGED_CALLS} GROUP BY tool"));
     check_same_answer(&our_report, &their_report)?;
+    check_same_answer(&our_report, &merging_report)?;
 
     let cases = [
         timed("report", 0, our_report),
         timed("DuckDB report", 0, their_report),
+        timed("DuckDB report, merging", 0, merging_report),
         timed("gate", 0, ours(&["gate", file])),
         timed("DuckDB gate", 0, duckdb(format!("{GATE} {CALLS}"))),
+        timed(
+            "DuckDB gate, merging",
+            0,
+            duckdb(format!("{GATE} {MERGED_CALLS}")),
+        ),
     ];
     let medians = measure(&cases, options.rounds.min(5))?;
     medians.print(title);
@@ -121,6 +131,9 @@ fn against_duckdb(options: &Options, cli: &str, file: &str, title: &str) -> Resu
             &format!("DuckDB {command}"),
             Some(0.25),
         );
+        for figure in ["seconds", "peak MiB"] {
+            medians.print_ratio(figure, command, &format!("DuckDB {command}, merging"), None);
+        }
     }
     Ok(())
 }
