@@ -32,13 +32,8 @@ macro_rules! row {
                 out.extend_from_slice(schema.as_bytes());
                 out.push(b'"');
                 $(
-                    match &self.$field {
-                        None => out.extend_from_slice(concat!(",\"", stringify!($field), "\":null").as_bytes()),
-                        Some(value) => {
-                            out.extend_from_slice(concat!(",\"", stringify!($field), "\":").as_bytes());
-                            value.write_json(out);
-                        }
-                    }
+                    out.extend_from_slice(concat!(",\"", stringify!($field), "\":").as_bytes());
+                    self.$field.write_json(out);
                 )*
                 out.extend_from_slice(b"}\n");
             }

@@ -11,9 +11,24 @@ pub(crate) trait JsonValue {
     fn write_json(&self, out: &mut Vec<u8>);
 }
 
+impl<T: JsonValue> JsonValue for Option<T> {
+    #[inline]
+    fn write_json(&self, out: &mut Vec<u8>) {
+        match self {
+            Some(value) => value.write_json(out),
+            None => out.extend_from_slice(b"null"),
+        }
+    }
+}
+
 impl JsonValue for Text<'_> {
     fn write_json(&self, out: &mut Vec<u8>) {
-        if needs_escapes(self.as_bytes()) {
+        // Ids and names need no escapes, and this check has no branch, so it is vectorised.
+        let needs_escape = |byte| byte < b' ' || byte == b'"' || byte == b'\\';
+        if self
+            .bytes()
+            .fold(false, |any, byte| any | needs_escape(byte))
+        {
             // Writing to a `Vec` cannot fail.
             let _ = serde_json::to_writer(out, &**self);
         } else {
@@ -21,20 +36,6 @@ impl JsonValue for Text<'_> {
             out.extend_from_slice(self.as_bytes());
             out.push(b'"');
         }
-    }
-}
-
-/// Ids and names need none. A chunk of fixed size is checked in one vector step.
-fn needs_escapes(text: &[u8]) -> bool {
-    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-    let in_chunk = |chunk: &[u8; 16]| {
-        chunk
-            .iter()
-            .fold(false, |any, &byte| any | is_special(byte))
-    };
-    match text.last_chunk() {
-        Some(last) => in_chunk(last) || text.as_chunks().0.iter().any(in_chunk),
-        None => text.iter().any(|&byte| is_special(byte)),
     }
 }
 

@@ -104,16 +104,14 @@ impl Evidence {
             attempts: Vec::new(),
         };
         let mut calls = Calls::default();
-        let is_read = |what| matches!(what, What::Call | What::RunStart | What::RunEnd);
-        let damaged = inputs.scan_for(is_read, |row, _| {
+        let damaged = inputs.scan(|row, _| {
             if was_answered(row) && row.side() == Some(Side::Proxy) {
                 evidence.answered_proxies.insert(key(row.writer));
             }
             match row.what {
                 _ if !Picked::wants(picked.as_ref(), row) => {}
                 What::Call => {
-                    let call = evidence.describe(row, args);
-                    let settled = calls.offer(row, call);
+                    let settled = calls.offer(row, evidence.describe(row, args));
                     // A second copy of a row must not make up for a lost one.
                     if settled.is_some() || !row.is_outermost() {
                         evidence.ledger.add_row(row);

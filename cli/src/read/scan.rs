@@ -58,15 +58,6 @@ impl Inputs {
         &self,
         each: impl FnMut(&Brief<'_>, Line<'_>) -> Result<()> + Send,
     ) -> Result<Damaged> {
-        self.scan_for(|_| true, each)
-    }
-
-    /// Like `scan`, for some kinds of row. The others are still checked for damage.
-    pub(crate) fn scan_for(
-        &self,
-        wanted: fn(What) -> bool,
-        each: impl FnMut(&Brief<'_>, Line<'_>) -> Result<()> + Send,
-    ) -> Result<Damaged> {
         let size = self.size();
         let source = Mutex::new(Source {
             waiting: self.0.iter(),
@@ -74,7 +65,6 @@ impl Inputs {
             last_block_done: mpsc::channel().1,
         });
         let sink = Mutex::new(Sink {
-            wanted,
             each,
             damaged: Damaged::default(),
             error: None,
@@ -108,7 +98,7 @@ where
     F: FnMut(&Brief<'_>, Line<'_>) -> Result<()>,
 {
     let mut block = Block::default();
-    let (mut lines_before, wanted) = (0, lock(sink).wanted);
+    let mut lines_before = 0;
     loop {
         // Dropping `_done`, in a panic too, gives the next block its turn.
         let (_done, done) = mpsc::channel::<()>();
@@ -123,10 +113,9 @@ where
             Ok(false) => return,
             Err(error) => return lock(sink).error = Some(error),
         }
-        let (mut skimmer, mut skipped) = (Skimmer::default(), false);
+        let mut skimmer = Skimmer::default();
         for line in block.lines() {
             match line.bytes().and_then(|bytes| skimmer.skim(bytes)) {
-                Some(brief) if !wanted(brief.what) => skipped = true,
                 Some(brief) => lines.push((line, Parsed::Skimmed(brief.clone()))),
                 None => lines.push((line, Parsed::Row(Box::new(line.row())))),
             }
@@ -136,7 +125,6 @@ where
         let _ = previous_done.recv();
         let mut sink = lock(sink);
         sink.progress.advance(block.size());
-        sink.damaged.any_row |= skipped;
         if sink.error.is_none() {
             let take = |(line, parsed): &_| sink.take(*line, parsed);
             sink.error = lines.iter().try_for_each(take).err();
@@ -172,7 +160,6 @@ impl Source<'_> {
 }
 
 struct Sink<F> {
-    wanted: fn(What) -> bool,
     each: F,
     damaged: Damaged,
     error: Option<anyhow::Error>,
@@ -193,9 +180,9 @@ impl<F: FnMut(&Brief<'_>, Line<'_>) -> Result<()>> Sink<F> {
             },
         };
         self.damaged.any_row = true;
-        match brief.what != What::Other && (self.wanted)(brief.what) {
-            true => (self.each)(brief, line),
-            false => Ok(()),
+        match brief.what {
+            What::Other => Ok(()),
+            _ => (self.each)(brief, line),
         }
     }
 }

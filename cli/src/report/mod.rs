@@ -132,9 +132,9 @@ pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
         ReportFormat::Html => Some(args.select.pick(&mut inputs, Ids::Abbreviated)?),
         _ => args.select.pick_if_asked(&mut inputs, Ids::Abbreviated)?,
     };
-    let (mut tally, is_call) = (Tally::new(args.by), |what| what == What::Call);
-    let damaged = inputs.scan_for(is_call, |row, _| {
-        if Picked::wants(picked.as_ref(), row) {
+    let mut tally = Tally::new(args.by);
+    let damaged = inputs.scan(|row, _| {
+        if row.what == What::Call && Picked::wants(picked.as_ref(), row) {
             tally.add(row);
         }
         Ok(())
