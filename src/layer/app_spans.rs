@@ -18,7 +18,17 @@ struct Slot(usize);
 
 impl AppSpans {
     /// A span has no ids and no context until it is entered or named as a parent.
-    pub(super) fn started<'a>(&self, span: &SpanRef<'a, impl LookupSpan<'a>>, context: Context) {
+    pub(super) fn started<'a>(
+        &self,
+        span: &SpanRef<'a, impl LookupSpan<'a>>,
+        context: impl FnOnce() -> Option<Context>,
+    ) {
+        // A future enters its span at every poll.
+        if span.extensions().get::<Slot>().is_some() {
+            return;
+        }
+        // Before the lock, since finding the context may read the span's extensions.
+        let Some(context) = context() else { return };
         let mut extensions = span.extensions_mut();
         if extensions.get_mut::<Slot>().is_none() {
             extensions.insert(Slot(lock(&self.0).insert(context)));

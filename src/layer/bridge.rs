@@ -144,9 +144,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
         let attrs = moved.as_ref().unwrap_or(attrs);
         if let Some(otel) = self.otel() {
             otel.on_new_span(attrs, id, ctx.clone());
-            if let Some(parent) = attrs.parent().and_then(|parent| app_span(parent, &ctx))
-                && let Some(context) = foreign::otel_context(&self.recorder, &parent.id())
-            {
+            if let Some(parent) = attrs.parent().and_then(|parent| app_span(parent, &ctx)) {
+                let context = || foreign::otel_context(&self.recorder, &parent.id());
                 self.recorder.app_spans.started(&parent, context);
             }
         }
@@ -181,9 +180,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
         if let Some(otel) = self.otel() {
             otel.on_enter(id, ctx.clone());
             if let Some(span) = app_span(id, &ctx) {
-                self.recorder
-                    .app_spans
-                    .started(&span, opentelemetry::Context::current());
+                let context = || Some(opentelemetry::Context::current());
+                self.recorder.app_spans.started(&span, context);
             }
         }
         foreign::on_enter(&self.recorder, id, &ctx);

@@ -11,7 +11,7 @@ use tracing_subscriber::Registry;
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
 use super::Caller;
-use super::join::join;
+use super::join::{is_same_call, join};
 use crate::keys::{self, TARGET};
 use crate::layer::{
     Detail, Heritage, Identity, Node, Place, Recorder, RunState, Shas, Side, ToolDetail,
@@ -234,11 +234,14 @@ impl Draft {
         let may_join = self.caller.is_none() && self.detail.is_call();
         let node = self.parent.as_ref().filter(|_| may_join)?;
         let joined = node.update(|live| {
-            let joined = join(&mut live.detail, &mut self.detail);
-            if let (true, Detail::Tool(tool)) = (joined, &mut live.detail) {
-                clean_label(&node.recorder, tool);
+            if !is_same_call(&live.detail, &self.detail) {
+                return false;
             }
-            joined
+            if let Detail::Tool(inner) = &mut self.detail {
+                clean_label(&node.recorder, inner);
+            }
+            join(&mut live.detail, &mut self.detail);
+            true
         })?;
         if !joined {
             return None;

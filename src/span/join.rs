@@ -2,21 +2,26 @@
 
 use crate::layer::{Detail, ModelDetail, Side, ToolDetail, Usage};
 
-/// Moves what `inner` knows into `outer`, if the two are the same call.
-pub(super) fn join(outer: &mut Detail, inner: &mut Detail) -> bool {
+pub(super) fn is_same_call(outer: &Detail, inner: &Detail) -> bool {
     match (outer, inner) {
-        (Detail::Tool(outer), Detail::Tool(inner)) if wraps(outer, inner) => {
-            absorb(outer, std::mem::take(inner));
-        }
-        (Detail::Model(outer), Detail::Model(inner)) if wraps_model(outer, inner) => {
+        (Detail::Tool(outer), Detail::Tool(inner)) => wraps(outer, inner),
+        (Detail::Model(outer), Detail::Model(inner)) => wraps_model(outer, inner),
+        _ => false,
+    }
+}
+
+/// Moves what `inner` knows into `outer`.
+pub(super) fn join(outer: &mut Detail, inner: &mut Detail) {
+    match (outer, inner) {
+        (Detail::Tool(outer), Detail::Tool(inner)) => absorb(outer, std::mem::take(inner)),
+        (Detail::Model(outer), Detail::Model(inner)) => {
             outer.joined = true;
             outer.provider = outer.provider.take().or(inner.provider.take());
             outer.model = outer.model.take().or(inner.model.take());
             outer.purpose = outer.purpose.take().or(inner.purpose.take());
         }
-        _ => return false,
+        _ => {}
     }
-    true
 }
 
 /// A call is one of its own if it is the second inside, comes after the outer one's reply, or is
