@@ -151,11 +151,11 @@ fn runs_as_json(inputs: &Inputs, picked: &Picked, shown: &[usize]) -> Result<Str
             findings: findings.map(|finding| finding.message).collect(),
             spans: spans(&run),
         })?;
-        runs.push((info.start_us(), position, json));
+        runs.push((picked.index.order(position), json));
         Ok(())
     })?;
     runs.sort_unstable();
-    let runs: Vec<String> = runs.into_iter().map(|(.., json)| json).collect();
+    let runs: Vec<String> = runs.into_iter().map(|(_, json)| json).collect();
     Ok(format!("[{}]", runs.join(",")))
 }
 

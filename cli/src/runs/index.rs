@@ -147,6 +147,11 @@ impl Index {
         self.positions.get(&key(run_id)).map(|&at| at as usize)
     }
 
+    /// Sorts runs by their start, and those that share one as the files have them.
+    pub(crate) fn order(&self, position: usize) -> (Option<u64>, usize) {
+        (self.runs[position].start_us(), position)
+    }
+
     /// The run at `position`, the run that it works for, and so on.
     pub(crate) fn lineage(&self, position: usize) -> impl Iterator<Item = usize> {
         let parent = |&at: &usize| self.runs[at].parent.map(|parent| parent as usize);

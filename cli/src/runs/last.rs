@@ -6,7 +6,7 @@ use super::index::{Index, RunInfo};
 pub(super) fn keep_last(runs: &mut Vec<usize>, index: &Index, wanted: usize) {
     drop_bystanders(runs, index);
     let mut sessions = sessions(runs, index);
-    sessions.sort_by_key(|session| session.last().map(|&at| (index.runs[at].start_us(), at)));
+    sessions.sort_by_key(|session| session.last().map(|&at| index.order(at)));
     sessions.drain(..sessions.len().saturating_sub(wanted));
     let is_uneventful = |run: &RunInfo| run.is_idle_proxy() && !run.failed();
     for session in &mut sessions {
@@ -15,7 +15,7 @@ pub(super) fn keep_last(runs: &mut Vec<usize>, index: &Index, wanted: usize) {
         }
     }
     *runs = sessions.concat();
-    runs.sort_by_key(|&at| (index.runs[at].start_us(), at));
+    runs.sort_by_key(|&at| index.order(at));
 }
 
 /// A client starts a proxy for each of its servers, so those that overlap go together. Any other

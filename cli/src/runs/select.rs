@@ -102,7 +102,7 @@ impl SelectArgs {
                 runs.push(position);
             }
         }
-        runs.sort_by_key(|&at| (index.runs[at].start_us(), at));
+        runs.sort_by_key(|&at| index.order(at));
         runs.dedup();
         if let Some(last) = self.last {
             keep_last(&mut runs, &index, last.get());
