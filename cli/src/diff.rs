@@ -9,9 +9,9 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use turnscope::events::Millis;
 
+use crate::latencies::Latencies;
 use crate::output::{self, Format, count, round};
 use crate::read::{Calls, FileArgs, Inputs, Seen, What, key};
-use crate::report::Latencies;
 use crate::runs::{Ids, Names, Picked, RunInfo, SelectArgs};
 use crate::table::Table;
 

@@ -5,7 +5,9 @@
 mod arrival;
 mod defuse;
 mod diff;
+mod findings;
 mod gate;
+mod latencies;
 mod output;
 mod proxy;
 mod read;
@@ -14,6 +16,7 @@ mod runs;
 mod table;
 mod tree;
 mod usage;
+mod verdict;
 
 use std::process::ExitCode;
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use opentelemetry::metrics::Meter;
 
-use crate::events::file::Rotation;
+use crate::events::write::file::Rotation;
 use crate::export::Export;
 use crate::health::{Alert, Callback};
 

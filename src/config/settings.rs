@@ -13,7 +13,7 @@ use regex::bytes::Regex;
 use super::{Builder, otel};
 use crate::ConfigError;
 use crate::env::Env;
-use crate::events::file::Rotation;
+use crate::events::write::file::Rotation;
 use crate::export::{ExportDefaults, ExportSettings};
 use crate::health::{Alert, Callback};
 use crate::redact::Redactor;

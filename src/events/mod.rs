@@ -13,24 +13,13 @@
 //! # Ok::<_, turnscope::events::Damage>(())
 //! ```
 
-mod assemble;
-mod field;
-pub(crate) mod file;
-pub(crate) mod journal;
-mod lines;
-mod parse;
+mod read;
 pub(crate) mod row;
 mod show;
-mod text;
 mod tree;
-pub(crate) mod value;
-mod waterfall;
+pub(crate) mod write;
 
-pub use assemble::TreeBuilder;
-pub use lines::{Block, Damage, Line, MAX_LINE_BYTES, Reader};
-pub use parse::{Row, Side};
-pub use row::{AlertRow, RunRow, SpanRow, ToolRow};
+pub use read::{Block, Damage, Line, MAX_LINE_BYTES, Reader};
+pub use row::{AlertRow, EvalRow, Row, RunRow, Side, SpanRow, Text, TextMap, ToolRow};
 pub use show::{Millis, Printable};
-pub use text::Text;
-pub use tree::{Kind, Node, Run, State, Tree};
-pub use waterfall::Waterfall;
+pub use tree::{Kind, Node, Run, State, Tree, TreeBuilder, Waterfall};

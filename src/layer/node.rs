@@ -11,7 +11,7 @@ use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
 use tracing_subscriber::registry::{self, LookupSpan};
 
 use super::{Detail, Recorder, RunState, Shas, attributes, rows};
-use crate::events::journal::Urgency;
+use crate::events::write::journal::Urgency;
 use crate::outcome::Outcome;
 use crate::sync::lock;
 

@@ -16,10 +16,10 @@ use super::node::Ending;
 use super::watch::Watch;
 use super::{Detail, Instruments, Node, Shas, presence};
 use crate::events::AlertRow;
-use crate::events::file::EventsFile;
-use crate::events::journal::{Journal, Urgency};
 use crate::events::row::ALERTS;
-use crate::events::value::timestamp;
+use crate::events::row::timestamp;
+use crate::events::write::file::EventsFile;
+use crate::events::write::journal::{Journal, Urgency};
 use crate::health::{Alert, Alerts, Counts};
 use crate::redact::Redactor;
 use crate::sync::lock;
@@ -191,6 +191,7 @@ fn write_alert(recorder: &Weak<Recorder>, alert: &Alert) {
     };
     let ts = timestamp(SystemTime::now());
     let row = AlertRow {
+        run_id: None,
         ts: Some(ts.as_str().into()),
         kind: Some(alert.kind.as_str().into()),
         message: Some(alert.message.as_str().into()),

@@ -7,9 +7,9 @@ use opentelemetry::trace::SpanId;
 
 use super::node::Ending;
 use super::{Detail, ModelDetail, Node, RunDetail, Side, ToolDetail};
-use crate::events::journal::Lines;
+use crate::events::row::timestamp;
 use crate::events::row::{EVENTS, RUNS, SERVED, SPANS};
-use crate::events::value::timestamp;
+use crate::events::write::journal::Lines;
 use crate::events::{RunRow, SpanRow, Text, ToolRow};
 use crate::hex::Hex;
 use crate::{keys, measure};
@@ -135,6 +135,7 @@ impl<'a> Spelled<'a> {
                 eval_name: evaluation.map(|evaluation| evaluation.name.as_str().into()),
                 eval_score: evaluation.map(|evaluation| evaluation.score),
                 eval_verdict: evaluation.map(|evaluation| evaluation.verdict.as_str().into()),
+                ..RunRow::default()
             }
         );
         row.write_line(RUNS, lines.span_row());
@@ -214,6 +215,7 @@ impl<'a> Spelled<'a> {
                 refused: Some(tool.refused),
                 retries_exhausted: Some(tool.retries_exhausted),
                 verified: tool.verified,
+                ..ToolRow::default()
             }
         );
         let own_file = self.node.recorder.file_fingerprint();

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use opentelemetry::trace::SpanId;
 
 use super::{Recorder, rows};
-use crate::events::journal::Urgency;
+use crate::events::write::journal::Urgency;
 use crate::health::{Alert, AlertKind};
 use crate::sync::spawn;
 

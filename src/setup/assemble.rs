@@ -12,7 +12,7 @@ use tracing_subscriber::registry::LookupSpan;
 use super::{Telemetry, log, metrics};
 use crate::ConfigError;
 use crate::config::{Builder, Settings};
-use crate::events::file::EventsFile;
+use crate::events::write::file::EventsFile;
 use crate::export::{Delivery, Hooks};
 use crate::health::{Alert, AlertKind, Alerts};
 use crate::layer::{Layer, Recorder, RecorderSettings, RowsGo, Shas, scrub};

@@ -51,7 +51,7 @@ fn a_tool_row_has_every_key_and_is_there_when_the_call_returns() {
             .keys()
             .all(|key| docs.contains(&format!("`{key}`")))
     );
-    assert_eq!(row.as_object().unwrap().len(), 34);
+    assert_eq!(row.as_object().unwrap().len(), 36);
     assert!(row["latency_ms"].is_f64() && row["server"].is_null() && row["bytes_in"] == 2);
     let ts = row["ts"].as_str().unwrap();
     assert!(ts.len() == 24 && ts.ends_with('Z'), "{ts}");

@@ -1,7 +1,6 @@
 //! `turnscope gate`: the error-rate gate for CI.
 
 mod evidence;
-pub(crate) mod verdict;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -12,10 +11,10 @@ use serde::Serialize;
 use turnscope::events::Printable;
 
 use self::evidence::{Evidence, Rate};
-use self::verdict::{Judgement, VerdictArgs};
 use crate::output::{count, some_of};
-use crate::read::FileArgs;
+use crate::read::{CHANNELS, FileArgs};
 use crate::runs::SelectArgs;
+use crate::verdict::{Judgement, VerdictArgs, parse_rate};
 
 /// Fail a CI job when too many tool calls failed
 ///
@@ -39,7 +38,7 @@ pub(crate) struct GateArgs {
     per: Option<Per>,
 
     /// Leave the calls that failed in this way out of both errors and calls
-    #[arg(long, value_name = "CHANNEL", value_delimiter = ',', value_parser = crate::report::CHANNELS)]
+    #[arg(long, value_name = "CHANNEL", value_delimiter = ',', value_parser = CHANNELS)]
     ignore_channel: Vec<String>,
 
     /// Leave out each failed attempt that was retried
@@ -69,16 +68,6 @@ pub(crate) struct GateArgs {
 enum Per {
     Server,
     Tool,
-}
-
-fn parse_rate(text: &str) -> Result<f64, String> {
-    // Moving the decimal point in the text keeps 0.7% and 0.007 the very same number.
-    let fraction = text
-        .strip_suffix('%')
-        .map(|pct| format!("{}e-2", pct.trim()));
-    let rate = fraction.as_deref().unwrap_or(text).parse().ok();
-    rate.filter(|rate| (0.0..=1.0).contains(rate))
-        .ok_or_else(|| "write a rate from 0 to 1, like 0.2 or 20%".into())
 }
 
 #[derive(Default, Serialize)]

@@ -5,6 +5,10 @@ use turnscope::events::{Row, Side, ToolRow};
 
 use super::skim::plain;
 
+/// The values of `error_channel`.
+pub(crate) const CHANNELS: [&str; 5] =
+    ["tool_result", "protocol", "crash", "transport", "cancelled"];
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum What {
     /// A tool call that ended, as one of its sides saw it.

@@ -8,11 +8,11 @@ use serde::Serialize;
 use turnscope::events::{Kind, Millis, Node, Run, State};
 
 use super::Report;
+use crate::findings::{Baselines, findings};
 use crate::output::{count, round};
 use crate::read::Inputs;
-use crate::runs::{MAX_ROWS_IN_A_TREE, Picked, each_tree};
+use crate::runs::{MAX_ROWS_IN_A_TREE, Picked, Summary, each_tree};
 use crate::table::Table;
-use crate::tree::{Baselines, Summary, findings};
 
 /// Together these keep the page under about 100 MB.
 const MAX_RUNS: usize = 20_000;

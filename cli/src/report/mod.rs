@@ -1,7 +1,6 @@
 //! `turnscope report`: calls, time, bytes and errors by tool.
 
 mod html;
-mod latencies;
 mod tally;
 
 use std::path::PathBuf;
@@ -12,8 +11,6 @@ use clap::ValueEnum;
 use serde::Serialize;
 use turnscope::events::Millis;
 
-pub(crate) use self::latencies::Latencies;
-pub(crate) use self::tally::CHANNELS;
 use self::tally::{Entry, Tally};
 use crate::output;
 use crate::read::{FileArgs, What, protect};

@@ -5,14 +5,11 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
-use super::latencies::Latencies;
 use super::{Bucket, By};
+use crate::latencies::Latencies;
 use crate::output::round;
-use crate::read::{Brief, Calls};
+use crate::read::{Brief, CHANNELS, Calls};
 use crate::runs::{Name, Names};
-
-pub(crate) const CHANNELS: [&str; 5] =
-    ["tool_result", "protocol", "crash", "transport", "cancelled"];
 
 /// Errors for each of [`CHANNELS`], then those with another channel or none.
 #[derive(Clone, Copy, Default)]

@@ -5,12 +5,14 @@ mod last;
 mod ledger;
 mod names;
 mod select;
+mod summary;
 mod trees;
 
 pub(crate) use index::{Index, RunInfo};
 pub(crate) use ledger::{Counted, Ledger};
 pub(crate) use names::{Name, Names};
 pub(crate) use select::{Picked, SelectArgs};
+pub(crate) use summary::Summary;
 pub(crate) use trees::{MAX_ROWS_IN_A_TREE, each_tree};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,9 +1,6 @@
 //! `turnscope tree`: runs as waterfalls, with findings.
 
-mod baseline;
-mod findings;
-mod summary;
-mod time;
+mod list;
 
 use std::io::{self, IsTerminal, Write};
 use std::mem;
@@ -16,12 +13,10 @@ use foldhash::HashMap;
 use serde_json::{Value, json};
 use turnscope::events::{Kind, Node, Printable, Row, State};
 
-pub(crate) use self::baseline::Baselines;
-pub(crate) use self::findings::findings;
-pub(crate) use self::summary::Summary;
+use crate::findings::{Baselines, findings};
 use crate::output::{self, Format};
 use crate::read::{FileArgs, Inputs};
-use crate::runs::{Ids, MAX_ROWS_IN_A_TREE, Picked, SelectArgs, each_tree};
+use crate::runs::{Ids, MAX_ROWS_IN_A_TREE, Picked, SelectArgs, Summary, each_tree};
 
 /// Draw runs as waterfalls, and say what stands out in them
 ///
@@ -65,7 +60,7 @@ pub(crate) fn run(args: &TreeArgs) -> Result<ExitCode> {
     let picked = select.pick(&mut inputs, Ids::Abbreviated)?;
     picked.index.damaged.warn()?;
     if args.list {
-        output::print(|out| summary::list(out, &picked, args.format))?;
+        output::print(|out| list::list(out, &picked, args.format))?;
         return Ok(ExitCode::SUCCESS);
     }
     if picked.runs.is_empty() {
@@ -160,6 +155,7 @@ fn span(node: &Node) -> Value {
             Kind::Turn => "turn",
             Kind::ModelCall => "model_call",
             Kind::ToolCall => "tool_call",
+            Kind::Wait => "wait",
             _ => "served",
         },
         "ended": node.state == State::Ended,

@@ -9,8 +9,8 @@ use serde::Serialize;
 use turnscope::events::Printable;
 
 use super::document::{Document, Usage, settle};
-use crate::gate::verdict::{Judgement, VerdictArgs};
 use crate::output::count;
+use crate::verdict::{Judgement, VerdictArgs};
 
 /// Fail a CI job when the model calls took too many tokens or too much money
 ///

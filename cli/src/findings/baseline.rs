@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::findings::Finding;
+use super::finding::Finding;
 use crate::output::count;
 use crate::runs::{Index, Name, RunInfo};
 

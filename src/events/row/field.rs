@@ -6,9 +6,10 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use serde::de::{Deserializer, Error, Unexpected, Visitor};
+use serde::de::{Deserializer, Error, MapAccess, Unexpected, Visitor};
+use serde_json::Value;
 
-use super::text::Text;
+use super::text::{Text, TextMap};
 
 /// A type that a row's key can have.
 pub(crate) trait Field<'a>: Sized {
@@ -28,6 +29,10 @@ pub(crate) trait Field<'a>: Sized {
     }
 
     fn from_bool(_: bool) -> Option<Self> {
+        None
+    }
+
+    fn from_map(_: TextMap<'a>) -> Option<Self> {
         None
     }
 }
@@ -50,6 +55,24 @@ impl<'a> Field<'a> for Text<'a> {
 
     fn from_float(number: f64) -> Option<Self> {
         Some(number.to_string().into())
+    }
+}
+
+impl<'a> Field<'a> for TextMap<'a> {
+    type Owned = TextMap<'static>;
+    const EXPECTED: &'static str = "an object";
+
+    fn into_owned(self) -> TextMap<'static> {
+        let owned = |(key, value): (Text<'_>, Text<'_>)| (key.into_owned(), value.into_owned());
+        self.0.into_iter().map(owned).collect()
+    }
+
+    fn from_text(_: Text<'a>) -> Option<Self> {
+        None
+    }
+
+    fn from_map(map: Self) -> Option<Self> {
+        Some(map)
     }
 }
 
@@ -165,6 +188,18 @@ impl<'de: 'a, 'a, T: Field<'a>> Visitor<'de> for FieldVisitor<'a, T> {
 
     fn visit_f64<E: Error>(self, value: f64) -> Result<Self::Value, E> {
         accept(T::from_float(value), Unexpected::Float(value))
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut members: M) -> Result<Self::Value, M::Error> {
+        let mut map = TextMap::default();
+        while let Some((key, value)) = members.next_entry::<String, Value>()? {
+            match value {
+                Value::Null => {}
+                Value::String(text) => map.0.push((key.into(), text.into())),
+                other => map.0.push((key.into(), other.to_string().into())),
+            }
+        }
+        accept(T::from_map(map), Unexpected::Map)
     }
 
     fn visit_borrowed_str<E: Error>(self, value: &'de str) -> Result<Self::Value, E> {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimePrinter;
 
-use super::text::Text;
+use super::text::{Text, TextMap};
 
 pub(crate) trait JsonValue {
     fn write_json(&self, out: &mut Vec<u8>);
@@ -36,6 +36,21 @@ impl JsonValue for Text<'_> {
             out.extend_from_slice(self.as_bytes());
             out.push(b'"');
         }
+    }
+}
+
+impl JsonValue for TextMap<'_> {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        out.push(b'{');
+        for (position, (key, value)) in self.0.iter().enumerate() {
+            if position > 0 {
+                out.push(b',');
+            }
+            key.write_json(out);
+            out.push(b':');
+            value.write_json(out);
+        }
+        out.push(b'}');
     }
 }
 

@@ -1,8 +1,6 @@
 //! Runs as trees of spans.
 
-use super::assemble::TreeBuilder;
-use super::lines::{Damage, Reader};
-use super::parse::{Row, Side};
+use crate::events::row::{EvalRow, Row, Side};
 
 /// The runs of an events file. `Display` draws each as a waterfall.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,18 +11,6 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// The tree of a whole file, or its first damaged line.
-    pub fn parse(file: &[u8]) -> Result<Self, Damage> {
-        let mut builder = TreeBuilder::default();
-        let mut first_damage = None;
-        // Reading from memory cannot fail.
-        let _ = Reader::new("events", file).for_each(|row| match row {
-            Ok(row) => builder.push(row),
-            Err(damage) => _ = first_damage.get_or_insert(damage),
-        });
-        first_damage.map_or_else(|| Ok(builder.finish()), Err)
-    }
-
     /// Every node, each before its children.
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.runs.iter().flat_map(Run::nodes)
@@ -65,6 +51,8 @@ pub enum Kind {
     Turn,
     /// A call to a model.
     ModelCall,
+    /// A wait for a person or a rate limit.
+    Wait,
     /// A tool call, as its outermost side saw it. Each call is one such node.
     ToolCall,
     /// The same call as a proxy or server saw it: a child of the side before.
@@ -98,6 +86,8 @@ pub struct Node {
     pub start_us: Option<u64>,
     /// Its duration. If it did not end, the time up to the last that is known of its run.
     pub latency_ms: Option<f64>,
+    /// A run's evaluations, earliest first. One that was added later is on the same node.
+    pub evaluations: Vec<EvalRow<'static>>,
     /// The spans within it, earliest first.
     pub children: Vec<Node>,
 }
@@ -120,6 +110,7 @@ impl Node {
             Kind::Run => "agent.run".into(),
             Kind::Turn => "agent.turn".into(),
             Kind::ModelCall => "agent.model_call".into(),
+            Kind::Wait => "agent.wait".into(),
             _ if self.row.side() > Some(Side::Client) => format!("tools/call {tool}"),
             Kind::ToolCall | Kind::Served => format!("tool.{tool}"),
         }

@@ -4,8 +4,8 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::{fmt, mem};
 
-use super::parse::Row;
-use super::show::Printable;
+use crate::events::row::Row;
+use crate::events::show::Printable;
 
 /// A longer line is reported as damaged, and is not held in memory.
 pub const MAX_LINE_BYTES: usize = 16 << 20;

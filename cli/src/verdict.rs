@@ -1,4 +1,4 @@
-//! How both gates announce what they found.
+//! What the gates share: their options, and how they announce a verdict.
 
 use std::fs::OpenOptions;
 use std::io::Write;
@@ -19,6 +19,17 @@ pub(crate) struct VerdictArgs {
     /// How to print the verdict
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+}
+
+/// A share from 0 to 1, written as 0.2 or 20%.
+pub(crate) fn parse_rate(text: &str) -> Result<f64, String> {
+    // Moving the decimal point in the text keeps 0.7% and 0.007 the very same number.
+    let fraction = text
+        .strip_suffix('%')
+        .map(|pct| format!("{}e-2", pct.trim()));
+    let rate = fraction.as_deref().unwrap_or(text).parse().ok();
+    rate.filter(|rate| (0.0..=1.0).contains(rate))
+        .ok_or_else(|| "write a rate from 0 to 1, like 0.2 or 20%".into())
 }
 
 #[derive(Default, Serialize)]

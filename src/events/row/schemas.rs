@@ -1,9 +1,9 @@
-//! The rows of the events file. Each schema's keys are listed once, for reading and writing.
+//! The row type of each schema. A schema's keys are listed once, for reading and writing.
 
 use serde::Deserialize;
 
 use super::field::{Field, read_field};
-use super::text::Text;
+use super::text::{Text, TextMap};
 use super::value::JsonValue;
 
 /// Declares a row type, and how it is written after its schema tag.
@@ -27,6 +27,7 @@ macro_rules! row {
                 $name { $($field: self.$field.map(Field::into_owned),)* }
             }
 
+            #[allow(dead_code)]
             pub(crate) fn write_line(&self, schema: &str, out: &mut Vec<u8>) {
                 out.extend_from_slice(b"{\"schema\":\"");
                 out.extend_from_slice(schema.as_bytes());
@@ -79,6 +80,7 @@ pub(crate) const EVENTS: &str = "events.v1";
 pub(crate) const SERVED: &str = "served.v1";
 pub(crate) const RUNS: &str = "runs.v1";
 pub(crate) const SPANS: &str = "spans.v1";
+pub(crate) const EVALS: &str = "evals.v1";
 pub(crate) const ALERTS: &str = "alerts.v1";
 
 span_row! {
@@ -128,6 +130,10 @@ span_row! {
         retries_exhausted: bool,
         /// The outcome of a verification step.
         verified: bool,
+        /// Compact JSON length of the result's `structuredContent`.
+        structured_bytes: u64,
+        /// The id that the model gave the call.
+        tool_call_id: Text<'a>,
     }
 }
 
@@ -170,15 +176,19 @@ span_row! {
         eval_score: f64,
         /// Its verdict.
         eval_verdict: Text<'a>,
+        /// The run's own attributes, redacted. `case` names a test case.
+        attributes: TextMap<'a>,
+        /// Each tool's name, with a short SHA-256 of its definition.
+        tool_shas: TextMap<'a>,
     }
 }
 
 span_row! {
-    /// A turn or model call that ended, or notice of a span that is still open: `spans.v1`.
+    /// A turn, model call or wait that ended, or notice of a span that is still open: `spans.v1`.
     SpanRow {
         /// `open` or `end`.
         event: Text<'a>,
-        /// `turn`, `model_call` or `tool`.
+        /// `turn`, `model_call`, `wait` or `tool`.
         kind: Text<'a>,
         /// The start, as RFC 3339.
         ts: Text<'a>,
@@ -196,7 +206,7 @@ span_row! {
         side: Text<'a>,
         /// Shared by all sides of a tool call.
         call_id: Text<'a>,
-        /// The tool call's attempt, from 1.
+        /// The attempt of a tool call or model call, from 1.
         attempt: u32,
         /// The tool call's label.
         label: Text<'a>,
@@ -206,7 +216,7 @@ span_row! {
         provider: Text<'a>,
         /// The model that was requested.
         model: Text<'a>,
-        /// Why the model stopped.
+        /// Why the model stopped, in the provider's word.
         finish_reason: Text<'a>,
         /// All input tokens, cached ones included.
         input_tokens: u64,
@@ -220,6 +230,73 @@ span_row! {
         reasoning_tokens: u64,
         /// Time to the first chunk of a streamed reply.
         first_chunk_ms: f64,
+        /// The model that answered.
+        response_model: Text<'a>,
+        /// The provider's id of the reply.
+        response_id: Text<'a>,
+        /// The reply's HTTP status.
+        http_status: u32,
+        /// How many tool calls the reply asked for.
+        tool_calls_asked: u32,
+        /// Those of `cache_write_tokens` that are kept for an hour.
+        cache_write_1h_tokens: u64,
+        /// The size of the system prompt.
+        system_bytes: u64,
+        /// A keyed hash of the system prompt. The hashes are comparable within a run.
+        system_hash: Text<'a>,
+        /// The size of the tool definitions.
+        tools_bytes: u64,
+        /// A keyed hash of the tool definitions.
+        tools_hash: Text<'a>,
+        /// How many messages were sent.
+        messages: u32,
+        /// The size of the messages.
+        messages_bytes: u64,
+        /// A keyed hash of all the messages.
+        messages_hash: Text<'a>,
+        /// A keyed hash of as many of the first messages as the run's previous call sent.
+        prefix_hash: Text<'a>,
+        /// What a wait was for, such as `approval` or `rate_limit`.
+        reason: Text<'a>,
+    }
+}
+
+span_row! {
+    /// An evaluation of a run: `evals.v1`. Its `parent_span_id` is the run's span.
+    EvalRow {
+        /// When it was recorded, as RFC 3339.
+        ts: Text<'a>,
+        /// What it judged.
+        name: Text<'a>,
+        /// Its score.
+        score: f64,
+        /// Its verdict. `fail`, in any case of letters, fails the run.
+        verdict: Text<'a>,
+    }
+}
+
+impl EvalRow<'_> {
+    /// Whether this evaluation fails its run.
+    pub fn failed(&self) -> bool {
+        let verdict = self.verdict.as_deref();
+        verdict.is_some_and(|verdict| verdict.eq_ignore_ascii_case("fail"))
+    }
+}
+
+impl<'a> RunRow<'a> {
+    /// The evaluation in the `eval_*` keys. It counts only for a run with no `evals.v1` row.
+    pub fn last_evaluation(&self) -> Option<EvalRow<'a>> {
+        let is_given =
+            self.eval_name.is_some() || self.eval_score.is_some() || self.eval_verdict.is_some();
+        is_given.then(|| EvalRow {
+            name: self.eval_name.clone(),
+            score: self.eval_score,
+            verdict: self.eval_verdict.clone(),
+            run_id: self.run_id.clone(),
+            trace_id: self.trace_id.clone(),
+            parent_span_id: self.span_id.clone(),
+            ..EvalRow::default()
+        })
     }
 }
 
@@ -234,6 +311,8 @@ row! {
         message: Text<'a>,
         /// How many spans it concerns.
         spans: u64,
+        /// For `telemetry_gap`, the run whose evidence is incomplete.
+        run_id: Text<'a>,
         /// The service that wrote the row.
         service: Text<'a>,
         /// A random id of the process that wrote the row.

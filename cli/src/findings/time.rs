@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use turnscope::events::{Kind, Millis, Node, Run};
 
-use super::findings::Finding;
+use super::finding::Finding;
 
 const TOOLS_NAMED: usize = 3;
 

@@ -1,41 +1,20 @@
 //! What stands out in a run. Calls are compared by `args_hash`, so no content is needed.
 
+mod baseline;
+mod finding;
+mod time;
+
 use foldhash::HashMap;
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use turnscope::events::{Kind, Millis, Node, Row, Run, State};
 
-use super::baseline::Baselines;
-use super::time;
+pub(crate) use self::baseline::Baselines;
+pub(crate) use self::finding::Finding;
 use crate::output::{count, round, some_of};
 use crate::runs::RunInfo;
 
 const FINDINGS_OF_A_KIND: usize = 10;
 const LONGEST_LOOP: usize = 8;
-
-#[derive(Serialize)]
-pub(crate) struct Finding {
-    kind: &'static str,
-    pub(crate) message: String,
-    #[serde(flatten)]
-    figures: Option<Value>,
-}
-
-impl Finding {
-    pub(super) fn new(kind: &'static str, message: String) -> Self {
-        let figures = None;
-        Self {
-            kind,
-            message,
-            figures,
-        }
-    }
-
-    pub(super) fn with(self, figures: Value) -> Self {
-        let figures = Some(figures);
-        Self { figures, ..self }
-    }
-}
 
 pub(crate) fn findings(run: &Run, info: &RunInfo, baselines: &Baselines) -> Vec<Finding> {
     let mut calls: Vec<&Node> = run

@@ -3,24 +3,44 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use super::parse::{Row, Side};
-use super::row::SpanRow;
-use super::text::Text;
-use super::tree::{Kind, Node, Run, State, Tree};
+use super::node::{Kind, Node, Run, State, Tree};
+use crate::events::read::{Damage, Reader};
+use crate::events::row::{EvalRow, Row, Side, SpanRow, Text};
 
 /// A span nested deeper starts a new root, which bounds every recursion over a tree.
 const MAX_DEPTH: usize = 200;
+
+impl Tree {
+    /// The tree of a whole file, or its first damaged line.
+    pub fn parse(file: &[u8]) -> Result<Self, Damage> {
+        let mut builder = TreeBuilder::default();
+        let mut first_damage = None;
+        // Reading from memory cannot fail.
+        let _ = Reader::new("events", file).for_each(|row| match row {
+            Ok(row) => builder.push(row),
+            Err(damage) => _ = first_damage.get_or_insert(damage),
+        });
+        first_damage.map_or_else(|| Ok(builder.finish()), Err)
+    }
+}
 
 /// Collects rows, in any order and from any number of files, into a [`Tree`].
 #[derive(Debug, Default)]
 pub struct TreeBuilder {
     nodes: Vec<Node>,
     by_span_id: HashMap<String, usize>,
+    /// By run id.
+    evaluations: HashMap<String, Vec<EvalRow<'static>>>,
 }
 
 impl TreeBuilder {
     /// Adds a row. A span's end replaces the notice of its start; alerts are ignored.
     pub fn push(&mut self, row: Row<'_>) {
+        if let Row::Eval(evaluation) = row {
+            let run_id = evaluation.run_id.as_deref().unwrap_or_default().to_owned();
+            let of_run = self.evaluations.entry(run_id).or_default();
+            return of_run.push(evaluation.into_owned());
+        }
         let Some((kind, state)) = classify(&row) else {
             return;
         };
@@ -30,6 +50,7 @@ impl TreeBuilder {
             start_us: row.start_us(),
             latency_ms: row.latency_ms(),
             row: row.into_owned(),
+            evaluations: Vec::new(),
             children: Vec::new(),
         };
         if let Some(id) = identity(&node) {
@@ -48,9 +69,28 @@ impl TreeBuilder {
 
     /// The tree of all the rows.
     pub fn finish(mut self) -> Tree {
+        self.attach_evaluations();
         let mut parents = self.place();
         self.chain_sides(&mut parents);
         group_by_run(nest(self.nodes, &parents))
+    }
+
+    /// Gives a run's evaluations to the first of its nodes, a harness's before a proxy's.
+    fn attach_evaluations(&mut self) {
+        let mut runs: Vec<&mut Node> = self.nodes.iter_mut().collect();
+        runs.retain(|node| node.kind == Kind::Run);
+        runs.sort_by_key(|node| (node.row.server().is_some(), node.start_us));
+        for node in runs {
+            let Row::Run(row) = &node.row else { continue };
+            let run_id = row.run_id.as_deref().unwrap_or_default();
+            node.evaluations = match self.evaluations.get_mut(run_id) {
+                Some(rows) => std::mem::take(rows),
+                None => row.last_evaluation().into_iter().collect(),
+            };
+            node.evaluations.sort_by_key(|row| row.start_us);
+            node.evaluations
+                .dedup_by(|a, b| a.start_us.is_some() && a == b);
+        }
     }
 
     /// Each node's parent: by span id or, where that row is missing, by run and turn.
@@ -127,10 +167,11 @@ fn classify(row: &Row<'_>) -> Option<(Kind, State)> {
         Row::Span(row) => match row.kind.as_deref()? {
             "turn" => (Kind::Turn, &row.event),
             "model_call" => (Kind::ModelCall, &row.event),
+            "wait" => (Kind::Wait, &row.event),
             "tool" => (Kind::ToolCall, &row.event),
             _ => return None,
         },
-        Row::Alert(_) => return None,
+        Row::Eval(_) | Row::Alert(_) => return None,
     };
     match event.as_deref()? {
         "end" => Some((kind, State::Ended)),
@@ -186,6 +227,7 @@ fn stand_in(served: &Node, parent: &Node) -> Node {
         row: Row::Span(row),
         start_us: served.start_us,
         latency_ms: None,
+        evaluations: Vec::new(),
         children: Vec::new(),
     }
 }

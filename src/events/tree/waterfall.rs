@@ -4,10 +4,9 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::parse::{Row, Side};
-use super::row::{RunRow, SpanRow, ToolRow};
-use super::show::{Millis, Printable};
-use super::tree::{Kind, Node, Run, State, Tree};
+use super::node::{Kind, Node, Run, State, Tree};
+use crate::events::row::{Row, RunRow, Side, SpanRow, ToolRow};
+use crate::events::show::{Millis, Printable};
 
 const BAR_CELLS: usize = 24;
 
@@ -76,7 +75,7 @@ impl Waterfall<'_> {
         let colour = match node.kind {
             _ if node.state != State::Ended => "33",
             _ if node.failure().is_some() => "31",
-            Kind::Run | Kind::Turn => "34",
+            Kind::Run | Kind::Turn | Kind::Wait => "34",
             Kind::ModelCall => "35",
             Kind::ToolCall => "32",
             Kind::Served => "36",

@@ -1,0 +1,4 @@
+//! Appending rows to the events file.
+
+pub(crate) mod file;
+pub(crate) mod journal;
