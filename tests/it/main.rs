@@ -15,6 +15,7 @@ mod mcp_messages;
 mod mcp_sdks;
 mod mcp_wrappers;
 mod metrics;
+mod model_sdks;
 mod outcomes;
 mod privacy;
 mod reading;

@@ -5,4 +5,5 @@ pub(crate) mod authority;
 pub(crate) mod collector;
 pub(crate) mod exporting;
 pub(crate) mod mcp;
+pub(crate) mod model;
 pub(crate) mod scratch;
