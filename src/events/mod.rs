@@ -13,6 +13,8 @@
 //! # Ok::<_, turnscope::events::Damage>(())
 //! ```
 
+#[doc(hidden)]
+pub mod liveness;
 mod read;
 pub(crate) mod row;
 mod show;
