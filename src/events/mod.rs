@@ -23,5 +23,5 @@ pub(crate) mod write;
 
 pub use read::{Block, Damage, Line, MAX_LINE_BYTES, Reader};
 pub use row::{AlertRow, EvalRow, Row, RunRow, Side, SpanRow, Text, TextMap, ToolRow};
-pub use show::{Millis, Printable};
+pub use show::{Clock, Millis, Printable};
 pub use tree::{Kind, Node, Run, State, Tree, TreeBuilder, Waterfall};

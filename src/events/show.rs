@@ -37,3 +37,18 @@ impl fmt::Display for Millis {
         })
     }
 }
+
+/// Shows milliseconds that are still growing, in whole seconds: `5 s`, `2 min 5 s` or `1 h 2 min`.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct Clock(pub f64);
+
+impl fmt::Display for Clock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&match (self.0 / 1e3) as u64 {
+            seconds @ 0..60 => format!("{seconds} s"),
+            seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
+            seconds => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
+        })
+    }
+}

@@ -1,7 +1,10 @@
 //! From rows to runs, as trees of spans.
 
 mod assemble;
+mod describe;
 mod node;
+#[cfg(feature = "cli")]
+mod running;
 mod waterfall;
 
 pub use assemble::TreeBuilder;

@@ -67,6 +67,8 @@ pub enum State {
     Ended,
     /// It has started, and no row says that it ended.
     Open,
+    /// It is open, and its writer is known to be alive. The rows alone never say so.
+    Running,
     /// A caller's span that has no row, and is known only from its server's. Its row is made up
     /// from the server's, with the caller's span id and the enclosing node as parent.
     StandIn,

@@ -4,18 +4,19 @@ use std::fmt;
 
 use jiff::Timestamp;
 
+use super::describe::join;
 use super::node::{Kind, Node, Run, State, Tree};
-use crate::events::row::{Row, RunRow, Side, SpanRow, ToolRow};
 use crate::events::show::{Millis, Printable};
 
 const BAR_CELLS: usize = 24;
 
 /// Draws a run. The bars come first, so that no name needs padding or cutting.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Waterfall<'a> {
     run: &'a Run,
     extent_us: Option<(u64, u64)>,
     colour: bool,
+    note: &'a (dyn Fn(&Node) -> Option<String> + Sync),
 }
 
 impl Run {
@@ -25,7 +26,26 @@ impl Run {
             run: self,
             extent_us: self.extent_us(),
             colour,
+            note: &|_| None,
         }
+    }
+}
+
+#[cfg(feature = "cli")]
+impl<'a> Waterfall<'a> {
+    /// Adds what only the caller knows of a span, such as its cost, to the span's details.
+    #[doc(hidden)]
+    pub fn with_notes(self, note: &'a (dyn Fn(&Node) -> Option<String> + Sync)) -> Self {
+        Self { note, ..self }
+    }
+}
+
+impl fmt::Debug for Waterfall<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Waterfall")
+            .field("run", &self.run)
+            .field("colour", &self.colour)
+            .finish_non_exhaustive()
     }
 }
 
@@ -75,19 +95,26 @@ impl Waterfall<'_> {
         let colour = match node.kind {
             _ if node.state != State::Ended => "33",
             _ if node.failure().is_some() => "31",
-            Kind::Run | Kind::Turn | Kind::Wait => "34",
+            Kind::Run | Kind::Turn => "34",
             Kind::ModelCall => "35",
             Kind::ToolCall => "32",
             Kind::Served => "36",
+            Kind::Wait => "90",
         };
         self.paint(f, colour, &self.bar(node))?;
         let duration = match (node.latency_ms, node.state) {
-            (Some(ms), State::Ended) => Millis(ms).to_string(),
+            (Some(ms), State::Ended | State::Running) => Millis(ms).to_string(),
             (Some(ms), _) if ms > 0.0 => format!(">{}", Millis(ms)),
             _ => "?".to_owned(),
         };
         write!(f, " {duration:>9}  {branch}{}", Printable(&node.title()))?;
-        for (style, text) in [("2", node.details()), (colour, node.trouble())] {
+        let details = join([Some(node.details()), (self.note)(node)], ", ");
+        let alarm = if node.state == State::Ended {
+            "31"
+        } else {
+            colour
+        };
+        for (style, text) in [("2", details), (alarm, node.trouble())] {
             if !text.is_empty() {
                 f.write_str("  ")?;
                 self.paint(f, style, &text)?;
@@ -137,105 +164,4 @@ impl Waterfall<'_> {
             write!(f, "{}", Printable(text))
         }
     }
-}
-
-/// The words of a span's line in a waterfall. They hold users' text, unescaped.
-impl Node {
-    /// Which span it is, such as `agent.turn 2` or `tool.Read → files`.
-    pub fn title(&self) -> String {
-        let which = match (&self.row, self.kind) {
-            (Row::Run(row), _) => row.agent.as_deref().map(str::to_owned),
-            (row, Kind::Turn) => row.turn().map(|turn| turn.to_string()),
-            (Row::Span(row), Kind::ModelCall) => row.model.as_deref().map(str::to_owned),
-            (row, Kind::Served) if row.side() == Some(Side::Proxy) => Some("(proxy)".into()),
-            (_, Kind::Served) => Some("(server)".into()),
-            _ => None,
-        };
-        let server = self.row.server().filter(|_| self.kind != Kind::Served);
-        let server = server.map(|server| format!("→ {server}"));
-        join([Some(self.name()), which, server], " ")
-    }
-
-    /// What else is known of it: the goal and evaluation, tokens, or a label and attempt.
-    pub fn details(&self) -> String {
-        match (&self.row, self.kind) {
-            (Row::Run(row), _) => run_details(row),
-            (Row::Span(row), Kind::ModelCall) => model_details(row),
-            (row, Kind::ToolCall) => {
-                let attempt = row.attempt().filter(|&attempt| attempt > 1);
-                let verified = matches!(row, Row::Tool(row) if row.verified == Some(true));
-                let parts = [
-                    row.label().map(str::to_owned),
-                    attempt.map(|attempt| format!("attempt {attempt}")),
-                    verified.then(|| "verified".into()),
-                ];
-                join(parts, ", ")
-            }
-            _ => String::new(),
-        }
-    }
-
-    /// What went wrong with it; empty if it ended well.
-    pub fn trouble(&self) -> String {
-        let end = match (self.state, self.kind) {
-            (State::Open, Kind::Run) => Some("never ended".into()),
-            (State::Open, _) => Some("in flight".into()),
-            (State::StandIn, _) => Some("in flight, known only from its server".into()),
-            (State::Ended, _) => self.failure().map(|how| match self.row.error_type() {
-                // These types say no more than the channel and the flags below.
-                Some(kind) if ![how, "tool_error", "refused"].contains(&kind) => {
-                    format!("✗ {how} ({kind})")
-                }
-                _ => format!("✗ {how}"),
-            }),
-        };
-        let flag = |words: &str, is_set: fn(&ToolRow<'_>) -> bool| {
-            let set = matches!(&self.row, Row::Tool(row) if is_set(row));
-            set.then(|| words.to_owned())
-        };
-        let parts = [
-            end,
-            flag("refused", |row| row.refused == Some(true)),
-            flag("retries exhausted", |row| {
-                row.retries_exhausted == Some(true)
-            }),
-            flag("verification failed", |row| row.verified == Some(false)),
-        ];
-        join(parts, ", ")
-    }
-}
-
-fn run_details(row: &RunRow<'_>) -> String {
-    let evaluation = [
-        row.eval_name.as_deref().map(str::to_owned),
-        row.eval_score.map(|score| score.to_string()),
-        row.eval_verdict.as_deref().map(str::to_owned),
-    ];
-    let evaluation = join(evaluation, " ");
-    let parts = [
-        row.goal.as_deref().map(|goal| format!("\"{goal}\"")),
-        (!evaluation.is_empty()).then(|| format!("evaluation {evaluation}")),
-    ];
-    join(parts, ", ")
-}
-
-fn model_details(row: &SpanRow<'_>) -> String {
-    let cached = row.cached_tokens.filter(|&tokens| tokens > 0);
-    let is_limit = |reason: &&str| ["length", "max_tokens", "MAX_TOKENS"].contains(reason);
-    let limit = row.finish_reason.as_deref().filter(is_limit);
-    let parts = [
-        row.purpose.as_deref().map(str::to_owned),
-        row.input_tokens.map(|tokens| format!("{tokens} tokens in")),
-        cached.map(|tokens| format!("{tokens} of them cached")),
-        row.output_tokens.map(|tokens| format!("{tokens} out")),
-        row.first_chunk_ms
-            .map(|ms| format!("first chunk {}", Millis(ms))),
-        limit.map(|_| "cut off at its token limit".to_owned()),
-    ];
-    join(parts, ", ")
-}
-
-fn join<const N: usize>(parts: [Option<String>; N], separator: &str) -> String {
-    let parts: Vec<String> = parts.into_iter().flatten().collect();
-    parts.join(separator)
 }
