@@ -32,9 +32,6 @@
 //! The manual is in the package's `docs/` folder.
 
 pub mod admin;
-mod config;
-mod env;
-mod error;
 pub mod events;
 mod export;
 mod health;
@@ -52,12 +49,10 @@ mod span;
 mod sync;
 pub mod testing;
 
-pub use config::Builder;
-pub use error::ConfigError;
-pub use export::{Export, Protocol};
 pub use health::{Alert, AlertKind, Counts, Incomplete, SpanCounts};
 pub use layer::{Layer, Usage};
 pub use outcome::Outcome;
+pub use setup::settings::{Builder, ConfigError, Export, Protocol};
 pub use setup::{SpanProcessor, Telemetry, builder, init};
 pub use span::{
     Completion, Handle, ModelCall, ModelStream, Open, Run, SpanBuilder, ToolCall, Turn, model_call,

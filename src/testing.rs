@@ -33,10 +33,9 @@ use tracing::Dispatch;
 use tracing::instrument::WithSubscriber;
 use tracing_subscriber::layer::SubscriberExt;
 
-use crate::config::Builder;
 use crate::events::{Kind, Node, Row, ToolRow, Tree};
-use crate::export::Export;
 use crate::layer::scrub;
+use crate::setup::settings::{Builder, Export};
 use crate::setup::{Parts, Telemetry};
 use crate::sync::lock;
 

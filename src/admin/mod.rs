@@ -28,8 +28,8 @@ use opentelemetry_sdk::Resource;
 pub use self::recorded::{RecordedSpan, recorded_spans};
 pub use self::sender::{Sender, Sent};
 pub use self::spooled::{SpoolState, SpooledBatch};
-use crate::export::ExportSettings;
 pub use crate::export::transport::SendError;
+use crate::setup::settings::ExportSettings;
 use crate::{Builder, ConfigError};
 
 /// The settings in force, with nothing started. It comes from [`Builder::admin`].

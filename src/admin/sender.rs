@@ -12,9 +12,10 @@ use super::restore::{bare_span, restore};
 use super::{RecordedSpan, SendError};
 use crate::export::backoff::Backoff;
 use crate::export::batch::{Batch, Encoder};
+use crate::export::courier;
 use crate::export::spool::Spool;
 use crate::export::transport::{Transport, Verdict};
-use crate::export::{ExportSettings, courier};
+use crate::setup::settings::ExportSettings;
 
 const ATTEMPTS: u32 = 5;
 /// Someone is waiting for the result.

@@ -4,9 +4,9 @@ use std::sync::Mutex;
 
 use opentelemetry_otlp::MetricExporter;
 
-use super::ExportSettings;
 use super::batch::intercept;
 use super::transport::Transport;
+use crate::setup::settings::ExportSettings;
 use crate::sync::lock;
 
 impl ExportSettings {

@@ -8,10 +8,7 @@ pub(crate) mod batch;
 pub(crate) mod courier;
 mod delivery;
 mod metrics;
-mod settings;
 pub(crate) mod spool;
 pub(crate) mod transport;
 
-pub(crate) use delivery::{Delivery, Hooks};
-pub use settings::{Export, Protocol};
-pub(crate) use settings::{ExportDefaults, ExportSettings};
+pub(crate) use delivery::{Delivery, EXIT_LIMIT, Hooks};

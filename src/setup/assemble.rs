@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use opentelemetry::InstrumentationScope;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, TracerProviderBuilder};
 use tracing::Subscriber;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 
-use super::{Telemetry, log, metrics};
-use crate::ConfigError;
-use crate::config::{Builder, Settings};
+use super::settings::{Builder, ConfigError, Settings, scope};
+use super::telemetry::Telemetry;
+use super::{log, metrics};
 use crate::events::write::file::EventsFile;
 use crate::export::{Delivery, Hooks};
 use crate::health::{Alert, AlertKind, Alerts};
@@ -154,12 +153,6 @@ impl Parts {
             self.telemetry,
         )
     }
-}
-
-pub(crate) fn scope() -> InstrumentationScope {
-    InstrumentationScope::builder("turnscope")
-        .with_version(env!("CARGO_PKG_VERSION"))
-        .build()
 }
 
 fn prepare_for_export(recorder: Arc<Recorder>) -> impl Fn(&mut [SpanData]) + Send + Sync {

@@ -7,10 +7,8 @@ use opentelemetry::metrics::{Meter, MeterProvider};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::{PeriodicReader, SdkMeterProvider};
 
-use super::assemble::scope;
+use super::settings::{ExportSettings, MetricsGo, scope};
 use super::telemetry::{Telemetry, counts};
-use crate::config::MetricsGo;
-use crate::export::ExportSettings;
 use crate::health::{AlertKind, Counts};
 use crate::keys;
 use crate::layer::Instruments;

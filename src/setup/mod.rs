@@ -1,12 +1,14 @@
-//! Puts the parts together, and takes them down again.
+//! Reads the settings, starts the layer and export from them, and shuts both down.
 
 mod assemble;
 mod log;
 mod metrics;
 mod processor;
+pub(crate) mod settings;
 mod telemetry;
 
-pub(crate) use assemble::{Parts, scope};
+pub(crate) use assemble::Parts;
 pub use assemble::{builder, init};
 pub use processor::SpanProcessor;
+pub(crate) use settings::scope;
 pub use telemetry::Telemetry;

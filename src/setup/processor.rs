@@ -9,8 +9,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::trace::{self, Span, SpanData};
 
-use super::telemetry::EXIT_LIMIT;
-use crate::export::Delivery;
+use crate::export::{Delivery, EXIT_LIMIT};
 use crate::health::Counts;
 
 /// turnscope's redaction, queue and spool, for a tracer provider of the application's own.

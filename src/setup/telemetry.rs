@@ -8,13 +8,12 @@ use std::time::{Duration, Instant};
 
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 
-use super::SpanProcessor;
-use crate::export::Delivery;
+use super::processor::SpanProcessor;
+use crate::export::{Delivery, EXIT_LIMIT};
 use crate::health::{Alert, AlertKind, Counts, Incomplete};
 use crate::layer::Recorder;
 use crate::sync::spawn;
 
-pub(super) const EXIT_LIMIT: Duration = Duration::from_millis(1500);
 /// The end of a shutdown that is kept for the last metrics and alerts, and for slack.
 const LAST_WORDS: Duration = Duration::from_millis(300);
 /// Stands in for a time-out so long that the clock cannot hold its end.

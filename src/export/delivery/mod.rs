@@ -20,19 +20,20 @@ use std::time::{Duration, Instant};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SpanData;
 
+use self::packer::Prepare;
 use self::state::{Phase, Shared};
-use super::ExportSettings;
 use super::transport::{SendError, Verdict};
 use crate::SpanCounts;
 use crate::health::Alerts;
+use crate::setup::settings::ExportSettings;
 use crate::sync::{lock, spawn};
 
+/// The longest that a default shutdown takes.
+pub(crate) const EXIT_LIMIT: Duration = Duration::from_millis(1500);
 /// How long a healthy collector gets at exit before pending spans are also written to disk.
 const SPILL_AT_EXIT_AFTER: Duration = Duration::from_millis(100);
 /// The end of the shutdown time, kept for closing the spool.
 const CLOSING_TIME: Duration = Duration::from_millis(100);
-
-type Prepare = Box<dyn Fn(&mut [SpanData]) + Send + Sync>;
 
 pub(crate) struct Hooks {
     pub(crate) alerts: Arc<Alerts>,

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::export::ExportSettings;
-use crate::export::settings::Endpoint;
 use crate::export::transport::SendError;
 use crate::health::Alerts;
+use crate::setup::settings::{Endpoint, ExportSettings};
 use crate::{Alert, AlertKind, SpanCounts};
 
 pub(super) struct Notices {

@@ -4,11 +4,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::SpanData;
 
+use super::keeper;
 use super::ledger::{Key, Place};
 use super::queue::Chunk;
 use super::state::{Phase, Shared, State, sleep};
-use super::{Prepare, keeper};
 use crate::export::batch::Encoder;
 use crate::export::transport::SendError;
 use crate::sync::lock;
@@ -20,6 +21,8 @@ const MAX_MEMORY_BYTES: usize = 64 << 20;
 /// A request that has had no answer for this long is treated as failing.
 const STUCK_AFTER: Duration = Duration::from_secs(4);
 const RETRY_SPOOL_AFTER: Duration = Duration::from_secs(1);
+
+pub(super) type Prepare = Box<dyn Fn(&mut [SpanData]) + Send + Sync>;
 
 enum Job {
     Pack(Chunk),

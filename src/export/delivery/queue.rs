@@ -6,7 +6,7 @@ use std::time::Instant;
 use opentelemetry::{Array, KeyValue, Value};
 use opentelemetry_sdk::trace::SpanData;
 
-use crate::export::settings::Batching;
+use crate::setup::settings::Batching;
 
 /// Holds a burst of 100,000 ordinary spans even if the packer gets no time to run.
 const MAX_QUEUE_BYTES: usize = 192 << 20;

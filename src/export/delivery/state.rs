@@ -8,11 +8,11 @@ use opentelemetry_sdk::Resource;
 use super::ledger::{Key, Ledger};
 use super::notices::Notices;
 use super::queue::Queue;
-use crate::export::ExportSettings;
 use crate::export::backoff::Backoff;
 use crate::export::spool::Spool;
 use crate::export::transport::SendError;
 use crate::health::Alerts;
+use crate::setup::settings::ExportSettings;
 use crate::sync::lock;
 
 /// Phases only advance.

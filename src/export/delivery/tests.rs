@@ -1,14 +1,11 @@
 //! What only the crate can arrange: another default endpoint, and a packer that is held up.
 
-use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Mutex;
 
 use opentelemetry_sdk::testing::trace::new_test_export_span_data;
 
 use super::*;
-use crate::env::Env;
-use crate::export::ExportDefaults;
 use crate::health::Callback;
 use crate::{Alert, AlertKind, Export};
 
@@ -18,14 +15,9 @@ mod collector;
 use collector::{Collector, Reply};
 
 fn resolve(export: Export, folder: &Path) -> ExportSettings {
-    let defaults = ExportDefaults {
-        sends_metrics: false,
-        spool_parent: folder.to_owned(),
-        needs_endpoint: false,
-    };
-    export
-        .resolve(&Env::new(Vec::<(OsString, _)>::new()), defaults)
-        .unwrap()
+    let builder = crate::builder().without_process_env().export(export);
+    let settings = builder.events_file(folder.join("events.jsonl")).resolve();
+    settings.unwrap().export.unwrap()
 }
 
 fn on_default_endpoint(collector: &Collector, folder: &Path) -> (Delivery, Arc<Mutex<Vec<Alert>>>) {

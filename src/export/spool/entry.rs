@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use sha2::{Digest, Sha256};
 
-use crate::export::settings::Route;
+use crate::setup::settings::Route;
 
 /// What a file takes on disk at least. It also bounds the number of files.
 const BLOCK_BYTES: u64 = 4096;

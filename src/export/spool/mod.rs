@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use self::entry::Address;
 pub(crate) use self::entry::{Condition, Entry};
 use super::batch::Batch;
-use super::settings::{ExportSettings, Route, SpoolSettings};
+use crate::setup::settings::{ExportSettings, Route, SpoolSettings};
 
 const FORMAT: &str = "spool.v1";
 const MAX_LABEL_BYTES: u64 = 1 << 20;

@@ -13,9 +13,9 @@ use tonic::metadata::MetadataMap;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 use tonic::{Code, Status};
 
-use super::failure::CHECK_KEY;
-use super::{Accepted, MAX_REPLY_BYTES, RpcStatus, SendError, USER_AGENT, Verdict};
-use crate::export::settings::{Route, Signal};
+use super::failure::{CHECK_KEY, SendError, Verdict};
+use super::protocol::{Accepted, MAX_REPLY_BYTES, RpcStatus, USER_AGENT};
+use crate::setup::settings::{Route, Signal};
 
 /// Nothing drives the connection between calls, so one that has lain idle is not trusted.
 const MAX_IDLE: Duration = Duration::from_secs(15);

@@ -12,9 +12,9 @@ use prost::Message;
 use ureq::Agent;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
-use super::failure::{CHECK_KEY, CHECK_PATH, USE_HTTP_PORT};
-use super::{Accepted, MAX_REPLY_BYTES, RpcStatus, SendError, USER_AGENT, Verdict};
-use crate::export::settings::{Route, Tls, crypto};
+use super::failure::{CHECK_KEY, CHECK_PATH, SendError, USE_HTTP_PORT, Verdict};
+use super::protocol::{Accepted, MAX_REPLY_BYTES, RpcStatus, USER_AGENT};
+use crate::setup::settings::{Route, Tls, crypto};
 
 /// Above this size we ask first, or a server's 413 would reach us as a broken connection.
 const ASK_FIRST_BYTES: usize = 1 << 20;

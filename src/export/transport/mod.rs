@@ -4,60 +4,18 @@ mod failure;
 #[cfg(feature = "grpc")]
 mod grpc;
 mod http;
+mod protocol;
 
 use bytes::Bytes;
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
-use prost::Message;
 
 pub use failure::SendError;
 pub(crate) use failure::Verdict;
 
-use super::settings::Route;
+use self::protocol::{Accepted, MAX_REQUEST_BYTES};
 use crate::redact::Redactor;
+use crate::setup::settings::Route;
 
-const USER_AGENT: &str = concat!("turnscope/", env!("CARGO_PKG_VERSION"));
-/// The limits that OTLP recommends.
-const MAX_REQUEST_BYTES: usize = 64 << 20;
-const MAX_REPLY_BYTES: usize = 4 << 20;
 const MAX_QUOTE_BYTES: usize = 200;
-
-/// The collector took the request, though perhaps not every span in it.
-#[derive(Debug, Default)]
-pub(crate) struct Accepted {
-    pub(crate) rejected: u64,
-    pub(crate) reason: String,
-}
-
-impl Accepted {
-    /// The replies for traces and metrics have the same shape.
-    fn decode(reply: &[u8]) -> Option<Self> {
-        let partial = ExportTraceServiceResponse::decode(reply)
-            .ok()?
-            .partial_success;
-        Some(partial.map_or_else(Self::default, |partial| Self {
-            rejected: partial.rejected_spans.try_into().unwrap_or(0),
-            reason: partial.error_message,
-        }))
-    }
-}
-
-/// `google.rpc.Status`, which explains a failure on both transports.
-#[derive(Clone, PartialEq, Message)]
-struct RpcStatus {
-    #[prost(string, tag = "2")]
-    message: String,
-    #[prost(message, repeated, tag = "3")]
-    details: Vec<Detail>,
-}
-
-/// `google.protobuf.Any`.
-#[derive(Clone, PartialEq, Message)]
-struct Detail {
-    #[prost(string, tag = "1")]
-    type_url: String,
-    #[prost(bytes = "vec", tag = "2")]
-    value: Vec<u8>,
-}
 
 /// Connects, and sets TLS up, only at the first request.
 pub(crate) struct Transport {
@@ -87,7 +45,7 @@ impl Transport {
         }
         let mut reply = match self.route.protocol {
             #[cfg(feature = "grpc")]
-            super::Protocol::Grpc => self.grpc.send(&self.route, body),
+            crate::Protocol::Grpc => self.grpc.send(&self.route, body),
             _ => self.http.send(&self.route, body),
         };
         let (Ok(Accepted { reason: quote, .. }) | Err(SendError { quote, .. })) = &mut reply;

@@ -7,7 +7,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
-use crate::ConfigError;
+use super::error::ConfigError;
 
 /// A file, and the setting that named it.
 pub(super) type NamedFile = (String, PathBuf);

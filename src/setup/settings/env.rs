@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::ConfigError;
+use super::error::ConfigError;
 
 /// The environment's variables, and the problems found while settings were read.
 ///

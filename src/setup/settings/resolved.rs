@@ -10,11 +10,12 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::Sampler;
 use regex::bytes::Regex;
 
-use super::{Builder, otel};
-use crate::ConfigError;
-use crate::env::Env;
+use super::builder::Builder;
+use super::env::Env;
+use super::error::ConfigError;
+use super::export::{ExportDefaults, ExportSettings};
+use super::otel;
 use crate::events::write::file::Rotation;
-use crate::export::{ExportDefaults, ExportSettings};
 use crate::health::{Alert, Callback};
 use crate::redact::Redactor;
 

@@ -2,13 +2,13 @@
 //!
 //! The SDK reads them too, but passes over a bad value in silence.
 
-use opentelemetry::{Key, KeyValue};
+use opentelemetry::{InstrumentationScope, Key, KeyValue};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::resource::TelemetryResourceDetector;
 use opentelemetry_sdk::trace::Sampler;
 use percent_encoding::percent_decode_str;
 
-use crate::env::Env;
+use super::env::Env;
 
 const RESOURCE_ATTRIBUTES: &str = "OTEL_RESOURCE_ATTRIBUTES";
 
@@ -82,4 +82,10 @@ pub(super) fn sampler(env: &Env) -> Sampler {
         }
     })
     .unwrap_or_else(|| Sampler::ParentBased(Box::new(Sampler::AlwaysOn)))
+}
+
+pub(crate) fn scope() -> InstrumentationScope {
+    InstrumentationScope::builder("turnscope")
+        .with_version(env!("CARGO_PKG_VERSION"))
+        .build()
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use opentelemetry::metrics::Meter;
 
+use super::export_builder::Export;
 use crate::events::write::file::Rotation;
-use crate::export::Export;
 use crate::health::{Alert, Callback};
 
 /// Settings, from [`builder`](crate::builder). What is not set here comes from the environment.

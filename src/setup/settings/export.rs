@@ -1,21 +1,12 @@
 //! What the builder and the environment say about export.
 
-mod endpoint;
-mod options;
-mod route;
-mod tls;
-
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub(crate) use endpoint::Endpoint;
-pub use options::{Export, Protocol};
-use route::{LONGEST_WAIT, RouteReader};
-pub(crate) use route::{Route, Signal};
-pub(crate) use tls::{Tls, crypto};
-
-use crate::env::Env;
+use super::env::Env;
+use super::export_builder::Export;
+use super::route::{LONGEST_WAIT, Route, RouteReader, Signal};
 
 const SPOOL_FOLDER: &str = ".turnscope-spool";
 const SPOOL_MAX_BYTES: u64 = 256 << 20;

@@ -6,10 +6,11 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 
+use super::endpoint::Endpoint;
+use super::env::Env;
+use super::error::ConfigError;
+use super::export_builder::{Export, Protocol};
 use super::tls::{NamedFile, Tls};
-use super::{Endpoint, Export, Protocol};
-use crate::ConfigError;
-use crate::env::Env;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Stands for "no limit", and can still be added to an `Instant`.
