@@ -2,8 +2,8 @@
 
 #![allow(clippy::print_stdout)]
 
-mod arrival;
 mod defuse;
+mod delivery;
 mod diff;
 mod findings;
 mod gate;
@@ -41,10 +41,10 @@ enum Command {
     CostGate(usage::CostGateArgs),
     /// Trace an MCP server with no change to its code
     Proxy(proxy::ProxyArgs),
-    Doctor(arrival::doctor::DoctorArgs),
-    Verify(arrival::verify::VerifyArgs),
-    Replay(arrival::replay::ReplayArgs),
-    Spool(arrival::spool::SpoolArgs),
+    Doctor(delivery::doctor::DoctorArgs),
+    Verify(delivery::verify::VerifyArgs),
+    Replay(delivery::replay::ReplayArgs),
+    Spool(delivery::spool::SpoolArgs),
     /// Print a shell's completion script
     #[command(
         after_help = "Example:\n  turnscope completions bash > ~/.local/share/bash-completion/completions/turnscope"
@@ -63,10 +63,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Usage(args) => usage::run(&args),
         Command::CostGate(args) => usage::cost_gate(&args),
         Command::Proxy(args) => proxy::run(&args),
-        Command::Doctor(args) => arrival::doctor::run(&args),
-        Command::Verify(args) => arrival::verify::run(&args),
-        Command::Replay(args) => arrival::replay::run(&args),
-        Command::Spool(args) => arrival::spool::run(&args),
+        Command::Doctor(args) => delivery::doctor::run(&args),
+        Command::Verify(args) => delivery::verify::run(&args),
+        Command::Replay(args) => delivery::replay::run(&args),
+        Command::Spool(args) => delivery::spool::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "turnscope", &mut script);

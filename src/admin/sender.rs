@@ -10,11 +10,11 @@ use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, SpanData};
 
 use super::restore::{bare_span, restore};
 use super::{RecordedSpan, SendError};
+use crate::export::attempt;
 use crate::export::backoff::Backoff;
 use crate::export::batch::{Batch, Encoder};
-use crate::export::courier;
 use crate::export::spool::Spool;
-use crate::export::transport::{Transport, Verdict};
+use crate::export::transport::{FailureKind, Transport};
 use crate::setup::settings::ExportSettings;
 
 const ATTEMPTS: u32 = 5;
@@ -76,7 +76,7 @@ impl Sender {
             SystemTime::now(),
         );
         let batch = self.encode(None, vec![span])?;
-        let attempt = courier::attempt(&mut self.transport, batch);
+        let attempt = attempt::send(&mut self.transport, batch);
         match attempt
             .rejection
             .or(attempt.unsent.map(|(_, failure)| failure))
@@ -125,26 +125,26 @@ impl Sender {
             resource = resource.with_service_name(service);
         }
         let batch = Encoder::new(&resource.build()).encode(spans);
-        batch.map_err(|cause| SendError::new(Verdict::Rejected, cause))
+        batch.map_err(|cause| SendError::new(FailureKind::Rejected, cause))
     }
 
     pub(super) fn send(&mut self, mut batch: Batch) -> Result<(), SendError> {
         let (mut backoff, mut attempts_left) = (Backoff::default(), ATTEMPTS);
         loop {
-            let attempt = courier::attempt(&mut self.transport, batch);
+            let attempt = attempt::send(&mut self.transport, batch);
             self.sent.delivered += attempt.delivered;
             self.sent.rejected += attempt.rejected;
             self.sent.rejection = attempt.rejection.or(self.sent.rejection.take());
             let Some((unsent, failure)) = attempt.unsent else {
                 return Ok(());
             };
-            backoff.failed(failure.verdict, true);
+            backoff.failed(failure.kind, true);
             let pause = backoff
                 .until()
                 .map_or(Duration::ZERO, |until| until - Instant::now());
             attempts_left -= 1;
             if attempts_left == 0
-                || failure.verdict == Verdict::Misdirected
+                || failure.kind == FailureKind::Misconfigured
                 || pause > LONGEST_PAUSE
             {
                 return Err(failure);

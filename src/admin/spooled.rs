@@ -4,8 +4,8 @@ use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use super::{Admin, SendError, Sender};
-use crate::export::spool::{Condition, Entry};
-use crate::export::transport::Verdict;
+use crate::export::spool::{Entry, FileState};
+use crate::export::transport::FailureKind;
 
 /// What will become of a spooled batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,27 +50,27 @@ impl Admin {
         else {
             return Ok(Vec::new());
         };
-        let survey = spool.survey()?;
+        let scan = spool.scan()?;
         let mut batches = Vec::new();
-        for (entries, is_in_use) in [(survey.orphans, false), (survey.in_use, true)] {
+        for (entries, is_in_use) in [(scan.orphans, false), (scan.in_use, true)] {
             for entry in entries {
-                let label = match spool.open(&entry) {
-                    Ok((label, _)) => Some(label),
+                let header = match spool.open(&entry) {
+                    Ok((header, _)) => Some(header),
                     Err(error) if error.kind() == ErrorKind::NotFound => continue,
                     Err(error) if error.kind() == ErrorKind::InvalidData => None,
                     Err(error) => return Err(error),
                 };
-                let state = match label {
+                let state = match header {
                     _ if is_in_use => SpoolState::InUse,
                     None => SpoolState::Damaged,
-                    _ if entry.condition == Condition::Damaged => SpoolState::Damaged,
+                    _ if entry.condition == FileState::Damaged => SpoolState::Damaged,
                     _ if spool.may_send(&entry) => SpoolState::Waiting,
                     _ => SpoolState::Held,
                 };
-                let label = label.unwrap_or_default();
+                let header = header.unwrap_or_default();
                 batches.push(SpooledBatch {
-                    service: label.service,
-                    endpoint: label.endpoint,
+                    service: header.service,
+                    endpoint: header.endpoint,
                     spans: entry.spans,
                     bytes: entry.bytes,
                     age: entry.age(),
@@ -98,7 +98,7 @@ impl Sender {
         };
         let unusable = |error| {
             SendError::new(
-                Verdict::Unavailable,
+                FailureKind::Unavailable,
                 format!("cannot use the spool: {error}"),
             )
         };
@@ -109,7 +109,7 @@ impl Sender {
         let contents = match spool.read(&entry) {
             Err(error) if error.kind() == ErrorKind::InvalidData => {
                 return spool
-                    .claim(&entry, Condition::Damaged)
+                    .claim(&entry, FileState::Damaged)
                     .map(drop)
                     .map_err(unusable);
             }

@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use crate::export::transport::Verdict;
+use crate::export::transport::FailureKind;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
 /// While someone waits for a flush or for the exit.
-const LONGEST_HURRIED_DELAY: Duration = Duration::from_secs(1);
+const LONGEST_FLUSH_DELAY: Duration = Duration::from_secs(1);
 /// A wrong key or path seldom mends itself.
-const MISDIRECTED_DELAY: Duration = Duration::from_secs(30);
+const MISCONFIGURED_DELAY: Duration = Duration::from_secs(30);
 const LONGEST_THROTTLE: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Default)]
@@ -22,27 +22,27 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
-    pub(crate) fn failed(&mut self, verdict: Verdict, hurried: bool) {
-        let longest = if hurried {
-            LONGEST_HURRIED_DELAY
+    pub(crate) fn failed(&mut self, kind: FailureKind, in_flush: bool) {
+        let longest = if in_flush {
+            LONGEST_FLUSH_DELAY
         } else {
             LONGEST_DELAY
         };
         self.delay = (self.delay * 2).clamp(FIRST_DELAY, longest);
         let now = Instant::now();
-        let delay = match verdict {
-            Verdict::Misdirected if hurried => LONGEST_DELAY,
-            Verdict::Misdirected => MISDIRECTED_DELAY,
+        let delay = match kind {
+            FailureKind::Misconfigured if in_flush => LONGEST_DELAY,
+            FailureKind::Misconfigured => MISCONFIGURED_DELAY,
             _ => self.delay.mul_f64(0.5 + fastrand::f64() / 2.0),
         };
         self.planned = Some(now + delay);
-        self.allowed = match verdict {
-            Verdict::Throttled(delay) => Some(now + delay.min(LONGEST_THROTTLE)),
+        self.allowed = match kind {
+            FailureKind::Throttled(delay) => Some(now + delay.min(LONGEST_THROTTLE)),
             _ => None,
         };
     }
 
-    pub(crate) fn hurry(&mut self) {
+    pub(crate) fn retry_now(&mut self) {
         self.planned = None;
     }
 

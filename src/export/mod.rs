@@ -1,11 +1,11 @@
 //! Durable delivery of spans over OTLP.
 //!
-//! `delivery` queues spans and keeps the count. `batch` encodes them, `courier` makes one attempt
+//! `delivery` queues spans and keeps the count. `batch` encodes them, `attempt` makes one attempt
 //! to send a batch over a `transport`, and `spool` keeps what could not be sent.
 
+pub(crate) mod attempt;
 pub(crate) mod backoff;
 pub(crate) mod batch;
-pub(crate) mod courier;
 mod delivery;
 mod metrics;
 pub(crate) mod spool;

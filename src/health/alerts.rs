@@ -61,16 +61,16 @@ impl Alerts {
             recorder(&alert);
         }
         for inbox in self.listeners.iter().filter_map(Listener::inbox) {
-            let _ = inbox.try_send(Letter::Alert(alert.clone()));
+            let _ = inbox.try_send(Message::Alert(alert.clone()));
         }
     }
 
     /// Waits until the listeners have seen every alert so far, or until `deadline`.
-    pub(crate) fn settle(&self, deadline: Instant) {
+    pub(crate) fn flush(&self, deadline: Instant) {
         let (seen, all_seen) = mpsc::channel();
         for listener in &self.listeners {
             if let Some(Some(inbox)) = listener.inbox.get() {
-                let _ = inbox.try_send(Letter::Receipt(seen.clone()));
+                let _ = inbox.try_send(Message::Barrier(seen.clone()));
             }
         }
         drop(seen);
@@ -89,37 +89,37 @@ impl Alerts {
     }
 }
 
-enum Letter {
+enum Message {
     Alert(Alert),
-    /// Dropped when the listener reaches it.
-    Receipt(mpsc::Sender<()>),
+    /// The listener drops this sender once it has handled every earlier alert.
+    Barrier(mpsc::Sender<()>),
 }
 
 /// A callback on a thread of its own, which starts with the first alert.
 struct Listener {
     callback: Callback,
-    inbox: OnceLock<Option<SyncSender<Letter>>>,
+    inbox: OnceLock<Option<SyncSender<Message>>>,
 }
 
 impl Listener {
-    fn inbox(&self) -> Option<&SyncSender<Letter>> {
+    fn inbox(&self) -> Option<&SyncSender<Message>> {
         self.inbox.get_or_init(|| self.start()).as_ref()
     }
 
-    fn start(&self) -> Option<SyncSender<Letter>> {
-        let (inbox, letters) = mpsc::sync_channel(BACKLOG);
+    fn start(&self) -> Option<SyncSender<Message>> {
+        let (inbox, messages) = mpsc::sync_channel(BACKLOG);
         let callback = Arc::clone(&self.callback);
-        let read_letters = move || {
-            for letter in letters {
-                match letter {
-                    Letter::Alert(alert) => {
+        let listen = move || {
+            for message in messages {
+                match message {
+                    Message::Alert(alert) => {
                         drop(catch_unwind(AssertUnwindSafe(|| callback(&alert))))
                     }
-                    Letter::Receipt(seen) => drop(seen),
+                    Message::Barrier(seen) => drop(seen),
                 }
             }
         };
-        spawn("alert", read_letters).ok().map(|_| inbox)
+        spawn("alert", listen).ok().map(|_| inbox)
     }
 }
 

@@ -42,7 +42,7 @@ pub struct Counts {
 
 impl Counts {
     /// These counts, as an error if anything was lost or is still undelivered.
-    pub(crate) fn judge(self) -> Result<Self, Incomplete> {
+    pub(crate) fn into_result(self) -> Result<Self, Incomplete> {
         let SpanCounts {
             pending,
             spooled,

@@ -7,7 +7,7 @@ use opentelemetry::metrics::{Meter, MeterProvider};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::{PeriodicReader, SdkMeterProvider};
 
-use super::settings::{ExportSettings, MetricsGo, scope};
+use super::settings::{ExportSettings, MetricsSink, scope};
 use super::telemetry::{Telemetry, counts};
 use crate::health::{AlertKind, Counts};
 use crate::keys;
@@ -15,15 +15,15 @@ use crate::layer::Instruments;
 
 /// The meter to record on, with its provider if that is ours to shut down.
 pub(super) fn meter(
-    go: MetricsGo,
+    sink: MetricsSink,
     export: Option<&ExportSettings>,
     resource: &Resource,
     writer: &str,
 ) -> Option<(Meter, Option<SdkMeterProvider>)> {
-    let interval = match go {
-        MetricsGo::Nowhere => return None,
-        MetricsGo::ToMeter(meter) => return Some((meter, None)),
-        MetricsGo::OverOtlp { interval } => interval,
+    let interval = match sink {
+        MetricsSink::Nowhere => return None,
+        MetricsSink::ToMeter(meter) => return Some((meter, None)),
+        MetricsSink::OverOtlp { interval } => interval,
     };
     let reader = PeriodicReader::builder(export?.metric_exporter()?)
         .with_interval(interval)

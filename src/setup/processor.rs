@@ -88,7 +88,7 @@ impl trace::SpanProcessor for SpanProcessor {
             ..Counts::default()
         };
         counts
-            .judge()
+            .into_result()
             .map(drop)
             .map_err(|incomplete| OTelSdkError::InternalFailure(incomplete.to_string()))
     }

@@ -15,7 +15,7 @@ use crate::layer::Recorder;
 use crate::sync::spawn;
 
 /// The end of a shutdown that is kept for the last metrics and alerts, and for slack.
-const LAST_WORDS: Duration = Duration::from_millis(300);
+const RESERVE: Duration = Duration::from_millis(300);
 /// Stands in for a time-out so long that the clock cannot hold its end.
 const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -60,7 +60,7 @@ impl Telemetry {
         if let Some(delivery) = &self.delivery {
             delivery.flush(deadline);
         }
-        self.counts().judge()
+        self.counts().into_result()
     }
 
     /// Ends open spans as cancelled, sends what it can and spools the rest, in at most 1.5 s.
@@ -88,23 +88,23 @@ impl Telemetry {
         alert_on_loss: bool,
     ) -> Result<Counts, Incomplete> {
         self.shut_down = true;
-        let (start, last_words) = (Instant::now(), LAST_WORDS.min(limit / 4));
+        let (start, reserve) = (Instant::now(), RESERVE.min(limit / 4));
         self.recorder.close();
         if let Some(delivery) = &self.delivery {
-            delivery.shutdown(start + (limit - last_words), keep_trying);
+            delivery.shutdown(start + (limit - reserve), keep_trying);
         }
-        let judged = self.counts().judge();
-        if let (Err(incomplete), true) = (judged, alert_on_loss) {
+        let result = self.counts().into_result();
+        if let (Err(incomplete), true) = (result, alert_on_loss) {
             self.report_loss(incomplete);
         }
-        let deadline = start + (limit - last_words / 3);
+        let deadline = start + (limit - reserve / 3);
         if let Some(provider) = self.meter_provider.take() {
             let (done, exported) = mpsc::channel::<()>();
             let _ = spawn("metrics-exit", move || drop((provider.shutdown(), done)));
             let _ = exported.recv_timeout(deadline.saturating_duration_since(Instant::now()));
         }
-        self.recorder.alerts.settle(deadline);
-        judged
+        self.recorder.alerts.flush(deadline);
+        result
     }
 
     /// An incident's alert has the count at its start, and nobody is there to read the final one.

@@ -1,7 +1,7 @@
 //! The `turnscope` command, tested as a process.
 
-mod arrival;
 mod cost;
+mod delivery;
 mod gate;
 mod inputs;
 mod picking;

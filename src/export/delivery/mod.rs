@@ -4,12 +4,12 @@
 //! encodes spans and spills batches to the spool. The sender sends them, oldest first. Neither
 //! does I/O while it holds the state's lock, which is the only one that `push` takes.
 
-mod keeper;
-mod ledger;
-mod notices;
+mod alerts;
+mod backlog;
 mod packer;
 mod queue;
 mod sender;
+mod spooling;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -22,7 +22,7 @@ use opentelemetry_sdk::trace::SpanData;
 
 use self::packer::Prepare;
 use self::state::{Phase, Shared};
-use super::transport::{SendError, Verdict};
+use super::transport::{FailureKind, SendError};
 use crate::SpanCounts;
 use crate::health::Alerts;
 use crate::setup::settings::ExportSettings;
@@ -55,7 +55,7 @@ impl Delivery {
         .and_then(|_| spawn("send", move || sender::run(&for_sender)));
         if let Err(error) = started {
             shared.enter(Phase::Closed);
-            shared.notices.no_threads(&error);
+            shared.alerts.no_threads(&error);
         }
         Self { shared }
     }
@@ -67,23 +67,23 @@ impl Delivery {
     pub(crate) fn push(&self, span: SpanData) {
         let bytes = queue::bytes_of(&span);
         let mut state = self.shared.state();
-        state.ledger.counts.ended += 1;
+        state.backlog.counts.ended += 1;
         let wake = if state.phase != Phase::Running {
-            state.ledger.counts.dropped += 1;
+            state.backlog.counts.dropped += 1;
             let is_first =
                 state.collector_exists && !std::mem::replace(&mut state.saw_late_span, true);
             drop(state);
             if is_first {
-                self.shared.notices.ended_after_shutdown();
+                self.shared.alerts.ended_after_shutdown();
             }
             return;
         } else if state.queue.has_room(bytes) {
-            state.ledger.counts.pending += 1;
-            let number = state.ledger.counts.ended;
+            state.backlog.counts.pending += 1;
+            let number = state.backlog.counts.ended;
             let filled = state.queue.push(span, bytes, number);
             filled | std::mem::take(&mut state.packer_is_idle)
         } else {
-            state.ledger.counts.dropped += 1;
+            state.backlog.counts.dropped += 1;
             state.overflowed += 1;
             state.overflowed == 1
         };
@@ -94,12 +94,12 @@ impl Delivery {
     }
 
     pub(crate) fn counts(&self) -> SpanCounts {
-        self.shared.state().ledger.counts
+        self.shared.state().backlog.counts
     }
 
     /// Keeps trying until every span that has ended so far has left, or until `deadline`.
     pub(crate) fn flush(&self, deadline: Instant) {
-        let last = self.shared.hurry();
+        let last = self.shared.request_flush();
         self.shared.wait_until(deadline, |state| {
             state.phase == Phase::Closed || state.is_clear_to(last)
         });
@@ -115,26 +115,27 @@ impl Delivery {
             return;
         }
         let failures_before = shared.state().failures;
-        let last = shared.hurry();
+        let last = shared.request_flush();
         shared.wait_until(deadline - CLOSING_TIME.min(time / 4), |state| {
             let failed = state.failures > failures_before || state.backoff.is_throttled();
-            let is_safe = state.ledger.counts.pending == 0 && state.sending.is_none();
+            let is_safe = state.backlog.counts.pending == 0 && state.sending.is_none();
             state.is_clear_to(last) || (!keep_trying && failed && is_safe)
         });
         shared.enter(Phase::Closing);
         shared.wait_until(deadline, |state| state.phase == Phase::Closed);
 
         let state = shared.state();
-        let (counts, failure) = (state.ledger.counts, state.failure.clone());
+        let (counts, failure) = (state.backlog.counts, state.failure.clone());
         let unanswered = state.sending.map(|(_, since)| since.elapsed());
         drop(state);
         let stuck = unanswered
             .filter(|waited| *waited > time / 2)
             .map(SendError::no_answer);
         if counts.spooled > 0 {
-            let too_slow = || SendError::new(Verdict::Unavailable, "the time for shutdown ran out");
+            let too_slow =
+                || SendError::new(FailureKind::Unavailable, "the time for shutdown ran out");
             shared
-                .notices
+                .alerts
                 .failing(counts, &failure.or(stuck).unwrap_or_else(too_slow));
         }
     }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SpanData;
 
-use super::keeper;
-use super::ledger::{Key, Place};
+use super::backlog::{Key, Location};
 use super::queue::Chunk;
+use super::spooling;
 use super::state::{Phase, Shared, State, sleep};
 use crate::export::batch::Encoder;
 use crate::export::transport::SendError;
@@ -35,13 +35,13 @@ enum Job {
 struct Packer<'a> {
     shared: &'a Shared,
     /// After a failed write, the spool is left alone until then.
-    spool_rests_until: Option<Instant>,
+    retry_spool_at: Option<Instant>,
 }
 
 pub(super) fn run(shared: &Shared, resource: &Resource, prepare: &Prepare) {
     let mut packer = Packer {
         shared,
-        spool_rests_until: None,
+        retry_spool_at: None,
     };
     let mut encoder = None;
     loop {
@@ -56,15 +56,15 @@ pub(super) fn run(shared: &Shared, resource: &Resource, prepare: &Prepare) {
                 );
             }
             Job::Spill(key) => {
-                if !keeper::spill(shared, key) {
-                    packer.spool_rests_until = Some(Instant::now() + RETRY_SPOOL_AFTER);
+                if !spooling::spill(shared, key) {
+                    packer.retry_spool_at = Some(Instant::now() + RETRY_SPOOL_AFTER);
                 }
             }
-            Job::ReportOverflow(spans) => shared.notices.dropped(spans, "the queue was full"),
+            Job::ReportOverflow(spans) => shared.alerts.dropped(spans, "the queue was full"),
             Job::ReportStuck => {
-                let counts = shared.state().ledger.counts;
+                let counts = shared.state().backlog.counts;
                 shared
-                    .notices
+                    .alerts
                     .failing(counts, &SendError::no_answer(STUCK_AFTER));
             }
             Job::Close => return packer.close(),
@@ -94,7 +94,7 @@ impl Packer<'_> {
                 return Job::ReportStuck;
             }
             if is_due(spill_at)
-                && let Some((&key, _)) = state.ledger.in_memory().last_key_value()
+                && let Some((&key, _)) = state.backlog.in_memory().last_key_value()
             {
                 state.packing = Some(key);
                 return Job::Spill(key);
@@ -121,19 +121,16 @@ impl Packer<'_> {
     /// When batches in memory are to go to disk, if nothing changes.
     fn spill_time(&self, state: &State, now: Instant) -> Option<Instant> {
         let can_spill = state.collector_exists && self.shared.settings.spool.is_some();
-        if !can_spill || state.ledger.in_memory().is_empty() {
+        if !can_spill || state.backlog.in_memory().is_empty() {
             return None;
         }
         let time = match state.phase {
-            _ if state.failure.is_some() || state.ledger.memory_bytes() > SPILL_ABOVE_BYTES => now,
+            _ if state.failure.is_some() || state.backlog.memory_bytes() > SPILL_ABOVE_BYTES => now,
             Phase::Running => return None,
             Phase::Draining { spill_at } => spill_at,
             Phase::Closing | Phase::Closed => now,
         };
-        Some(
-            self.spool_rests_until
-                .map_or(time, |rested| rested.max(time)),
-        )
+        Some(self.retry_spool_at.map_or(time, |retry| retry.max(time)))
     }
 
     fn pack(&self, mut chunk: Chunk, prepare: &Prepare, encoder: &mut Encoder) {
@@ -146,25 +143,25 @@ impl Packer<'_> {
         .unwrap_or_else(|_| Err("encoding them panicked".to_owned()));
 
         let mut state = self.shared.state();
-        let ledger = &mut state.ledger;
-        ledger.counts.pending -= spans;
+        let backlog = &mut state.backlog;
+        backlog.counts.pending -= spans;
         let (dropped, reason) = match encoded {
             Ok(batch) => {
-                ledger.put(key, Place::Memory(batch));
+                backlog.put(key, Location::Memory(batch));
                 (
                     shed_memory(&mut state),
                     "memory is full and the spool cannot take them".to_owned(),
                 )
             }
             Err(reason) => {
-                ledger.counts.dropped += spans;
+                backlog.counts.dropped += spans;
                 (spans, reason)
             }
         };
         drop(state);
         self.shared.wake_sender.notify_one();
         if dropped > 0 {
-            self.shared.notices.dropped(dropped, &reason);
+            self.shared.alerts.dropped(dropped, &reason);
         }
     }
 
@@ -172,23 +169,23 @@ impl Packer<'_> {
     fn close(&self) {
         let shared = self.shared;
         let state = shared.state();
-        let keys: Vec<_> = state.ledger.in_memory().keys().copied().collect();
+        let keys: Vec<_> = state.backlog.in_memory().keys().copied().collect();
         let collector_exists = state.collector_exists;
         drop(state);
         let mut dropped = 0;
         for key in keys {
-            if !(collector_exists && keeper::spill(shared, key)) {
-                dropped += shared.state().ledger.discard(key);
+            if !(collector_exists && spooling::spill(shared, key)) {
+                dropped += shared.state().backlog.discard(key);
             }
         }
         *lock(&shared.spool) = None;
         match dropped {
             0 => {}
-            _ if collector_exists => shared.notices.dropped(
+            _ if collector_exists => shared.alerts.dropped(
                 dropped,
                 "they could be neither sent nor spooled before exit",
             ),
-            _ => shared.notices.no_collector(dropped),
+            _ => shared.alerts.no_collector(dropped),
         }
         shared.enter(Phase::Closed);
     }
@@ -199,7 +196,7 @@ fn stuck_time(state: &State, now: Instant) -> Option<Instant> {
     let since = state
         .sending
         .map(|(_, since)| since)
-        .or(state.ledger.oldest().map(|_| now));
+        .or(state.backlog.oldest().map(|_| now));
     since
         .filter(|_| state.failure.is_none() && state.phase.is_sending())
         .map(|since| since + STUCK_AFTER)
@@ -207,16 +204,16 @@ fn stuck_time(state: &State, now: Instant) -> Option<Instant> {
 
 /// Drops the oldest batches beyond the cap on memory, and says how many spans they had.
 fn shed_memory(state: &mut State) -> u64 {
-    let in_hand = state.sending.map(|(key, _)| key);
+    let in_flight = state.sending.map(|(key, _)| key);
     let mut dropped = 0;
-    while state.ledger.memory_bytes() > MAX_MEMORY_BYTES
+    while state.backlog.memory_bytes() > MAX_MEMORY_BYTES
         && let Some(&key) = state
-            .ledger
+            .backlog
             .in_memory()
             .keys()
-            .find(|&&key| Some(key) != in_hand)
+            .find(|&&key| Some(key) != in_flight)
     {
-        dropped += state.ledger.discard(key);
+        dropped += state.backlog.discard(key);
     }
     dropped
 }

@@ -3,23 +3,23 @@
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
-use super::keeper::{self, Left};
-use super::ledger::{Key, Place};
+use super::backlog::{Key, Location};
+use super::spooling::{self, Remaining};
 use super::state::{Phase, Shared, State, sleep};
+use crate::export::attempt::{self, Attempt};
 use crate::export::backoff::Backoff;
-use crate::export::courier::{self, Attempt};
-use crate::export::transport::{SendError, Transport, Verdict};
+use crate::export::transport::{FailureKind, SendError, Transport};
 use crate::sync::lock;
 
 /// How often a sender that has work to do also looks for other processes' batches.
-const SURVEY_EVERY: Duration = Duration::from_secs(10);
+const SCAN_EVERY: Duration = Duration::from_secs(10);
 /// The default endpoint is on this machine, so a listener answers at once.
-const KNOCK_TIMEOUT: Duration = Duration::from_millis(200);
+const PROBE_TIMEOUT: Duration = Duration::from_millis(200);
 /// A collector that fails every other request is one incident, not one for each request.
 const BETWEEN_RECOVERIES: Duration = Duration::from_secs(60);
 
 enum Job {
-    Survey,
+    Scan,
     Recover,
     Send(Key),
 }
@@ -27,8 +27,8 @@ enum Job {
 struct Sender<'a> {
     shared: &'a Shared,
     transport: Transport,
-    next_survey: Instant,
-    left: Left,
+    next_scan: Instant,
+    left: Remaining,
     /// After a failure, all later batches get their turn before the failed one is tried again,
     /// so that one bad batch cannot hold up the others.
     cursor: Option<Key>,
@@ -43,8 +43,8 @@ pub(super) fn run(shared: &Shared) {
     let mut sender = Sender {
         shared,
         transport: Transport::new(shared.settings.traces.clone()),
-        next_survey: Instant::now(),
-        left: Left::Nothing,
+        next_scan: Instant::now(),
+        left: Remaining::Nothing,
         cursor: None,
         outage_to: None,
         has_recovered: false,
@@ -52,14 +52,14 @@ pub(super) fn run(shared: &Shared) {
     };
     while let Some(job) = sender.next_job() {
         match job {
-            Job::Survey => sender.survey(),
+            Job::Scan => sender.scan(),
             Job::Recover => sender.recover(),
             Job::Send(key) => {
                 sender.send(key);
                 shared.update(|state| {
                     state.sending = None;
-                    state.survey_wanted |=
-                        sender.left == Left::More && state.ledger.on_disk().is_empty();
+                    state.scan_wanted |=
+                        sender.left == Remaining::More && state.backlog.on_disk().is_empty();
                 });
             }
         }
@@ -74,22 +74,19 @@ impl Sender<'_> {
             if recover_at.is_some_and(|time| time <= Instant::now()) {
                 return Some(Job::Recover);
             }
-            let ledger = &state.ledger;
-            let next = ledger.next_after(self.cursor).or_else(|| ledger.oldest());
-            let survey_at =
-                (next.is_some() || self.left != Left::Nothing).then_some(self.next_survey);
-            if state.survey_wanted || survey_at.is_some_and(|time| time <= Instant::now()) {
-                return Some(Job::Survey);
+            let backlog = &state.backlog;
+            let next = backlog.next_after(self.cursor).or_else(|| backlog.oldest());
+            let scan_at =
+                (next.is_some() || self.left != Remaining::Nothing).then_some(self.next_scan);
+            if state.scan_wanted || scan_at.is_some_and(|time| time <= Instant::now()) {
+                return Some(Job::Scan);
             }
             let retry_at = next.and(state.backoff.until());
             if let (Some(key), None) = (next, retry_at) {
                 state.sending = Some((key, Instant::now()));
                 return Some(Job::Send(key));
             }
-            let until = [survey_at, retry_at, recover_at]
-                .into_iter()
-                .flatten()
-                .min();
+            let until = [scan_at, retry_at, recover_at].into_iter().flatten().min();
             state = sleep(&self.shared.wake_sender, state, until);
         }
         None
@@ -105,15 +102,15 @@ impl Sender<'_> {
     fn recover(&mut self) {
         self.has_recovered = false;
         self.next_recovery = Instant::now() + BETWEEN_RECOVERIES;
-        self.shared.notices.recovered();
+        self.shared.alerts.recovered();
     }
 
-    fn survey(&mut self) {
-        self.left = keeper::survey(self.shared, || self.collector_exists());
-        self.next_survey = Instant::now() + SURVEY_EVERY;
+    fn scan(&mut self) {
+        self.left = spooling::scan(self.shared, || self.collector_exists());
+        self.next_scan = Instant::now() + SCAN_EVERY;
         let has_work = self.shared.update(|state| {
-            state.survey_wanted = self.left == Left::More && state.ledger.on_disk().is_empty();
-            state.ledger.oldest().is_some()
+            state.scan_wanted = self.left == Remaining::More && state.backlog.on_disk().is_empty();
+            state.backlog.oldest().is_some()
         });
         // The packer watches for a stuck request only while it knows of a batch.
         if has_work {
@@ -121,7 +118,7 @@ impl Sender<'_> {
         }
     }
 
-    /// Knocks on the default endpoint until something has been found there once.
+    /// Probes the default endpoint until something has been found there once.
     fn collector_exists(&self) -> bool {
         if self.shared.state().collector_exists {
             return true;
@@ -131,10 +128,10 @@ impl Sender<'_> {
             .to_socket_addrs()
             .unwrap_or_default();
         let exists =
-            addresses.any(|address| TcpStream::connect_timeout(&address, KNOCK_TIMEOUT).is_ok());
+            addresses.any(|address| TcpStream::connect_timeout(&address, PROBE_TIMEOUT).is_ok());
         if exists {
             self.shared.state().collector_exists = true;
-            self.shared.notices.collector_found();
+            self.shared.alerts.collector_found();
             self.shared.wake_packer.notify_one();
         }
         exists
@@ -143,19 +140,19 @@ impl Sender<'_> {
     fn send(&mut self, key: Key) {
         let shared = self.shared;
         if !self.collector_exists() {
-            let spans = shared.state().ledger.discard(key);
-            return shared.notices.no_collector(spans);
+            let spans = shared.state().backlog.discard(key);
+            return shared.alerts.no_collector(spans);
         }
         let mut delivered = 0;
-        let failure = match keeper::fetch(shared, key) {
+        let failure = match spooling::fetch(shared, key) {
             Ok(None) => return,
             Ok(Some(batch)) => {
-                let attempt = courier::attempt(&mut self.transport, batch);
+                let attempt = attempt::send(&mut self.transport, batch);
                 delivered = attempt.delivered;
                 self.record(key, attempt)
             }
             Err(error) => Some(SendError::new(
-                Verdict::Unavailable,
+                FailureKind::Unavailable,
                 format!("cannot read the spool: {error}"),
             )),
         };
@@ -178,19 +175,19 @@ impl Sender<'_> {
         if !state.phase.is_sending() {
             return failure;
         }
-        let place = state.ledger.take(key);
-        state.ledger.counts.delivered += attempt.delivered;
-        state.ledger.counts.rejected += attempt.rejected;
+        let location = state.backlog.take(key);
+        state.backlog.counts.delivered += attempt.delivered;
+        state.backlog.counts.rejected += attempt.rejected;
         if let Some(batch) = unsent {
-            state.ledger.put(key, Place::Memory(batch));
+            state.backlog.put(key, Location::Memory(batch));
         }
         drop(state);
-        if let (Some(Place::Disk(entry)), Some(spool)) = (place, spool.as_mut()) {
+        if let (Some(Location::Disk(entry)), Some(spool)) = (location, spool.as_mut()) {
             spool.remove(&entry);
         }
         drop(spool);
         if let Some(rejection) = attempt.rejection {
-            shared.notices.rejected(attempt.rejected, &rejection);
+            shared.alerts.rejected(attempt.rejected, &rejection);
         }
         failure
     }
@@ -202,19 +199,19 @@ impl Sender<'_> {
             return;
         }
         let is_awaited = state.waiters > 0;
-        state.backoff.failed(failure.verdict, is_awaited);
+        state.backoff.failed(failure.kind, is_awaited);
         state.failure = Some(failure.clone());
         state.failures += 1;
-        let counts = state.ledger.counts;
+        let counts = state.backlog.counts;
         drop(state);
         (self.cursor, self.outage_to) = (Some(key), Some(counts.ended));
         self.has_recovered = false;
         shared.wake_packer.notify_one();
-        shared.notices.failing(counts, failure);
-        if failure.verdict == Verdict::Misdirected
+        shared.alerts.failing(counts, failure);
+        if failure.kind == FailureKind::Misconfigured
             && let Some(spool) = lock(&shared.spool).as_mut()
         {
-            keeper::mark_misdirected(shared, spool);
+            spooling::mark_misconfigured(shared, spool);
         }
     }
 
@@ -228,11 +225,11 @@ impl Sender<'_> {
         self.cursor = self.cursor.filter(|&cursor| cursor < key).and(Some(key));
         // The packer also declares failures, when a request is stuck.
         if state.failure.take().is_some() {
-            self.outage_to.get_or_insert(state.ledger.counts.ended);
+            self.outage_to.get_or_insert(state.backlog.counts.ended);
             self.has_recovered = false;
             self.shared.wake_packer.notify_one();
         }
-        let oldest = state.ledger.oldest();
+        let oldest = state.backlog.oldest();
         let caught_up =
             |last: &mut u64| took_spans && oldest.is_none_or(|key| key > Key::Own(*last));
         self.has_recovered |= self.outage_to.take_if(caught_up).is_some();

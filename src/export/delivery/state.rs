@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use opentelemetry_sdk::Resource;
 
-use super::ledger::{Key, Ledger};
-use super::notices::Notices;
+use super::alerts::ExportAlerts;
+use super::backlog::{Backlog, Key};
 use super::queue::Queue;
 use crate::export::backoff::Backoff;
 use crate::export::spool::Spool;
@@ -46,7 +46,7 @@ impl Phase {
 pub(super) struct State {
     pub(super) phase: Phase,
     pub(super) queue: Queue,
-    pub(super) ledger: Ledger,
+    pub(super) backlog: Backlog,
     /// Spans up to this number are not to wait for their batch to fill.
     pub(super) flush_to: u64,
     /// How many callers wait in `flush` or `shutdown`.
@@ -58,7 +58,7 @@ pub(super) struct State {
     /// The batch that the sender has in hand, and since when.
     pub(super) sending: Option<(Key, Instant)>,
     /// The sender is to look for other processes' batches, or is looking.
-    pub(super) survey_wanted: bool,
+    pub(super) scan_wanted: bool,
     pub(super) backoff: Backoff,
     /// Why the last attempt failed, if it did.
     pub(super) failure: Option<SendError>,
@@ -77,9 +77,9 @@ impl State {
             self.queue.first().map(Key::Own),
             self.packing,
             self.sending.map(|(key, _)| key),
-            self.ledger.oldest(),
+            self.backlog.oldest(),
         ];
-        !self.survey_wanted
+        !self.scan_wanted
             && unfinished
                 .into_iter()
                 .flatten()
@@ -89,9 +89,9 @@ impl State {
 
 pub(super) struct Shared {
     pub(super) settings: ExportSettings,
-    pub(super) notices: Notices,
+    pub(super) alerts: ExportAlerts,
     state: Mutex<State>,
-    /// Locked before the state, and whenever the ledger's entries on disk change. `None` if the
+    /// Locked before the state, and whenever the backlog's entries on disk change. `None` if the
     /// spool is off or closed.
     pub(super) spool: Mutex<Option<Spool>>,
     /// For the packer to take, and to encode later batches with.
@@ -106,13 +106,13 @@ impl Shared {
         let state = State {
             phase: Phase::Running,
             queue: Queue::new(settings.batching),
-            ledger: Ledger::default(),
+            backlog: Backlog::default(),
             flush_to: 0,
             waiters: 0,
             packer_is_idle: false,
             packing: None,
             sending: None,
-            survey_wanted: true,
+            scan_wanted: true,
             backoff: Backoff::default(),
             failure: None,
             failures: 0,
@@ -121,7 +121,7 @@ impl Shared {
             saw_late_span: false,
         };
         Self {
-            notices: Notices::new(alerts, &settings),
+            alerts: ExportAlerts::new(alerts, &settings),
             spool: Mutex::new(settings.spool_for(resource)),
             new_resource: Mutex::new(None),
             settings,
@@ -161,11 +161,11 @@ impl Shared {
     }
 
     /// Asks for everything to be sent now, and returns the number of the last span.
-    pub(super) fn hurry(&self) -> u64 {
+    pub(super) fn request_flush(&self) -> u64 {
         let last = self.update(|state| {
-            state.flush_to = state.ledger.counts.ended;
-            state.survey_wanted = true;
-            state.backoff.hurry();
+            state.flush_to = state.backlog.counts.ended;
+            state.scan_wanted = true;
+            state.backoff.retry_now();
             state.flush_to
         });
         self.wake_workers();

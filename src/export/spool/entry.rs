@@ -48,20 +48,20 @@ fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u64 {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Condition {
+pub(crate) enum FileState {
     Waiting,
     /// The collector refused the key or the path.
-    Misdirected,
+    Misconfigured,
     Damaged,
 }
 
-impl Condition {
-    pub(super) const ALL: [Self; 3] = [Self::Waiting, Self::Misdirected, Self::Damaged];
+impl FileState {
+    pub(super) const ALL: [Self; 3] = [Self::Waiting, Self::Misconfigured, Self::Damaged];
 
     pub(super) fn extension(self) -> &'static str {
         match self {
             Self::Waiting => "batch",
-            Self::Misdirected => "refused",
+            Self::Misconfigured => "refused",
             Self::Damaged => "damaged",
         }
     }
@@ -76,7 +76,7 @@ pub(crate) struct Entry {
     pub(crate) bytes: u64,
     pub(super) address: Address,
     pub(super) owner: u64,
-    pub(crate) condition: Condition,
+    pub(crate) condition: FileState,
 }
 
 impl Entry {
@@ -114,7 +114,7 @@ impl Entry {
                 service_at_host: field(16)?,
             },
             owner: field(16)?,
-            condition: Condition::ALL
+            condition: FileState::ALL
                 .into_iter()
                 .find(|known| known.extension() == extension)?,
         };
@@ -125,11 +125,11 @@ impl Entry {
     pub(super) fn may_go_to(&self, address: Address) -> bool {
         let same_account = self.address.account == address.account;
         match self.condition {
-            Condition::Waiting => same_account,
-            Condition::Misdirected => {
+            FileState::Waiting => same_account,
+            FileState::Misconfigured => {
                 same_account || self.address.service_at_host == address.service_at_host
             }
-            Condition::Damaged => false,
+            FileState::Damaged => false,
         }
     }
 

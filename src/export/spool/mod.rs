@@ -17,16 +17,16 @@ use opentelemetry_sdk::Resource;
 use serde::{Deserialize, Serialize};
 
 use self::entry::Address;
-pub(crate) use self::entry::{Condition, Entry};
+pub(crate) use self::entry::{Entry, FileState};
 use super::batch::Batch;
 use crate::setup::settings::{ExportSettings, Route, SpoolSettings};
 
 const FORMAT: &str = "spool.v1";
-const MAX_LABEL_BYTES: u64 = 1 << 20;
+const MAX_HEADER_BYTES: u64 = 1 << 20;
 
 /// A file's first line. The request's body follows it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Label {
+pub(crate) struct Header {
     format: String,
     /// Without credentials, for people to read.
     pub(crate) endpoint: String,
@@ -37,7 +37,7 @@ pub(crate) struct Label {
 
 /// The spool's files, oldest first.
 #[derive(Default)]
-pub(crate) struct Survey {
+pub(crate) struct Scan {
     /// Those of processes that have ended.
     pub(crate) orphans: Vec<Entry>,
     /// Those of other processes that still run.
@@ -47,13 +47,13 @@ pub(crate) struct Survey {
 pub(crate) struct Spool {
     pub(crate) settings: SpoolSettings,
     address: Address,
-    label: Label,
+    header: Header,
     owner: u64,
     lock: Option<File>,
-    /// The size at the last survey, adjusted by what we did since.
+    /// The size at the last scan, adjusted by what we did since.
     size: u64,
-    /// What we wrote since the last survey; `None` before the first.
-    written_since_survey: Option<u64>,
+    /// What we wrote since the last scan; `None` before the first.
+    written_since_scan: Option<u64>,
 }
 
 impl Spool {
@@ -62,16 +62,16 @@ impl Spool {
         Self {
             settings,
             address: Address::new(route, service),
-            label: Label {
+            header: Header {
                 format: FORMAT.to_owned(),
                 endpoint: route.endpoint.to_string(),
                 service: service.to_owned(),
-                ..Label::default()
+                ..Header::default()
             },
             owner: random(),
             lock: None,
             size: 0,
-            written_since_survey: None,
+            written_since_scan: None,
         }
     }
 
@@ -84,9 +84,9 @@ impl Spool {
         entry.may_go_to(self.address)
     }
 
-    pub(crate) fn survey(&mut self) -> io::Result<Survey> {
-        let (mut survey, mut alive) = (Survey::default(), HashMap::from([(self.owner, true)]));
-        (self.size, self.written_since_survey) = (0, Some(0));
+    pub(crate) fn scan(&mut self) -> io::Result<Scan> {
+        let (mut scan, mut alive) = (Scan::default(), HashMap::from([(self.owner, true)]));
+        (self.size, self.written_since_scan) = (0, Some(0));
         let dir = &self.settings.dir;
         let mut is_alive = |owner| {
             *alive
@@ -94,7 +94,7 @@ impl Spool {
                 .or_insert_with(|| owner::is_alive(dir, owner))
         };
         let files = match fs::read_dir(dir) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(survey),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(scan),
             files => files?,
         };
         for file in files {
@@ -102,25 +102,23 @@ impl Spool {
             let name = name.to_string_lossy();
             if let Some(entry) = Entry::parse(&name) {
                 self.size += entry.size_on_disk();
-                if entry.condition == Condition::Damaged || !is_alive(entry.owner) {
-                    survey.orphans.push(entry);
+                if entry.condition == FileState::Damaged || !is_alive(entry.owner) {
+                    scan.orphans.push(entry);
                 } else if entry.owner != self.owner {
-                    survey.in_use.push(entry);
+                    scan.in_use.push(entry);
                 }
             } else if let Some(owner) = owner::of_lock_file(&name) {
                 is_alive(owner);
             }
         }
-        survey
-            .orphans
-            .sort_unstable_by_key(|entry| entry.created_us);
-        Ok(survey)
+        scan.orphans.sort_unstable_by_key(|entry| entry.created_us);
+        Ok(scan)
     }
 
-    /// Whether to survey before writing `batch`: it may not fit, or others may have written much.
-    pub(crate) fn needs_survey(&self, batch: &Batch) -> bool {
+    /// Whether to scan before writing `batch`: it may not fit, or others may have written much.
+    pub(crate) fn needs_scan(&self, batch: &Batch) -> bool {
         let stale = |written| written > self.settings.max_bytes / 64;
-        self.written_since_survey.is_none_or(stale) || !self.has_room(batch, 0)
+        self.written_since_scan.is_none_or(stale) || !self.has_room(batch, 0)
     }
 
     /// Whether `batch` fits with `spare` bytes left over.
@@ -133,13 +131,13 @@ impl Spool {
         self.entry_for(batch).size_on_disk() <= self.settings.max_bytes
     }
 
-    fn label_line(&self, spans: u64, crc32: u32) -> Vec<u8> {
-        let label = Label {
+    fn header_line(&self, spans: u64, crc32: u32) -> Vec<u8> {
+        let header = Header {
             spans,
             crc32,
-            ..self.label.clone()
+            ..self.header.clone()
         };
-        let mut line = serde_json::to_vec(&label).unwrap_or_default();
+        let mut line = serde_json::to_vec(&header).unwrap_or_default();
         line.push(b'\n');
         line
     }
@@ -149,10 +147,10 @@ impl Spool {
             created_us: entry::now_us(),
             id: random(),
             spans: batch.spans,
-            bytes: (self.label_line(batch.spans, u32::MAX).len() + batch.body.len()) as u64,
+            bytes: (self.header_line(batch.spans, u32::MAX).len() + batch.body.len()) as u64,
             address: self.address,
             owner: self.owner,
-            condition: Condition::Waiting,
+            condition: FileState::Waiting,
         }
     }
 
@@ -165,7 +163,7 @@ impl Spool {
     }
 
     /// The file appears whole or not at all.
-    pub(crate) fn write(&mut self, batch: &Batch, condition: Condition) -> io::Result<Entry> {
+    pub(crate) fn write(&mut self, batch: &Batch, condition: FileState) -> io::Result<Entry> {
         self.register()?;
         let entry = Entry {
             condition,
@@ -178,20 +176,20 @@ impl Spool {
                 .create(true)
                 .truncate(true)
                 .open(&draft)?;
-            file.write_all(&self.label_line(batch.spans, crc32(&batch.body)))?;
+            file.write_all(&self.header_line(batch.spans, crc32(&batch.body)))?;
             file.write_all(&batch.body)?;
             fs::rename(&draft, self.path(&entry))
         };
         write().inspect_err(|_| drop(fs::remove_file(&draft)))?;
         self.size += entry.size_on_disk();
-        self.written_since_survey = self
-            .written_since_survey
+        self.written_since_scan = self
+            .written_since_scan
             .map(|bytes| bytes + entry.size_on_disk());
         Ok(entry)
     }
 
     /// Makes `entry` ours, in `condition`. It fails if another process was quicker.
-    pub(crate) fn claim(&mut self, entry: &Entry, condition: Condition) -> io::Result<Entry> {
+    pub(crate) fn claim(&mut self, entry: &Entry, condition: FileState) -> io::Result<Entry> {
         self.register()?;
         let ours = Entry {
             owner: self.owner,
@@ -204,10 +202,10 @@ impl Spool {
 
     /// Fails with `InvalidData` if the file is damaged.
     pub(crate) fn read(&self, entry: &Entry) -> io::Result<Batch> {
-        let (label, mut rest) = self.open(entry)?;
+        let (header, mut rest) = self.open(entry)?;
         let mut body = Vec::new();
         rest.read_to_end(&mut body)?;
-        if label.format != FORMAT || label.spans != entry.spans || label.crc32 != crc32(&body) {
+        if header.format != FORMAT || header.spans != entry.spans || header.crc32 != crc32(&body) {
             return Err(ErrorKind::InvalidData.into());
         }
         Ok(Batch {
@@ -216,14 +214,14 @@ impl Spool {
         })
     }
 
-    pub(crate) fn open(&self, entry: &Entry) -> io::Result<(Label, impl Read + use<>)> {
+    pub(crate) fn open(&self, entry: &Entry) -> io::Result<(Header, impl Read + use<>)> {
         let mut file = BufReader::new(File::open(self.path(entry))?);
         let mut line = Vec::new();
         file.by_ref()
-            .take(MAX_LABEL_BYTES)
+            .take(MAX_HEADER_BYTES)
             .read_until(b'\n', &mut line)?;
-        let label = serde_json::from_slice(&line).map_err(|_| ErrorKind::InvalidData)?;
-        Ok((label, file))
+        let header = serde_json::from_slice(&line).map_err(|_| ErrorKind::InvalidData)?;
+        Ok((header, file))
     }
 
     /// False if the file could not be removed, as when another process was quicker.

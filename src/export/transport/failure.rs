@@ -11,7 +11,7 @@ pub(super) const USE_HTTP_PORT: &str = "if this is a gRPC port, use the collecto
 
 /// What a failure means for the batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum FailureKind {
     /// Try again later.
     Unavailable,
     /// Try again, but not before the collector's `Retry-After`.
@@ -19,7 +19,7 @@ pub(crate) enum Verdict {
     /// The connection broke, as it also does when a server stops reading a body that is too large.
     Broken,
     /// The key or the path is wrong. The batch is good, and waits for the right one.
-    Misdirected,
+    Misconfigured,
     TooLarge,
     /// The collector will never take this batch.
     Rejected,
@@ -28,7 +28,7 @@ pub(crate) enum Verdict {
 /// Why spans did not reach the collector. It holds no credential.
 #[derive(Clone, Debug)]
 pub struct SendError {
-    pub(crate) verdict: Verdict,
+    pub(crate) kind: FailureKind,
     pub(crate) cause: String,
     pub(crate) fix: Option<&'static str>,
     /// The collector's own words, which may echo a credential until `Transport` has cleared them.
@@ -36,9 +36,9 @@ pub struct SendError {
 }
 
 impl SendError {
-    pub(crate) fn new(verdict: Verdict, cause: impl Into<String>) -> Self {
+    pub(crate) fn new(kind: FailureKind, cause: impl Into<String>) -> Self {
         Self {
-            verdict,
+            kind,
             cause: cause.into(),
             fix: None,
             quote: String::new(),
@@ -61,7 +61,7 @@ impl SendError {
 
     pub(crate) fn no_answer(waited: Duration) -> Self {
         Self::new(
-            Verdict::Unavailable,
+            FailureKind::Unavailable,
             format!("no answer within {:.1} s", waited.as_secs_f64()),
         )
         .fixed_by("check that the collector is healthy and that no firewall drops the traffic")
@@ -81,7 +81,7 @@ impl SendError {
         }
         match io_error.map(io::Error::kind) {
             Some(ErrorKind::ConnectionRefused) => {
-                Self::new(Verdict::Unavailable, "connection refused")
+                Self::new(FailureKind::Unavailable, "connection refused")
                     .fixed_by("start the collector, or correct the endpoint's host and port")
             }
             Some(
@@ -90,17 +90,17 @@ impl SendError {
                 | ErrorKind::BrokenPipe
                 | ErrorKind::UnexpectedEof,
             ) => Self::new(
-                Verdict::Broken,
+                FailureKind::Broken,
                 "the connection was reset or closed before an answer",
             ),
-            _ => Self::new(Verdict::Unavailable, "the request failed")
+            _ => Self::new(FailureKind::Unavailable, "the request failed")
                 .quoting(error.to_string())
                 .fixed_by("check the endpoint's host name and the network"),
         }
     }
 
     fn tls(error: &rustls::Error) -> Self {
-        Self::new(Verdict::Unavailable, format!("TLS failed: {error}")).fixed_by(match error {
+        Self::new(FailureKind::Unavailable, format!("TLS failed: {error}")).fixed_by(match error {
             rustls::Error::InvalidMessage(_) => "the port does not speak TLS, so use http://",
             rustls::Error::AlertReceived(_) => "if the collector wants a client certificate, set OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY",
             _ => "check the host name, and give a private authority's PEM file in OTEL_EXPORTER_OTLP_CERTIFICATE",

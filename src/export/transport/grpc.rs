@@ -13,7 +13,7 @@ use tonic::metadata::MetadataMap;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 use tonic::{Code, Status};
 
-use super::failure::{CHECK_KEY, SendError, Verdict};
+use super::failure::{CHECK_KEY, FailureKind, SendError};
 use super::protocol::{Accepted, MAX_REPLY_BYTES, RpcStatus, USER_AGENT};
 use crate::setup::settings::{Route, Signal};
 
@@ -50,11 +50,14 @@ impl Client {
                     .map_err(|error| SendError::network(&error))?,
             };
             let reply = call(channel.clone(), route, body.clone()).await;
-            let reply = reply.map_err(|status| judge(&status))?;
+            let reply = reply.map_err(|status| classify(&status))?;
             self.idle = Some((channel, Instant::now()));
             Accepted::decode(&reply).ok_or_else(|| {
-                SendError::new(Verdict::Misdirected, "the answer is not an OTLP reply")
-                    .fixed_by(USE_GRPC_PORT)
+                SendError::new(
+                    FailureKind::Misconfigured,
+                    "the answer is not an OTLP reply",
+                )
+                .fixed_by(USE_GRPC_PORT)
             })
         };
         runtime
@@ -106,30 +109,30 @@ async fn call(channel: Channel, route: &Route, body: Bytes) -> Result<Bytes, Sta
     Ok(grpc.unary(request, method, Verbatim).await?.into_inner())
 }
 
-fn judge(status: &Status) -> SendError {
+fn classify(status: &Status) -> SendError {
     // Only a status made on our side has a source: the collector has not judged the batch.
     if let Some(source) = status.source() {
         return SendError::network(source).fixed_by(USE_GRPC_PORT);
     }
-    let failure = |verdict| SendError::new(verdict, format!("gRPC status {:?}", status.code()));
+    let failure = |kind| SendError::new(kind, format!("gRPC status {:?}", status.code()));
     let message = status.message();
     // gRPC has no code for this. These are the words of grpc-go, of grpc-java and of tonic.
     let too_large = ["larger than max", "exceeds maximum size", "too large"];
-    let verdict = match (status.code(), retry_delay(status)) {
+    let kind = match (status.code(), retry_delay(status)) {
         (Code::Unauthenticated | Code::PermissionDenied, _) => {
-            return failure(Verdict::Misdirected).fixed_by(CHECK_KEY);
+            return failure(FailureKind::Misconfigured).fixed_by(CHECK_KEY);
         }
         (Code::Unimplemented | Code::NotFound, _) => {
-            return failure(Verdict::Misdirected)
+            return failure(FailureKind::Misconfigured)
                 .quoting(message)
                 .fixed_by(USE_GRPC_PORT);
         }
         (Code::ResourceExhausted | Code::OutOfRange, None)
             if too_large.iter().any(|words| message.contains(words)) =>
         {
-            Verdict::TooLarge
+            FailureKind::TooLarge
         }
-        (Code::ResourceExhausted, Some(delay)) => Verdict::Throttled(delay),
+        (Code::ResourceExhausted, Some(delay)) => FailureKind::Throttled(delay),
         (
             Code::Cancelled
             | Code::DeadlineExceeded
@@ -138,10 +141,10 @@ fn judge(status: &Status) -> SendError {
             | Code::Unavailable
             | Code::DataLoss,
             delay,
-        ) => delay.map_or(Verdict::Unavailable, Verdict::Throttled),
-        _ => Verdict::Rejected,
+        ) => delay.map_or(FailureKind::Unavailable, FailureKind::Throttled),
+        _ => FailureKind::Rejected,
     };
-    failure(verdict).quoting(message)
+    failure(kind).quoting(message)
 }
 
 /// `google.rpc.RetryInfo`.

@@ -12,7 +12,7 @@ use prost::Message;
 use ureq::Agent;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
-use super::failure::{CHECK_KEY, CHECK_PATH, SendError, USE_HTTP_PORT, Verdict};
+use super::failure::{CHECK_KEY, CHECK_PATH, FailureKind, SendError, USE_HTTP_PORT};
 use super::protocol::{Accepted, MAX_REPLY_BYTES, RpcStatus, USER_AGENT};
 use crate::setup::settings::{Route, Tls, crypto};
 
@@ -29,7 +29,7 @@ impl Client {
     pub(super) fn send(&mut self, route: &Route, body: &[u8]) -> Result<Accepted, SendError> {
         let agent = self.agent.get_or_insert_with(|| agent(route));
         let reply = post(agent, route, body).map_err(|error| explain(&error, route))?;
-        judge(&reply)
+        classify(&reply)
     }
 }
 
@@ -109,48 +109,49 @@ fn explain(error: &ureq::Error, route: &Route) -> SendError {
     let failure = match error {
         ureq::Error::Timeout(_) => SendError::no_answer(route.timeout),
         ureq::Error::Protocol(_) => {
-            SendError::new(Verdict::Unavailable, "the answer is not HTTP/1").fixed_by(USE_HTTP_PORT)
+            SendError::new(FailureKind::Unavailable, "the answer is not HTTP/1")
+                .fixed_by(USE_HTTP_PORT)
         }
         ureq::Error::Io(error) => SendError::network(error),
         ureq::Error::Rustls(error) => SendError::network(error),
         other => SendError::network(other),
     };
-    match failure.verdict {
-        Verdict::Broken => failure.fixed_by(USE_HTTP_PORT),
+    match failure.kind {
+        FailureKind::Broken => failure.fixed_by(USE_HTTP_PORT),
         _ => failure,
     }
 }
 
-fn judge(reply: &Response<Vec<u8>>) -> Result<Accepted, SendError> {
+fn classify(reply: &Response<Vec<u8>>) -> Result<Accepted, SendError> {
     let (status, body) = (reply.status(), reply.body().as_slice());
-    let failure = |verdict| SendError::new(verdict, format!("HTTP {status}"));
-    let explained = |verdict| failure(verdict).quoting(explanation(body));
+    let failure = |kind| SendError::new(kind, format!("HTTP {status}"));
+    let explained = |kind| failure(kind).quoting(explanation(body));
     Err(match status.as_u16() {
         200..300 => match Accepted::decode(body).or_else(|| accepted_in_json(body)) {
             Some(accepted) => return Ok(accepted),
             None => {
                 let cause =
                     format!("HTTP {status}, but with a web page or other text, not an OTLP reply");
-                SendError::new(Verdict::Misdirected, cause).fixed_by(
+                SendError::new(FailureKind::Misconfigured, cause).fixed_by(
                     "use the collector's OTLP port (usually 4318), not its UI or a login page",
                 )
             }
         },
-        429 | 502..=504 => {
-            explained(retry_after(reply.headers()).map_or(Verdict::Unavailable, Verdict::Throttled))
-        }
+        429 | 502..=504 => explained(
+            retry_after(reply.headers()).map_or(FailureKind::Unavailable, FailureKind::Throttled),
+        ),
         // Not quoted: these replies may repeat a key in a form that we would not recognise.
-        401 | 403 | 407 => failure(Verdict::Misdirected).fixed_by(CHECK_KEY),
-        404 | 405 => failure(Verdict::Misdirected).fixed_by(CHECK_PATH),
-        415 => failure(Verdict::Misdirected).fixed_by(USE_HTTP_PORT),
-        300..400 => failure(Verdict::Misdirected)
+        401 | 403 | 407 => failure(FailureKind::Misconfigured).fixed_by(CHECK_KEY),
+        404 | 405 => failure(FailureKind::Misconfigured).fixed_by(CHECK_PATH),
+        415 => failure(FailureKind::Misconfigured).fixed_by(USE_HTTP_PORT),
+        300..400 => failure(FailureKind::Misconfigured)
             .fixed_by("redirects are not followed, so give the final URL as the endpoint"),
         // Go and nginx answer so to plain HTTP on a TLS port.
         400 if memchr::memmem::find(body, b"HTTPS").is_some() => {
-            explained(Verdict::Misdirected).fixed_by("the port expects TLS, so use https://")
+            explained(FailureKind::Misconfigured).fixed_by("the port expects TLS, so use https://")
         }
-        413 => failure(Verdict::TooLarge),
-        _ => explained(Verdict::Rejected),
+        413 => failure(FailureKind::TooLarge),
+        _ => explained(FailureKind::Rejected),
     })
 }
 

@@ -8,8 +8,8 @@ mod protocol;
 
 use bytes::Bytes;
 
+pub(crate) use failure::FailureKind;
 pub use failure::SendError;
-pub(crate) use failure::Verdict;
 
 use self::protocol::{Accepted, MAX_REQUEST_BYTES};
 use crate::redact::Redactor;
@@ -39,7 +39,7 @@ impl Transport {
     pub(crate) fn send(&mut self, body: &Bytes) -> Result<Accepted, SendError> {
         if body.len() > MAX_REQUEST_BYTES {
             return Err(SendError::new(
-                Verdict::TooLarge,
+                FailureKind::TooLarge,
                 "larger than OTLP's limit of 64 MiB",
             ));
         }

@@ -26,7 +26,7 @@ const ROTATE_KEEP: u32 = 5;
 const DESKTOP_ROTATE_BYTES: u64 = 32 * 1024 * 1024;
 const METRICS_INTERVAL: Duration = Duration::from_secs(60);
 
-pub(crate) enum MetricsGo {
+pub(crate) enum MetricsSink {
     Nowhere,
     ToMeter(Meter),
     OverOtlp { interval: Duration },
@@ -40,7 +40,7 @@ pub(crate) struct Settings {
     pub(crate) events_file: Option<PathBuf>,
     pub(crate) rotation: Option<Rotation>,
     pub(crate) export: Option<ExportSettings>,
-    pub(crate) metrics: MetricsGo,
+    pub(crate) metrics: MetricsSink,
     pub(crate) redactor: Redactor,
     pub(crate) capture_content: bool,
     pub(crate) stall_after: Option<Duration>,
@@ -73,8 +73,8 @@ impl Builder {
             .and_then(Path::parent)
             .map_or_else(|| absolute(&home), Path::to_owned);
         let (service, resource) = otel::resource(&env, self.service.take());
-        let metrics = self.metrics_go(&env);
-        let sends_metrics = matches!(metrics, MetricsGo::OverOtlp { .. });
+        let metrics = self.metrics_sink(&env);
+        let sends_metrics = matches!(metrics, MetricsSink::OverOtlp { .. });
         let mut settings = Settings {
             service,
             resource,
@@ -152,9 +152,9 @@ impl Builder {
         limit.filter(|limit| !limit.is_zero())
     }
 
-    fn metrics_go(&mut self, env: &Env) -> MetricsGo {
+    fn metrics_sink(&mut self, env: &Env) -> MetricsSink {
         if let Some(meter) = self.meter.take() {
-            return MetricsGo::ToMeter(meter);
+            return MetricsSink::ToMeter(meter);
         }
         // Other exporters in the list are for the application's own SDK.
         let lists_otlp = || {
@@ -164,9 +164,9 @@ impl Builder {
             })
         };
         if !self.metrics.or_else(lists_otlp).unwrap_or(false) {
-            return MetricsGo::Nowhere;
+            return MetricsSink::Nowhere;
         }
-        MetricsGo::OverOtlp {
+        MetricsSink::OverOtlp {
             interval: env
                 .millis("OTEL_METRIC_EXPORT_INTERVAL")
                 .unwrap_or(METRICS_INTERVAL),

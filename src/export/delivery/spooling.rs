@@ -1,15 +1,15 @@
-//! Moves batches into and out of the spool, and keeps the ledger in step with the files.
+//! Moves batches into and out of the spool, and keeps the backlog in step with the files.
 
 use std::io::ErrorKind;
 
-use super::ledger::{Key, Place};
+use super::backlog::{Key, Location};
 use super::state::{Shared, State};
 use crate::export::batch::Batch;
-use crate::export::spool::{Condition, Entry, Spool};
-use crate::export::transport::Verdict;
+use crate::export::spool::{Entry, FileState, Spool};
+use crate::export::transport::FailureKind;
 use crate::sync::lock;
 
-/// How many files one survey takes over, so that it never holds the spool for long.
+/// How many files one scan takes over, so that it never holds the spool for long.
 const MAX_TAKEN_OVER: usize = 2048;
 
 /// Writes a batch that is in memory to the spool. False if the spool cannot take it.
@@ -19,35 +19,35 @@ pub(super) fn spill(shared: &Shared, key: Key) -> bool {
         return false;
     };
     let state = shared.state();
-    let Some(Place::Memory(batch)) = state.ledger.get(key) else {
+    let Some(Location::Memory(batch)) = state.backlog.get(key) else {
         return true;
     };
     let condition = condition(&state);
     drop(state);
     if !make_room(shared, spool, &batch) {
-        shared.notices.spool_has_no_room(batch.spans);
+        shared.alerts.spool_has_no_room(batch.spans);
         return false;
     }
     match spool.write(&batch, condition) {
         Ok(entry) => {
             let mut state = shared.state();
-            state.ledger.take(key);
-            state.ledger.put(key, Place::Disk(entry));
+            state.backlog.take(key);
+            state.backlog.put(key, Location::Disk(entry));
             drop(state);
-            shared.notices.spool_written();
+            shared.alerts.spool_written();
             true
         }
         Err(error) => {
-            shared.notices.spool_not_writable(batch.spans, &error);
+            shared.alerts.spool_not_writable(batch.spans, &error);
             false
         }
     }
 }
 
-fn condition(state: &State) -> Condition {
-    match state.failure.as_ref().map(|failure| failure.verdict) {
-        Some(Verdict::Misdirected) => Condition::Misdirected,
-        _ => Condition::Waiting,
+fn condition(state: &State) -> FileState {
+    match state.failure.as_ref().map(|failure| failure.kind) {
+        Some(FailureKind::Misconfigured) => FileState::Misconfigured,
+        _ => FileState::Waiting,
     }
 }
 
@@ -55,10 +55,10 @@ fn make_room(shared: &Shared, spool: &mut Spool, batch: &Batch) -> bool {
     if !spool.could_hold(batch) {
         return false;
     }
-    if spool.needs_survey(batch) {
-        let orphans = spool.survey().unwrap_or_default().orphans;
+    if spool.needs_scan(batch) {
+        let orphans = spool.scan().unwrap_or_default().orphans;
         if !spool.has_room(batch, 0) {
-            // Freeing more than is needed saves a survey at each of the next writes.
+            // Freeing more than is needed saves a scan at each of the next writes.
             let spare = spool.settings.max_bytes / 32;
             evict(shared, spool, &orphans, "size", |spool, _| {
                 !spool.has_room(batch, spare)
@@ -90,73 +90,73 @@ fn evict(
         }
         if let Some(key) = key {
             let mut state = shared.state();
-            if state.sending.is_none_or(|(in_hand, _)| in_hand != key) {
-                evicted += state.ledger.discard(key);
+            if state.sending.is_none_or(|(in_flight, _)| in_flight != key) {
+                evicted += state.backlog.discard(key);
                 drop(state);
                 spool.remove(&entry);
             }
-        } else if spool.remove(&entry) && entry.condition != Condition::Damaged {
-            let counts = &mut shared.state().ledger.counts;
+        } else if spool.remove(&entry) && entry.condition != FileState::Damaged {
+            let counts = &mut shared.state().backlog.counts;
             counts.recovered += entry.spans;
             counts.dropped += entry.spans;
             evicted += entry.spans;
         }
     }
     if evicted > 0 {
-        shared.notices.evicted(evicted, cap);
+        shared.alerts.evicted(evicted, cap);
     }
 }
 
 fn own_files(shared: &Shared) -> Vec<(Key, Entry)> {
     let state = shared.state();
     state
-        .ledger
+        .backlog
         .on_disk()
         .iter()
         .map(|(key, entry)| (*key, *entry))
         .collect()
 }
 
-/// What a survey left for later.
+/// What a scan left for later.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Left {
+pub(super) enum Remaining {
     #[default]
     Nothing,
     /// Batches for our collector whose process still runs, and may yet end without sending them.
     InUse,
-    /// More than one survey takes over.
+    /// More than one scan takes over.
     More,
 }
 
 /// Evicts what is too old, and takes over what ended processes left for our collector.
-pub(super) fn survey(shared: &Shared, collector_exists: impl FnOnce() -> bool) -> Left {
+pub(super) fn scan(shared: &Shared, collector_exists: impl FnOnce() -> bool) -> Remaining {
     let mut spool = lock(&shared.spool);
-    let Some((Ok(survey), spool)) = spool.as_mut().map(|spool| (spool.survey(), spool)) else {
-        return Left::Nothing;
+    let Some((Ok(scan), spool)) = spool.as_mut().map(|spool| (spool.scan(), spool)) else {
+        return Remaining::Nothing;
     };
     let is_too_old = |spool: &Spool, entry: &Entry| entry.age() > spool.settings.max_age;
-    evict(shared, spool, &survey.orphans, "age", is_too_old);
+    evict(shared, spool, &scan.orphans, "age", is_too_old);
 
     let is_ours = |entry: &&Entry| spool.may_send(entry) && !is_too_old(spool, entry);
-    let ours: Vec<_> = survey.orphans.iter().filter(is_ours).collect();
-    let left = match survey.in_use.iter().find(is_ours) {
-        _ if ours.len() > MAX_TAKEN_OVER => Left::More,
-        Some(_) => Left::InUse,
-        None => Left::Nothing,
+    let ours: Vec<_> = scan.orphans.iter().filter(is_ours).collect();
+    let left = match scan.in_use.iter().find(is_ours) {
+        _ if ours.len() > MAX_TAKEN_OVER => Remaining::More,
+        Some(_) => Remaining::InUse,
+        None => Remaining::Nothing,
     };
     if ours.is_empty() {
         return left;
     }
     if !collector_exists() {
-        return Left::InUse;
+        return Remaining::InUse;
     }
     for entry in ours.into_iter().take(MAX_TAKEN_OVER) {
         match spool.claim(entry, entry.condition) {
-            Ok(entry) => shared.state().ledger.recover(entry),
+            Ok(entry) => shared.state().backlog.recover(entry),
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => {
-                shared.notices.spool_not_writable(entry.spans, &error);
-                return Left::Nothing;
+                shared.alerts.spool_not_writable(entry.spans, &error);
+                return Remaining::Nothing;
             }
         }
     }
@@ -165,10 +165,10 @@ pub(super) fn survey(shared: &Shared, collector_exists: impl FnOnce() -> bool) -
 
 /// The batch, from wherever it is. One whose file is damaged or gone is counted as dropped.
 pub(super) fn fetch(shared: &Shared, key: Key) -> std::io::Result<Option<Batch>> {
-    let place = shared.state().ledger.get(key);
-    let entry = match place {
-        Some(Place::Memory(batch)) => return Ok(Some(batch)),
-        Some(Place::Disk(entry)) => entry,
+    let location = shared.state().backlog.get(key);
+    let entry = match location {
+        Some(Location::Memory(batch)) => return Ok(Some(batch)),
+        Some(Location::Disk(entry)) => entry,
         None => return Ok(None),
     };
     let mut spool = lock(&shared.spool);
@@ -177,15 +177,13 @@ pub(super) fn fetch(shared: &Shared, key: Key) -> std::io::Result<Option<Batch>>
     };
     match spool.read(&entry) {
         Err(error) if error.kind() == ErrorKind::InvalidData => {
-            let aside = spool.claim(&entry, Condition::Damaged).unwrap_or(entry);
-            let spans = shared.state().ledger.discard(key);
-            shared.notices.spool_damaged(spans, &spool.path(&aside));
+            let aside = spool.claim(&entry, FileState::Damaged).unwrap_or(entry);
+            let spans = shared.state().backlog.discard(key);
+            shared.alerts.spool_damaged(spans, &spool.path(&aside));
         }
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            let spans = shared.state().ledger.discard(key);
-            shared
-                .notices
-                .dropped(spans, "their spool file was deleted");
+            let spans = shared.state().backlog.discard(key);
+            shared.alerts.dropped(spans, "their spool file was deleted");
         }
         read => return read.map(Some),
     }
@@ -193,14 +191,14 @@ pub(super) fn fetch(shared: &Shared, key: Key) -> std::io::Result<Option<Batch>>
 }
 
 /// Marks our files as refused, so that a process with a corrected key or path may send them.
-pub(super) fn mark_misdirected(shared: &Shared, spool: &mut Spool) {
+pub(super) fn mark_misconfigured(shared: &Shared, spool: &mut Spool) {
     for (key, entry) in own_files(shared) {
-        if entry.condition == Condition::Waiting
-            && let Ok(marked) = spool.claim(&entry, Condition::Misdirected)
+        if entry.condition == FileState::Waiting
+            && let Ok(marked) = spool.claim(&entry, FileState::Misconfigured)
         {
-            let ledger = &mut shared.state().ledger;
-            ledger.take(key);
-            ledger.put(key, Place::Disk(marked));
+            let backlog = &mut shared.state().backlog;
+            backlog.take(key);
+            backlog.put(key, Location::Disk(marked));
         }
     }
 }

@@ -10,14 +10,14 @@ use crate::health::Alerts;
 use crate::setup::settings::{Endpoint, ExportSettings};
 use crate::{Alert, AlertKind, SpanCounts};
 
-pub(super) struct Notices {
+pub(super) struct ExportAlerts {
     alerts: Arc<Alerts>,
     endpoint: Endpoint,
     spool_dir: Option<PathBuf>,
     said_no_collector: AtomicBool,
 }
 
-impl Notices {
+impl ExportAlerts {
     pub(super) fn new(alerts: Arc<Alerts>, settings: &ExportSettings) -> Self {
         Self {
             alerts,

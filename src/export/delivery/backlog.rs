@@ -17,29 +17,29 @@ pub(super) enum Key {
 }
 
 #[derive(Clone)]
-pub(super) enum Place {
+pub(super) enum Location {
     Memory(Batch),
     Disk(Entry),
 }
 
 /// The bucket of the count that spans end in is the caller's to fill, under the same lock.
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct Backlog {
     pub(super) counts: SpanCounts,
     memory: BTreeMap<Key, Batch>,
     memory_bytes: usize,
     disk: BTreeMap<Key, Entry>,
 }
 
-impl Ledger {
-    pub(super) fn put(&mut self, key: Key, place: Place) {
-        match place {
-            Place::Memory(batch) => {
+impl Backlog {
+    pub(super) fn put(&mut self, key: Key, location: Location) {
+        match location {
+            Location::Memory(batch) => {
                 self.counts.pending += batch.spans;
                 self.memory_bytes += batch.body.len();
                 self.memory.insert(key, batch);
             }
-            Place::Disk(entry) => {
+            Location::Disk(entry) => {
                 self.counts.spooled += entry.spans;
                 self.disk.insert(key, entry);
             }
@@ -47,22 +47,22 @@ impl Ledger {
     }
 
     /// Takes a batch out of the count. The caller must count its spans anew before it unlocks.
-    pub(super) fn take(&mut self, key: Key) -> Option<Place> {
+    pub(super) fn take(&mut self, key: Key) -> Option<Location> {
         if let Some(batch) = self.memory.remove(&key) {
             self.counts.pending -= batch.spans;
             self.memory_bytes -= batch.body.len();
-            return Some(Place::Memory(batch));
+            return Some(Location::Memory(batch));
         }
         let entry = self.disk.remove(&key)?;
         self.counts.spooled -= entry.spans;
-        Some(Place::Disk(entry))
+        Some(Location::Disk(entry))
     }
 
     /// Counts a batch as dropped, and says how many spans it had.
     pub(super) fn discard(&mut self, key: Key) -> u64 {
         let spans = match self.take(key) {
-            Some(Place::Memory(batch)) => batch.spans,
-            Some(Place::Disk(entry)) => entry.spans,
+            Some(Location::Memory(batch)) => batch.spans,
+            Some(Location::Disk(entry)) => entry.spans,
             None => 0,
         };
         self.counts.dropped += spans;
@@ -71,12 +71,12 @@ impl Ledger {
 
     pub(super) fn recover(&mut self, entry: Entry) {
         self.counts.recovered += entry.spans;
-        self.put(Key::Recovered(self.counts.recovered), Place::Disk(entry));
+        self.put(Key::Recovered(self.counts.recovered), Location::Disk(entry));
     }
 
-    pub(super) fn get(&self, key: Key) -> Option<Place> {
-        let in_memory = self.memory.get(&key).cloned().map(Place::Memory);
-        in_memory.or_else(|| self.disk.get(&key).copied().map(Place::Disk))
+    pub(super) fn get(&self, key: Key) -> Option<Location> {
+        let in_memory = self.memory.get(&key).cloned().map(Location::Memory);
+        in_memory.or_else(|| self.disk.get(&key).copied().map(Location::Disk))
     }
 
     /// The oldest batch after `key`, or the oldest of all.

@@ -1,7 +1,7 @@
 //! One attempt to deliver a batch, in pieces if it is too large.
 
 use super::batch::Batch;
-use super::transport::{SendError, Transport, Verdict};
+use super::transport::{FailureKind, SendError, Transport};
 
 /// A server that breaks the connection on a body above this size may have found it too large.
 const SUSPECT_BYTES: usize = 512 << 10;
@@ -17,7 +17,7 @@ pub(crate) struct Attempt {
     pub(crate) unsent: Option<(Batch, SendError)>,
 }
 
-pub(crate) fn attempt(transport: &mut Transport, batch: Batch) -> Attempt {
+pub(crate) fn send(transport: &mut Transport, batch: Batch) -> Attempt {
     let mut attempt = Attempt::default();
     let mut pieces = vec![batch];
     while let Some(piece) = pieces.pop() {
@@ -26,18 +26,18 @@ pub(crate) fn attempt(transport: &mut Transport, batch: Batch) -> Attempt {
                 let rejected = accepted.rejected.min(piece.spans);
                 attempt.delivered += piece.spans - rejected;
                 if rejected > 0 {
-                    let partial = SendError::new(Verdict::Rejected, "partial success");
+                    let partial = SendError::new(FailureKind::Rejected, "partial success");
                     attempt.reject(rejected, partial.quoting(accepted.reason));
                 }
                 continue;
             }
             Err(failure) => failure,
         };
-        let may_be_too_large = failure.verdict == Verdict::TooLarge
-            || (failure.verdict == Verdict::Broken && piece.body.len() > SUSPECT_BYTES);
+        let may_be_too_large = failure.kind == FailureKind::TooLarge
+            || (failure.kind == FailureKind::Broken && piece.body.len() > SUSPECT_BYTES);
         if may_be_too_large && let Some([first, second]) = piece.halves() {
             pieces.extend([second, first]);
-        } else if matches!(failure.verdict, Verdict::TooLarge | Verdict::Rejected) {
+        } else if matches!(failure.kind, FailureKind::TooLarge | FailureKind::Rejected) {
             attempt.reject(piece.spans, failure);
         } else {
             pieces.push(piece);
