@@ -45,6 +45,7 @@ pub(crate) const PROTOCOL_VERSION: &str = "mcp.protocol.version";
 pub(crate) const TRANSPORT: &str = "network.transport";
 pub(crate) const PROGRESS_EVENT: &str = "turnscope.progress";
 pub(crate) const INPUT_REQUIRED_EVENT: &str = "turnscope.input_required";
+pub(crate) const RETRY_EVENT: &str = "turnscope.retry";
 pub(crate) const TASK_EVENT: &str = "turnscope.task";
 pub(crate) const RPC_STATUS_CODE: &str = "rpc.response.status_code";
 

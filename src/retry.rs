@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Completion, Outcome, ToolCall};
+use crate::{Completion, Outcome, ToolCall, keys};
 
 /// The argument that a tool with side effects must be given.
 const REQUEST_ID: &str = "request_id";
@@ -135,22 +135,26 @@ impl Policy {
         E: Failure<T>,
     {
         let repeatable = self.tools.get(tool) == Some(&Effect::Repeatable);
-        let mut retries = 0_u32;
+        let (mut retries, mut served) = (0_u32, None);
         loop {
-            let span = crate::tool(tool)
-                .arguments(&arguments)
-                .attempt(retries.saturating_add(1))
-                .start();
+            let span = served.take().unwrap_or_else(|| {
+                let span = crate::tool(tool).arguments(&arguments);
+                span.attempt(retries.saturating_add(1)).start()
+            });
             if let Err(refusal) = self.check(tool, &arguments) {
                 span.finish(Outcome::Refused);
                 return Err(refusal.into());
             }
-            let (sent, call) = (arguments.clone(), ToolCall::clone(&span));
-            let attempt = &mut attempt;
-            let result = span.wrap(async move { attempt(sent, call).await }).await;
-            result.conclude(&*span);
+            let call = span.watching_refusal();
+            let (sent, handle, attempt) = (arguments.clone(), call.clone(), &mut attempt);
+            let result = span.wrap(async move { attempt(sent, handle).await }).await;
+            // A server's span stands for the one reply, so all the attempts of its handler share it.
+            let is_served = span.is_served();
+            if !is_served {
+                result.conclude(&*span);
+            }
             let outcome = E::outcome(&result);
-            let worth_retrying = repeatable && outcome == Outcome::Error;
+            let worth_retrying = repeatable && outcome == Outcome::Error && !call.was_refused();
             if worth_retrying && retries == self.retry_max {
                 span.retries_exhausted();
             }
@@ -158,7 +162,12 @@ impl Policy {
                 span.finish(outcome);
                 return result;
             }
-            span.finish_attempt(outcome);
+            if is_served {
+                span.0.add_event(keys::RETRY_EVENT, Vec::new());
+                served = Some(span);
+            } else {
+                span.finish_attempt(outcome);
+            }
             match revise(arguments, &result).await {
                 Some(revised) => (arguments, retries) = (revised, retries + 1),
                 None => return result,

@@ -46,7 +46,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             link.server_sent(line);
             continue;
         }
-        let passed = link.client_sent(line);
+        let mut passed = line.to_vec();
+        link.client_sent(line).apply(&mut passed);
         if let Ok(sent) = serde_json::from_slice::<Value>(line) {
             mcp::extract(&sent);
             let passed = serde_json::from_slice(&passed).unwrap();

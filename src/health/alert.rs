@@ -34,6 +34,12 @@ pub enum AlertKind {
     BadSetting,
     /// A proxy passed on messages that it could not read.
     MessagesUntraced,
+    /// Some of a run's evidence is missing, so the gates cannot judge it.
+    TelemetryGap,
+    /// A server refused the trace context that a proxy added, so the proxy adds no more.
+    ContextRefused,
+    /// A proxy ran out of file descriptors or memory.
+    ProxyOverloaded,
     /// The final count of what was lost, when the guard is dropped without a `shutdown`.
     LostAtExit,
 }
@@ -56,6 +62,9 @@ impl AlertKind {
             Self::SpansFiltered => "spans_filtered",
             Self::BadSetting => "bad_setting",
             Self::MessagesUntraced => "messages_untraced",
+            Self::TelemetryGap => "telemetry_gap",
+            Self::ContextRefused => "context_refused",
+            Self::ProxyOverloaded => "proxy_overloaded",
             Self::LostAtExit => "lost_at_exit",
         }
     }
@@ -71,6 +80,8 @@ pub struct Alert {
     pub message: String,
     /// How many spans it concerns, if it concerns spans.
     pub spans: Option<u64>,
+    /// The run that it concerns, if it concerns one.
+    pub run_id: Option<String>,
 }
 
 impl Alert {
@@ -79,6 +90,7 @@ impl Alert {
             kind,
             message: message.into(),
             spans: None,
+            run_id: None,
         }
     }
 

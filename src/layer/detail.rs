@@ -123,6 +123,7 @@ pub(crate) struct ToolDetail {
     pub(crate) callers_files: Vec<String>,
     pub(crate) bytes_in: Option<u64>,
     pub(crate) bytes_out: Option<u64>,
+    pub(crate) structured_bytes: Option<u64>,
     /// A result came, though it may not have a size.
     pub(crate) has_result: bool,
     pub(crate) args_hash: Option<u64>,

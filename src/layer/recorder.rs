@@ -191,7 +191,7 @@ fn write_alert(recorder: &Weak<Recorder>, alert: &Alert) {
     };
     let ts = timestamp(SystemTime::now());
     let row = AlertRow {
-        run_id: None,
+        run_id: alert.run_id.as_deref().map(Into::into),
         ts: Some(ts.as_str().into()),
         kind: Some(alert.kind.as_str().into()),
         message: Some(alert.message.as_str().into()),

@@ -202,6 +202,7 @@ impl<'a> Spelled<'a> {
                 error_channel: ending.outcome.channel().map(Text::from),
                 bytes_in: tool.bytes_in,
                 bytes_out: tool.bytes_out,
+                structured_bytes: tool.structured_bytes,
                 prompt_sha: text(&shas.prompt),
                 tools_sha: text(&tool.tools_sha).or(text(&shas.tools)),
                 conversation_id: run.and_then(|run| text(&run.heritage.conversation)),

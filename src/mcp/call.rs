@@ -2,14 +2,15 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Instant;
 
 use http::StatusCode;
 use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanContext;
-use serde::Serialize;
 use tracing::Level;
 
 use super::context::Http;
+use super::reply::ToolOutput;
 use crate::Outcome;
 use crate::keys::{self, TOOLS_CALL};
 use crate::layer::millis;
@@ -19,6 +20,7 @@ use crate::span::{
 };
 
 const LOG_TARGET: &str = "turnscope::mcp";
+pub(super) const SUBSCRIPTIONS_LISTEN: &str = "subscriptions/listen";
 
 /// A request whose span has not started yet.
 pub(super) struct Start<'a> {
@@ -32,7 +34,6 @@ pub(super) struct Start<'a> {
     caller: Option<Option<Caller>>,
     http_span: Option<SpanContext>,
     run: Option<&'a Run>,
-    tools_sha: Option<Arc<str>>,
 }
 
 impl<'a> Start<'a> {
@@ -51,7 +52,6 @@ impl<'a> Start<'a> {
             caller: None,
             http_span: None,
             run: None,
-            tools_sha: None,
         }
     }
 
@@ -80,18 +80,17 @@ impl<'a> Start<'a> {
         self
     }
 
-    pub(super) fn proxied(self, run: &'a Run, tools_sha: Option<Arc<str>>) -> Self {
-        Self {
-            run: Some(run),
-            tools_sha,
-            ..self
-        }
+    pub(super) fn proxied(self, run: &'a Run) -> Self {
+        let run = Some(run);
+        Self { run, ..self }
     }
 
-    pub(super) fn tool(mut self, arguments: &impl Serialize) -> Call {
-        let mut tool = span::tool(self.name.unwrap_or_default())
-            .arguments(arguments)
-            .tools_sha(self.tools_sha.take());
+    /// `describe` adds the arguments, which each side has in a form of its own.
+    pub(super) fn tool(
+        mut self,
+        describe: impl FnOnce(SpanBuilder<ToolCall>) -> SpanBuilder<ToolCall>,
+    ) -> Call {
+        let mut tool = describe(span::tool(self.name.unwrap_or_default()));
         if let Some(server) = self.server {
             tool = tool.server(server);
         }
@@ -131,7 +130,6 @@ impl<'a> Start<'a> {
             span,
             server: self.server.cloned(),
             caller: None,
-            may_be_answered: false,
             logged: false,
         };
         call.link().annotate(self.attributes, self.http_span);
@@ -151,7 +149,6 @@ pub(super) struct Call {
     server: Option<Arc<str>>,
     /// The `traceparent` that came with the request.
     caller: Option<String>,
-    may_be_answered: bool,
     logged: bool,
 }
 
@@ -161,8 +158,24 @@ impl Call {
         self
     }
 
-    pub(super) fn may_be_answered(&mut self) {
-        self.may_be_answered = true;
+    /// For a name that the server gives only in its reply.
+    pub(super) fn rename_server(&mut self, server: &Arc<str>) {
+        if self.server.as_ref() != Some(server) {
+            self.link().set_server(server);
+            self.server = Some(Arc::clone(server));
+        }
+    }
+
+    pub(super) fn add_event(&self, name: &'static str, attributes: Vec<KeyValue>) {
+        self.link().add_event(name, attributes);
+    }
+
+    /// Leaves the time since `at` out of the latency.
+    pub(super) fn backdate_end(&mut self, at: Instant) {
+        match &mut self.span {
+            Span::Tool(call, _) => call.end_at(at),
+            Span::Request(request, _) => request.end_at(at),
+        }
     }
 
     pub(super) fn caller(&self) -> Option<&str> {
@@ -210,33 +223,36 @@ impl Call {
             .update(|live| live.error_type = Some(status.as_str().to_owned().into()));
     }
 
-    pub(super) fn end_with(self, outcome: Outcome, content: Option<impl Serialize>) {
+    pub(super) fn end_with(self, outcome: Outcome, output: Option<&dyn ToolOutput>) {
         if let Span::Tool(call, _) = &self.span {
-            match content {
-                Some(content) => call.result(&content),
-                // Or a wrapper further out would size the whole reply in its place.
-                None if outcome.is_error().is_some() => call.result(&[(); 0]),
-                None => {}
+            if let Some(output) = output {
+                output.record(call);
+            }
+            // Absent content is empty, or a wrapper further out would size the whole reply.
+            if outcome.is_error().is_some() {
+                call.result(&[(); 0]);
             }
         }
         self.end(outcome);
     }
 
-    /// Ends the span of a request that is not known to have ended its call, so that it is not counted as one.
+    /// Ends the span of a request that is not known to have ended its call.
     pub(super) fn end_unfinished(mut self) {
+        self.log("unfinished");
+        self.end_uncounted(Outcome::Ok);
+    }
+
+    /// Ends the span with no tool row.
+    pub(super) fn end_uncounted(self, outcome: Outcome) {
         if let Span::Tool(call, _) = &self.span {
             call.unfinished();
         }
-        self.log("unfinished");
-        self.end(Outcome::Ok);
+        self.end(outcome);
     }
 
     pub(super) fn end(mut self, outcome: Outcome) {
-        if self.may_be_answered && matches!(outcome, Outcome::Cancelled | Outcome::Disconnected) {
-            return self.end_unfinished();
-        }
-        // That is the only way for a client to end a subscription.
-        let unsubscribed = outcome == Outcome::Cancelled && self.method() == "subscriptions/listen";
+        // Cancelling is the ordinary way to end a subscription.
+        let unsubscribed = outcome == Outcome::Cancelled && self.method() == SUBSCRIPTIONS_LISTEN;
         let outcome = if unsubscribed { Outcome::Ok } else { outcome };
         self.log(outcome.channel().unwrap_or("ok"));
         match &mut self.span {

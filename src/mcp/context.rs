@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::{Method, request};
+use http::request;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
@@ -14,6 +14,7 @@ pub(super) const META: &str = "_meta";
 pub(super) const TRACEPARENT: &str = "traceparent";
 pub(super) const TRACESTATE: &str = "tracestate";
 pub(super) const BAGGAGE: &str = "baggage";
+pub(super) const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 
 /// Writes the current span's context into a JSON-RPC request, making `params` and `_meta` as
 /// needed. Outside any span, or where either is not an object, the request stays as it is.
@@ -94,7 +95,6 @@ pub(super) fn caller(
 /// What we use of an HTTP request. Its other headers hold credentials and arguments.
 pub(super) struct Http {
     pub(super) session: Option<Arc<str>>,
-    pub(super) ends_session: bool,
     pub(super) caller: Option<Caller>,
 }
 
@@ -103,7 +103,6 @@ impl Http {
         let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
         Self {
             session: text("mcp-session-id").map(Arc::from),
-            ends_session: head.method == Method::DELETE,
             caller: caller(text(TRACEPARENT), text(TRACESTATE), None),
         }
     }

@@ -9,8 +9,6 @@
 mod call;
 mod context;
 mod json;
-mod link;
-mod message;
 mod reply;
 #[cfg(feature = "rmcp")]
 mod rmcp;
@@ -19,10 +17,9 @@ mod unfinished;
 mod waiting;
 
 pub use self::context::{extract, inject};
-pub use self::link::Link;
 #[cfg(feature = "rmcp")]
 pub use self::rmcp::{
     Client, ClientService, Connection, Server, ask_client, client, client_handler, server,
 };
-pub use self::tap::Tap;
+pub use self::tap::{Edits, Exchange, Link, Tap};
 pub use crate::span::Caller;

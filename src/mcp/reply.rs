@@ -1,97 +1,108 @@
-//! What a reply means for the call that it answers. Client, server and proxy all ask here.
+//! What a reply means for the call that it answers. Its text never decides that.
 
 use std::borrow::Cow;
 
-use super::json::{Json, pick};
-use crate::Outcome;
+use super::json::Json;
+use crate::{Outcome, ToolCall};
 
 /// The key in a JSON-RPC error's `data` by which a server says that it did nothing.
 pub(super) const REFUSED: &str = "refusedBeforeEffect";
+/// What Python's client takes for `true`.
+const TRUE: [&str; 7] = ["true", "1", "1.0", "yes", "y", "on", "t"];
 
-/// The parts of a reply that decide its meaning. Its text never does.
-pub(super) enum Reply<'a> {
-    Result {
-        result_type: Option<Cow<'a, str>>,
-        is_error: bool,
-        request_state: Option<Cow<'a, str>>,
-        task_id: Option<Cow<'a, str>>,
-    },
-    Error {
-        code: i64,
-        refused: bool,
-    },
+/// A tool's result, in the form that one side has it in.
+pub(super) trait ToolOutput {
+    /// Records its `content`, and the size of its `structuredContent`.
+    fn record(&self, call: &ToolCall);
 }
 
 #[derive(Clone)]
-pub(super) enum Verdict<'a> {
-    Ended(Outcome),
+pub(super) enum Reply<'a> {
+    Final(Outcome, Option<&'a dyn ToolOutput>),
     /// The client may send the request again, with this `requestState`.
-    NextRound(Option<Cow<'a, str>>),
+    InputRequired(Option<Cow<'a, str>>),
     /// The outcome will come as the state of this task.
     Task(Cow<'a, str>),
 }
 
-/// A verdict, and the `content` of the result if there was one.
-pub(super) type Judged<'a> = (Verdict<'a>, Option<Json<'a>>);
+impl<'a> Reply<'a> {
+    pub(super) fn result(is_error: bool, output: &'a dyn ToolOutput) -> Self {
+        let outcome = if is_error {
+            Outcome::Error
+        } else {
+            Outcome::Ok
+        };
+        Self::Final(outcome, Some(output))
+    }
 
-pub(super) fn classify(reply: Reply<'_>) -> Verdict<'_> {
-    match reply {
-        Reply::Error { refused: true, .. } => Verdict::Ended(Outcome::Refused),
-        Reply::Error { code, .. } => Verdict::Ended(Outcome::Protocol(code)),
-        Reply::Result {
-            result_type,
-            is_error,
-            request_state,
-            task_id,
-        } => match (result_type.as_deref(), task_id) {
-            (Some("input_required"), _) => Verdict::NextRound(request_state),
-            (Some("task"), Some(task_id)) => Verdict::Task(task_id),
-            _ if is_error => Verdict::Ended(Outcome::Error),
-            _ => Verdict::Ended(Outcome::Ok),
-        },
+    /// The outcome of the one request, even if its call goes on.
+    pub(super) fn outcome(&self) -> Outcome {
+        match self {
+            Self::Final(outcome, _) => *outcome,
+            Self::InputRequired(_) | Self::Task(_) => Outcome::Ok,
+        }
+    }
+
+    /// Reads a response, or a finished task. None if the official clients could not read it either.
+    pub(super) fn read(response: &'a Json<'a>) -> Option<Self> {
+        let error = read_error(&response["error"]).map(|outcome| Self::Final(outcome, None));
+        error.or_else(|| Self::read_result(&response["result"]))
+    }
+
+    fn read_result(result: &'a Json<'a>) -> Option<Self> {
+        // Revision 2025-11-25 has no `resultType`, and nests the handle of a task.
+        let task_id = match result["resultType"].string().as_deref() {
+            Some("input_required") => {
+                return Some(Self::InputRequired(result["requestState"].string()));
+            }
+            Some("task") => result["taskId"].string(),
+            Some(_) => None,
+            None => result["task"]["taskId"].string(),
+        };
+        let flag = result["isError"].scalar();
+        let is_error = TRUE.iter().any(|word| flag.eq_ignore_ascii_case(word));
+        let finished = || result.is_object().then(|| Self::result(is_error, result));
+        task_id.map(Self::Task).or_else(finished)
+    }
+
+    /// Reads the state of a task, if it tells how the task's call ended.
+    pub(super) fn read_task(state: &'a Json<'a>) -> Option<Self> {
+        let outcome = match &*state["status"].string()? {
+            // Under 2025-11-25 the result is not here, but follows by `tasks/result`.
+            "completed" => return Self::read_result(&state["result"]),
+            // Under 2025-11-25 there is no `error`, and `isError` results fail a task too.
+            "failed" => read_error(&state["error"]).unwrap_or(Outcome::Error),
+            "cancelled" => Outcome::Cancelled,
+            _ => return None,
+        };
+        Some(Self::Final(outcome, None))
     }
 }
 
-/// Classifies the `result` of a response.
-pub(super) fn judge_result(result: Json<'_>) -> Judged<'_> {
-    #[rustfmt::skip]
-    let [result_type, is_error, request_state, task_id, task, content] =
-        pick(Some(result), ["resultType", "isError", "requestState", "taskId", "task", "content"]);
-    // Revision 2025-11-25 has no `resultType`, and nests the handle of a task.
-    let (result_type, task_id) = match task.and_then(|task| task.get("taskId")) {
-        Some(nested) if result_type.is_none() => (Some("task".into()), Some(nested)),
-        _ => (result_type.and_then(Json::string), task_id),
-    };
-    let reply = Reply::Result {
-        result_type,
-        is_error: is_error.is_some_and(|flag| flag.is("true")),
-        request_state: request_state.and_then(Json::string),
-        task_id: task_id.and_then(Json::string),
-    };
-    (classify(reply), content)
+pub(super) fn error_outcome(code: i64, refused: bool) -> Outcome {
+    if refused {
+        Outcome::Refused
+    } else {
+        Outcome::Protocol(code)
+    }
 }
 
-/// Classifies the `error` of a response. Without a code it is no JSON-RPC error.
-pub(super) fn judge_error(error: Json<'_>) -> Option<Judged<'_>> {
-    let [code, data] = error.pick(["code", "data"])?;
-    let [refused] = pick(data, [REFUSED]);
-    let reply = Reply::Error {
-        code: code?.parse()?,
-        refused: refused.is_some_and(|flag| flag.is("true")),
-    };
-    Some((classify(reply), None))
+/// None for an `error` that has no code.
+pub(super) fn read_error(error: &Json<'_>) -> Option<Outcome> {
+    let code: f64 = error["code"].scalar().parse().ok()?;
+    let refused = error["data"][REFUSED].text() == b"true";
+    Some(error_outcome(code as i64, refused))
 }
 
-/// Classifies the state of a task, if it tells how the task's call ended.
-pub(super) fn judge_task(state: Json<'_>) -> Option<Judged<'_>> {
-    let [status, result, error] = state.pick(["status", "result", "error"])?;
-    let ended = |outcome| Some((Verdict::Ended(outcome), None));
-    match &*status?.string()? {
-        // Under 2025-11-25 the result is not here, but follows by `tasks/result`.
-        "completed" => result.map(judge_result),
-        // Under 2025-11-25 there is no `error`, and `isError` results fail a task too.
-        "failed" => error.and_then(judge_error).or(ended(Outcome::Error)),
-        "cancelled" => ended(Outcome::Cancelled),
-        _ => None,
+impl ToolOutput for Json<'_> {
+    fn record(&self, call: &ToolCall) {
+        let bytes = |value: &Json<'_>| value.measure().map(|(bytes, _)| bytes);
+        let (content, structured) = (&self["content"], &self["structuredContent"]);
+        if content.is_present() {
+            call.measured_result(content, || bytes(content));
+        }
+        if structured.is_given() {
+            call.structured_bytes(bytes(structured));
+        }
     }
 }

@@ -1,51 +1,43 @@
-//! Calls that wait for a reply, for their next round or for their task.
+//! A bounded list of calls that wait for a reply, for their next round or for their task.
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard};
 
-use super::call::Call;
-use crate::Outcome;
 use crate::sync::lock;
 
-/// How many calls may wait in one list. Past that, the oldest is recorded as abandoned.
 const MAX_WAITING: usize = 4096;
 
 /// Searched from the newest, which is nearly always the one that is wanted.
-pub(super) struct Waiting<K>(Mutex<VecDeque<(K, Call)>>);
+pub(super) struct Waiting<T>(Mutex<VecDeque<T>>);
 
-impl<K> Default for Waiting<K> {
+impl<T> Default for Waiting<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K> Waiting<K> {
+impl<T> Waiting<T> {
     /// Oldest first.
-    pub(super) fn calls(&self) -> MutexGuard<'_, VecDeque<(K, Call)>> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, VecDeque<T>> {
         lock(&self.0)
     }
 
-    pub(super) fn add(&self, key: K, call: Call) {
-        let mut calls = self.calls();
-        let abandoned = (calls.len() == MAX_WAITING)
-            .then(|| calls.pop_front())
-            .flatten();
-        calls.push_back((key, call));
-        drop(calls);
-        if let Some((_, call)) = abandoned {
-            call.end(Outcome::Cancelled);
-        }
+    /// Returns the oldest entry if it had to make room.
+    #[must_use]
+    pub(super) fn add(&self, entry: T) -> Option<T> {
+        let mut entries = self.lock();
+        entries.push_back(entry);
+        (entries.len() > MAX_WAITING).then(|| entries.pop_front())?
     }
 
-    pub(super) fn take(&self, wanted: impl Fn(&K, &Call) -> bool) -> Option<(K, Call)> {
-        let mut calls = self.calls();
-        let position = calls.iter().rposition(|(key, call)| wanted(key, call))?;
-        calls.remove(position)
+    pub(super) fn take(&self, wanted: impl Fn(&T) -> bool) -> Option<T> {
+        let mut entries = self.lock();
+        let position = entries.iter().rposition(wanted)?;
+        entries.remove(position)
     }
 
-    pub(super) fn end(&self, wanted: impl Fn(&K) -> bool, outcome: Outcome) {
-        while let Some((_, call)) = self.take(|key, _| wanted(key)) {
-            call.end(outcome);
-        }
+    /// Newest first. The list is not locked while an entry is dealt with.
+    pub(super) fn take_all(&self, wanted: impl Fn(&T) -> bool) -> impl Iterator<Item = T> {
+        std::iter::from_fn(move || self.take(&wanted))
     }
 }

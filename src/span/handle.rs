@@ -8,7 +8,7 @@ use opentelemetry::KeyValue;
 use opentelemetry::trace::{SpanContext, TraceId};
 use serde::Serialize;
 
-use crate::layer::{Live, Node, clean_value};
+use crate::layer::{Detail, Live, Node, clean_value};
 use crate::measure::{head, size};
 
 /// The handle of a kind of span: [`Run`](crate::Run), [`Turn`](crate::Turn), [`ModelCall`](crate::ModelCall) or
@@ -27,7 +27,11 @@ pub(super) mod sealed {
 /// A span's node, or nothing where no layer records it.
 #[derive(Clone, Default)]
 #[allow(unreachable_pub, reason = "the sealed trait names it")]
-pub struct Link(pub(super) Option<Arc<Node>>);
+pub struct Link(
+    pub(super) Option<Arc<Node>>,
+    /// Set by `refused`, for a retry policy.
+    pub(super) Option<Arc<std::sync::atomic::AtomicBool>>,
+);
 
 /// What a log event says about a span.
 pub(crate) struct Summary {
@@ -56,8 +60,17 @@ impl Link {
         key: &'static str,
         content: &(impl Serialize + ?Sized),
     ) -> Option<u64> {
+        self.measured_content(key, content, || size(content))
+    }
+
+    pub(super) fn measured_content(
+        &self,
+        key: &'static str,
+        content: &(impl Serialize + ?Sized),
+        size: impl FnOnce() -> Option<u64>,
+    ) -> Option<u64> {
         let recorder = &self.0.as_ref()?.recorder;
-        let bytes = size(content)?;
+        let bytes = size()?;
         if recorder.capture_content
             && let Some(head) = head(content, bytes.min(recorder.redactor.window() as u64))
         {
@@ -89,6 +102,23 @@ impl Link {
         if let Some(node) = &self.0 {
             node.recorder.alerts.announce(alert);
         }
+    }
+
+    /// Says that some evidence of this span's run is missing.
+    pub(crate) fn report_gap(&self, message: String) {
+        let run = self.0.as_ref().and_then(|node| node.place.run.as_ref());
+        self.announce(crate::Alert {
+            run_id: run.and_then(|run| run.id.as_deref()).map(Into::into),
+            ..crate::Alert::new(crate::AlertKind::TelemetryGap, message)
+        });
+    }
+
+    pub(crate) fn set_server(&self, server: &str) {
+        self.update(|live| match &mut live.detail {
+            Detail::Tool(tool) => tool.server = Some(server.into()),
+            Detail::Request(request) => request.server = Some(server.into()),
+            _ => {}
+        });
     }
 
     pub(crate) fn summary(&self) -> Option<Summary> {

@@ -29,6 +29,7 @@ pub struct Open<K: Handle> {
     /// Its work is waiting, so a panic that drops it came from elsewhere.
     waiting: AtomicBool,
     outcome: Option<Outcome>,
+    ended_at: Option<Instant>,
 }
 
 impl<K: Handle> Open<K> {
@@ -38,11 +39,12 @@ impl<K: Handle> Open<K> {
             None => (Span::none(), None, false),
         };
         Self {
-            handle: K::new(Link(node)),
+            handle: K::new(Link(node, None)),
             span,
             joined,
             waiting: AtomicBool::new(false),
             outcome: None,
+            ended_at: None,
         }
     }
 
@@ -65,12 +67,14 @@ impl<K: Handle> Open<K> {
     }
 
     /// Ends an outer wrapper's span of this attempt too, or it would last for all later ones.
-    /// A server's span goes on, since it stands for the reply.
     pub(crate) fn finish_attempt(mut self, outcome: Outcome) {
-        let mut is_served = false;
-        (self.handle.link()).update(|live| is_served = live.detail.side() == Some(Side::Server));
-        self.joined &= is_served;
+        self.joined = false;
         self.finish(outcome);
+    }
+
+    /// The end time to use, where the outcome is known only later.
+    pub(crate) fn end_at(&mut self, at: Instant) {
+        self.ended_at = Some(at);
     }
 
     /// The `tracing` span, to instrument a task with.
@@ -109,7 +113,7 @@ impl<K: Handle> Drop for Open<K> {
         // What a wrapper records after a failed model call belongs to a later attempt.
         let is_model = || node.update(|live| matches!(live.detail, Detail::Model(_))) == Some(true);
         if !self.joined || (outcome != Outcome::Ok && is_model()) {
-            node.finish(outcome, Instant::now());
+            node.finish(outcome, self.ended_at.unwrap_or_else(Instant::now));
         } else if outcome != Outcome::Ok {
             // On a server, the reply that goes out decides.
             node.update(|live| {

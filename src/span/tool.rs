@@ -1,5 +1,6 @@
 //! Calls to a tool.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
 use serde::Serialize;
@@ -8,7 +9,7 @@ use super::SpanBuilder;
 use super::handle::handle;
 use crate::keys;
 use crate::layer::{Detail, ToolDetail, presence};
-use crate::measure::{head, size_and_hash};
+use crate::measure::{head, size, size_and_hash};
 use crate::redact::name;
 
 handle! {
@@ -42,8 +43,17 @@ pub fn tool(tool: impl AsRef<str>) -> SpanBuilder<ToolCall> {
 impl SpanBuilder<ToolCall> {
     /// The call's arguments. Only their size and a keyed hash are kept, unless content capture is on.
     pub fn arguments(self, arguments: &(impl Serialize + ?Sized)) -> Self {
+        self.measured_arguments(arguments, || size_and_hash(arguments))
+    }
+
+    /// For a caller that has the size and hash already.
+    pub(crate) fn measured_arguments(
+        self,
+        arguments: &(impl Serialize + ?Sized),
+        measure: impl FnOnce() -> Option<(u64, u64)>,
+    ) -> Self {
         self.with(|draft| {
-            let (bytes, hash) = size_and_hash(arguments).unzip();
+            let (bytes, hash) = measure().unzip();
             if let Detail::Tool(tool) = &mut draft.detail {
                 (tool.bytes_in, tool.args_hash) = (bytes, hash);
             }
@@ -96,19 +106,51 @@ impl ToolCall {
     /// The result's content, which `trace` records by itself. Only its size is kept, unless content
     /// capture is on. The first result counts.
     pub fn result(&self, content: &(impl Serialize + ?Sized)) {
+        self.measured_result(content, || size(content));
+    }
+
+    /// For a caller that has the size already.
+    pub(crate) fn measured_result(
+        &self,
+        content: &(impl Serialize + ?Sized),
+        size: impl FnOnce() -> Option<u64>,
+    ) {
         let mut known = true;
         self.with_tool(|tool| known = std::mem::replace(&mut tool.has_result, true));
         if !known {
-            let bytes = self.0.content(keys::TOOL_RESULT, content);
+            let bytes = self.0.measured_content(keys::TOOL_RESULT, content, size);
             self.with_tool(|tool| tool.bytes_out = bytes);
         }
     }
 
+    pub(crate) fn structured_bytes(&self, bytes: Option<u64>) {
+        self.with_tool(|tool| tool.structured_bytes = bytes);
+    }
+
     /// Says that policy refused the call before it had any effect. Whatever the work then returns,
-    /// the call fails on the `protocol` channel. To stop a [`Policy`](crate::retry::Policy) from
-    /// retrying, return a [`Refusal`](crate::retry::Refusal) instead.
+    /// the call fails on the `protocol` channel, and a [`Policy`](crate::retry::Policy) does not
+    /// retry it.
     pub fn refused(&self) {
+        self.0.1.iter().for_each(|flag| flag.store(true, Relaxed));
         self.with_tool(|tool| tool.refused = true);
+    }
+
+    /// A handle whose clones remember a refusal even if no layer records the span.
+    pub(crate) fn watching_refusal(&self) -> Self {
+        Self(super::Link(self.0.0.clone(), Some(Arc::default())))
+    }
+
+    pub(crate) fn was_refused(&self) -> bool {
+        let mut refused = self.0.1.as_ref().is_some_and(|flag| flag.load(Relaxed));
+        self.with_tool(|tool| refused |= tool.refused);
+        refused
+    }
+
+    /// Whether this is a server's span for a call that came over MCP.
+    pub(crate) fn is_served(&self) -> bool {
+        let mut side = None;
+        self.with_tool(|tool| side = tool.side);
+        side == Some(super::Side::Server)
     }
 
     /// Says that this was the last attempt allowed, and that it failed.

@@ -1,5 +1,7 @@
 //! Context in plain JSON, and what a proxy's tap makes of the messages that go by.
 
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 use turnscope::Outcome;
 use turnscope::mcp::{self, Link, Tap};
@@ -51,7 +53,9 @@ struct Wire(Link);
 
 impl Wire {
     fn client(&self, message: Value) -> Value {
-        serde_json::from_slice(&self.0.client_sent(message.to_string().as_bytes())).unwrap()
+        let mut message = message.to_string().into_bytes();
+        self.0.client_sent(&message).apply(&mut message);
+        serde_json::from_slice(&message).unwrap()
     }
 
     fn server(&self, message: Value) {
@@ -242,7 +246,7 @@ fn sizes_and_hashes_do_not_depend_on_how_the_json_is_spelled() {
             (r#"{"a":"é","b":1}"#, r#"["é"]"#),
             (r#"{ "b": 1, "a": "\u00e9" }"#, r#"[ "\u00e9" ]"#),
         ] {
-            wire.0.client_sent(format!(r#"{{"id":1,"method":"tools/call","params":{{"name":"Read","arguments":{arguments}}}}}"#).as_bytes());
+            let _ = wire.0.client_sent(format!(r#"{{"id":1,"method":"tools/call","params":{{"name":"Read","arguments":{arguments}}}}}"#).as_bytes());
             wire.0
                 .server_sent(format!(r#"{{"id":1,"result":{{"content":{content}}}}}"#).as_bytes());
         }
@@ -261,7 +265,7 @@ fn arguments_that_cannot_be_sized_still_make_a_row() {
     let deep = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));
     let capture = tapped(|wire| {
         for odd in [r#""half \ud83d""#, "1e999", &deep] {
-            wire.0.client_sent(format!(r#"{{"id":1,"method":"tools/call","params":{{"name":"Read","arguments":{{"a":{odd}}}}}}}"#).as_bytes());
+            let _ = wire.0.client_sent(format!(r#"{{"id":1,"method":"tools/call","params":{{"name":"Read","arguments":{{"a":{odd}}}}}}}"#).as_bytes());
             wire.0.server_sent(
                 format!(r#"{{"id":1,"result":{{"content":[{odd}],"isError":true}}}}"#).as_bytes(),
             );
@@ -304,4 +308,41 @@ fn a_callers_trace_and_run_are_continued() {
         json!(["theirs", client["span_id"]])
     );
     assert_eq!(capture.tool_calls().len(), 1);
+}
+
+#[test]
+fn a_subscription_that_the_server_cancels_ends_at_once_and_well() {
+    let capture = tapped(|wire| {
+        wire.client(json!({"id": 1, "method": "subscriptions/listen"}));
+        wire.server(json!({"method": "notifications/cancelled", "params": {"requestId": 1}}));
+        wire.exchange("ping", json!({}), json!({}));
+    });
+    let spans = capture.spans();
+    let listen = named(&spans, "subscriptions/listen");
+    assert!(listen.end_time <= named(&spans, "ping").end_time);
+    assert_eq!(attribute(listen, "error.type"), None);
+}
+
+#[test]
+fn a_stream_that_is_never_resumed_fails_in_time_and_its_latency_has_no_wait() {
+    let capture = Capture::new();
+    let mut broke_after = Duration::ZERO;
+    capture.run_blocking(|| {
+        let (run, start) = (turnscope::run("proxy").start(), Instant::now());
+        let tap = Tap::new(&run, "files");
+        let mut exchange = tap.http(&http::Request::new(()).into_parts().0);
+        let _ = exchange.request_body(call(json!(1), "Read").to_string().as_bytes());
+        exchange.event_id(b"7");
+        exchange.retry_after(Duration::from_secs(60));
+        exchange.close(Outcome::Disconnected);
+        drop(exchange);
+        broke_after = start.elapsed();
+        std::thread::sleep(Duration::from_millis(20));
+        tap.expire(start + Duration::from_secs(89));
+        assert!(capture.tool_calls().is_empty());
+        tap.expire(Instant::now() + Duration::from_secs(90));
+        assert_eq!(outcomes(&capture.events(), "proxy"), ["Read:transport"]);
+    });
+    let latency = rows(&capture.events(), "proxy")[0]["latency_ms"].as_f64();
+    assert!(latency.unwrap() <= broke_after.as_secs_f64() * 1000.0);
 }

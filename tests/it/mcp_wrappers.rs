@@ -275,6 +275,31 @@ fn a_task_is_one_call_that_ends_when_its_outcome_is_known() {
 }
 
 #[test]
+fn an_expired_task_ends_its_call_and_structured_content_is_sized_on_both_sides() {
+    let capture = captured(async {
+        let mut config = ClientConfig::default();
+        config.capabilities = ClientCapabilities::builder().enable_tasks().build();
+        let server = mcp::server("expiring", Tools::default());
+        let client = mcp::client("expiring", connect(config, server, modern()).await);
+        let task = call("task", json!({"id": "expired"}));
+        client.call_tool_once(task).await.unwrap();
+        client
+            .get_task(GetTaskParams::new("expired"))
+            .await
+            .unwrap_err();
+        client
+            .call_tool(call("structured", json!({"a": 1})))
+            .await
+            .unwrap();
+    });
+    for side in ["client", "server"] {
+        let events = capture.events();
+        assert_eq!(outcomes(&events, side), ["task:protocol", "structured:ok"]);
+        assert_eq!(rows(&events, side)[1]["structured_bytes"], 7);
+    }
+}
+
+#[test]
 fn progress_reaches_the_client_and_a_request_from_the_server_stays_in_the_trace() {
     struct Listener(Arc<tokio::sync::Notify>);
     impl rmcp::ClientHandler for Listener {

@@ -4,13 +4,15 @@ use std::future::ready;
 use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 
-use rmcp::ServiceError;
-use rmcp::model::CallToolResult;
+use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServiceError};
 use serde_json::{Value, json};
 use turnscope::mcp;
 use turnscope::retry::{Policy, Refusal};
 
 use crate::support::mcp::*;
+use crate::support::scratch::named;
 
 /// Calls `tool` under `policy`, and says how often the server's handler ran.
 async fn attempts(
@@ -221,4 +223,61 @@ fn a_wrapper_around_all_attempts_ends_with_the_first() {
         column(&capture.events(), "client", "ok"),
         json!([false, true])
     );
+}
+
+#[test]
+fn an_attempt_that_marks_its_span_refused_is_not_retried_whether_or_not_it_is_traced() {
+    let check = async || {
+        let mut attempts = 0;
+        let refuse = |(), span: turnscope::ToolCall| {
+            attempts += 1;
+            std::thread::spawn(move || span.refused()).join().unwrap();
+            ready(Err::<(), _>(io::Error::other("not that file")))
+        };
+        let policy = Policy::new(3).read_only(["Read"]);
+        policy.call("Read", (), refuse).await.unwrap_err();
+        assert_eq!(attempts, 1);
+    };
+    block_on(check());
+    let events = captured(check()).events();
+    assert_eq!(outcomes(&events, "client"), ["Read:protocol"]);
+    assert_eq!(
+        column(&events, "client", "retries_exhausted"),
+        json!([false])
+    );
+}
+
+/// Fails twice before it has its result, under a policy of its own.
+struct Retrying;
+
+impl rmcp::ServerHandler for Retrying {
+    async fn call_tool(
+        &self,
+        params: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let busy = || Err(io::Error::other("busy"));
+        let mut results = [busy(), busy(), Ok("a text")].into_iter();
+        let policy = Policy::new(2).read_only(["Read"]);
+        let attempt = |(), _| ready(results.next().unwrap());
+        let text = policy.call(&params.name, (), attempt).await.unwrap();
+        Ok(CallToolResult::success(vec![ContentBlock::text(text)]).into())
+    }
+}
+
+#[test]
+fn a_handler_s_retries_are_one_call() {
+    let capture = captured(async {
+        let server = mcp::server("tools", Retrying);
+        let client = mcp::client("tools", connect((), server, modern()).await);
+        client.call_tool(call("Read", json!({}))).await.unwrap();
+    });
+    let events = capture.events();
+    assert_eq!(outcomes(&events, "client"), ["Read:ok"]);
+    assert_eq!(outcomes(&events, "server"), ["Read:ok"]);
+    assert_eq!(
+        column(&events, "server", "bytes_out"),
+        column(&events, "client", "bytes_out")
+    );
+    assert_eq!(named(&capture.spans(), "tools/call Read").events.len(), 2);
 }

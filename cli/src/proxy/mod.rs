@@ -7,7 +7,6 @@ mod stdio;
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -28,7 +27,7 @@ pub(crate) struct ProxyArgs {
 
     /// Where rows go, or `off` [default: EVENTS_FILE, else the user's state folder]
     #[arg(long, value_name = "FILE")]
-    events_file: Option<PathBuf>,
+    events_file: Option<OsString>,
 
     /// The run for calls that bring none. Give several proxies the same one to group them
     #[arg(long, value_name = "ID")]
@@ -37,6 +36,10 @@ pub(crate) struct ProxyArgs {
     /// The collector's base URL [default: OTEL_EXPORTER_OTLP_ENDPOINT]
     #[arg(long, value_name = "URL")]
     otlp_endpoint: Option<String>,
+
+    /// Add no trace context to requests, for a server that refuses `_meta`
+    #[arg(long)]
+    no_trace_context: bool,
 
     /// Where to serve Streamable HTTP: a port on 127.0.0.1, or IP:PORT
     #[arg(long, value_name = "ADDR", requires = "upstream", value_parser = http::listen_address)]

@@ -81,7 +81,7 @@ mod unix {
     use std::sync::atomic::Ordering::SeqCst;
 
     use rustix::event::{PollFd, PollFlags, poll};
-    use rustix::process::{Pid, Signal, kill_process};
+    use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
     use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     use signal_hook::iterator::SignalsInfo;
     use signal_hook::iterator::exfiltrator::WithRawSiginfo;
@@ -109,6 +109,28 @@ mod unix {
         };
         rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(pipe, flags)], None))?;
         Ok(())
+    }
+
+    /// Each HTTP session takes up to four descriptors, and the usual soft limit is 1,024.
+    pub(crate) fn raise_descriptor_limit() {
+        let limit = getrlimit(Resource::Nofile);
+        // macOS refuses more than its `OPEN_MAX`, even under no hard limit.
+        let most = if cfg!(target_os = "macos") {
+            10_240
+        } else {
+            1 << 20
+        };
+        let current = limit
+            .current
+            .max(Some(limit.maximum.unwrap_or(most).min(most)));
+        if limit.current.is_some() {
+            let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+        }
+    }
+
+    pub(crate) fn is_out_of_resources(error: &io::Error) -> bool {
+        let codes = [libc::EMFILE, libc::ENFILE, libc::ENOBUFS, libc::ENOMEM];
+        (error.raw_os_error()).is_some_and(|code| codes.contains(&code))
     }
 
     /// SIGKILL cannot be passed on, so the kernel is asked to do it.
@@ -200,6 +222,14 @@ mod windows {
         let input = io::stdin().as_handle().try_clone_to_owned()?;
         let output = io::stdout().as_handle().try_clone_to_owned()?;
         Ok((input.into(), output.into()))
+    }
+
+    /// Windows has no soft limit.
+    pub(crate) fn raise_descriptor_limit() {}
+
+    /// The codes are `WSAEMFILE` and `WSAENOBUFS`.
+    pub(crate) fn is_out_of_resources(error: &io::Error) -> bool {
+        matches!(error.raw_os_error(), Some(10024 | 10055))
     }
 
     /// A server sees its input end when the proxy is killed, which tells it to exit.

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use sha2::{Digest, Sha256};
 use turnscope::mcp::Tap;
 use turnscope::{Export, Open, Outcome, Run, Telemetry};
 
@@ -13,6 +14,8 @@ use super::ProxyArgs;
 
 /// Clients wait about two seconds between closing a server's input and killing it.
 const FLUSH_LIMIT: Duration = Duration::from_millis(500);
+/// After a signal. What is unsent after a quarter of this time goes to the spool.
+const EARLY_FLUSH_LIMIT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
 pub(super) enum Fault {
@@ -26,6 +29,7 @@ pub(super) struct Recording {
     run: Option<Open<Run>>,
     run_id: Option<String>,
     server: String,
+    server_sha: String,
     telemetry: Telemetry,
 }
 
@@ -37,29 +41,26 @@ impl Recording {
             .desktop()
             .env(environment(args))
             .stall_after(None);
-        builder = match &args.events_file {
-            Some(path) if path.as_os_str().eq_ignore_ascii_case("off") => builder.no_events_file(),
-            Some(path) => builder.events_file(expand_home(path)),
-            None => builder,
-        };
-        if let Some(url) = &args.otlp_endpoint {
+        if let Some(url) = given(&args.otlp_endpoint) {
             builder = builder.export(Export::new().endpoint(url));
         }
         let telemetry = builder.init()?;
 
-        let server = args.server.as_deref().unwrap_or(known_as);
-        // An empty id is what an unset variable in a client's configuration becomes.
-        let run_id = args.run_id.as_deref().filter(|id| !id.trim().is_empty());
-        let run = start_run(server, run_id);
-        let tap = match args.server {
-            Some(_) => Tap::new(&run, server),
-            None => Tap::new(&run, server).named_by_server(),
-        };
+        let (server, server_sha) = (given(&args.server).unwrap_or(known_as), server_sha(args));
+        let run = start_run(server, &server_sha, given(&args.run_id));
+        let mut tap = Tap::new(&run, server);
+        if given(&args.server).is_none() {
+            tap = tap.named_by_server();
+        }
+        if args.no_trace_context {
+            tap = tap.without_context();
+        }
         Ok(Self {
             tap,
             run_id: run.id().map(Into::into),
             run: Some(run),
             server: server.into(),
+            server_sha,
             telemetry,
         })
     }
@@ -69,7 +70,7 @@ impl Recording {
     pub(super) fn mark_early(&mut self) {
         self.tap.close(Outcome::Cancelled);
         self.mark(None);
-        let _ = self.telemetry.flush(FLUSH_LIMIT);
+        let _ = self.telemetry.flush(EARLY_FLUSH_LIMIT);
     }
 
     /// Ends the open calls with `outcome`. Spans that cannot be sent in time go to the spool.
@@ -80,14 +81,16 @@ impl Recording {
     }
 
     fn mark(&mut self, fault: Option<Fault>) {
-        let run = match (self.run.take(), fault) {
+        let never_came_up = self.tap.requests() > 0 && !self.tap.server_has_spoken();
+        let is_judged = !self.tap.was_only_probed();
+        let run = match (self.run.take(), fault.filter(|_| is_judged)) {
             (Some(run), _) => run,
             // A marker cannot be taken back, so a later fault gets one of its own.
-            (None, Some(_)) => start_run(&self.server, self.run_id.as_deref()),
+            (None, Some(_)) => start_run(&self.server, &self.server_sha, self.run_id.as_deref()),
             (None, None) => return,
         };
-        let never_came_up = self.tap.requests() > 0 && !self.tap.server_has_spoken();
-        match fault.or(never_came_up.then_some(Fault::StartFailed)) {
+        let fault = fault.or(never_came_up.then_some(Fault::StartFailed));
+        match fault.filter(|_| is_judged) {
             None => return run.finish(Outcome::Ok),
             Some(Fault::StartFailed) => run.error_type("server_start_failed"),
             Some(Fault::Died) => run.error_type("server_died"),
@@ -96,8 +99,25 @@ impl Recording {
     }
 }
 
-fn start_run(server: &str, id: Option<&str>) -> Open<Run> {
+/// An empty value is what an unset variable in a client's configuration becomes.
+fn given(flag: &Option<String>) -> Option<&str> {
+    flag.as_deref().filter(|value| !value.trim().is_empty())
+}
+
+/// Tells apart servers that are all started by `npx`, say. It is too short to confirm a guess at
+/// a password on the command line.
+fn server_sha(args: &ProxyArgs) -> String {
+    let mut sha = Sha256::new_with_prefix(args.upstream.as_deref().unwrap_or_default());
+    for word in &args.command {
+        sha.update([word.as_encoded_bytes(), b"\0"].concat());
+    }
+    let sha = sha.finalize();
+    format!("{:02x}{:02x}", sha[0], sha[1])
+}
+
+fn start_run(server: &str, server_sha: &str, id: Option<&str>) -> Open<Run> {
     let run = turnscope::run("proxy").server(server);
+    let run = run.attribute("server_sha", server_sha.to_owned());
     match id {
         Some(id) => run.id(id).start(),
         None => run.start(),
@@ -109,13 +129,19 @@ fn environment(args: &ProxyArgs) -> HashMap<OsString, OsString> {
     // `RUST_LOG` is meant for the server, whose stderr this is.
     let log_filter = env::var_os("TURNSCOPE_LOG").unwrap_or("off".into());
     vars.insert("RUST_LOG".into(), log_filter);
+    if let Some(path) = args.events_file.as_ref().filter(|path| !is_blank(path)) {
+        vars.insert("EVENTS_FILE".into(), expand_home(path.as_ref()).into());
+    }
     // Rotation deletes rows in the end, and a file that the user named is theirs to keep.
-    if args.events_file.is_some() || env::var_os("EVENTS_FILE").is_some_and(|path| !path.is_empty())
-    {
+    if (vars.get(OsStr::new("EVENTS_FILE"))).is_some_and(|path| !is_blank(path)) {
         vars.entry("TURNSCOPE_ROTATE_BYTES".into())
             .or_insert("0".into());
     }
     vars
+}
+
+fn is_blank(path: &OsStr) -> bool {
+    path.as_encoded_bytes().trim_ascii().is_empty()
 }
 
 /// No shell stands between a client's configuration file and our arguments.

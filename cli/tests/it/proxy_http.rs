@@ -1,115 +1,13 @@
 //! The HTTP proxy, between sockets on which the test writes both sides by hand.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 
-use crate::support::proxy::{Lines, PATIENCE, Proxy, eventually, tool_call, tool_result};
-
-const EVENT_STREAM: &str =
-    "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n";
-const SESSION: &str = "Mcp-Session-Id: s1\r\n";
-
-struct Both {
-    proxy: Proxy,
-    address: String,
-    upstream: TcpListener,
-}
-
-struct Socket(TcpStream);
-
-impl Socket {
-    fn new(stream: TcpStream) -> Self {
-        stream.set_nonblocking(false).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        Self(stream)
-    }
-
-    fn write(&mut self, bytes: impl AsRef<[u8]>) {
-        self.0.write_all(bytes.as_ref()).unwrap();
-    }
-
-    fn read_through(&mut self, end: &str) -> String {
-        let (mut read, mut byte) = (Vec::new(), [0]);
-        while !read.ends_with(end.as_bytes()) {
-            self.0.read_exact(&mut byte).unwrap();
-            read.extend(byte);
-        }
-        String::from_utf8(read).unwrap()
-    }
-
-    fn head_and_body(&mut self) -> (String, Vec<u8>) {
-        let head = self.read_through("\r\n\r\n");
-        let length = head
-            .to_lowercase()
-            .split_once("content-length: ")
-            .map(|(_, rest)| rest.lines().next().unwrap().parse().unwrap());
-        let mut body = vec![0; length.unwrap_or(0)];
-        self.0.read_exact(&mut body).unwrap();
-        (head, body)
-    }
-
-    fn reply(&mut self, status: &str, headers: &str, body: impl AsRef<[u8]>) {
-        let length = body.as_ref().len();
-        self.write(format!(
-            "HTTP/1.1 {status}\r\n{headers}Connection: close\r\nContent-Length: {length}\r\n\r\n"
-        ));
-        self.write(body);
-    }
-}
-
-impl Both {
-    fn new() -> Self {
-        Self::with_endpoint("/mcp")
-    }
-
-    fn with_endpoint(path: &str) -> Self {
-        let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
-        upstream.set_nonblocking(true).unwrap();
-        let url = format!("http://{}{path}", upstream.local_addr().unwrap());
-        let mut proxy = Proxy::start(&["--listen", "0", "--upstream", &url]);
-        let notice = Lines::of(proxy.process.stderr.take().unwrap()).text();
-        let address = notice.split('/').nth(2).unwrap().to_owned();
-        assert!(address.starts_with("127.0.0.1:"), "{notice}");
-        // The upstream's path may hold a key.
-        assert!(notice.ends_with(&format!("{address}/\n")), "{notice}");
-        Self {
-            proxy,
-            address,
-            upstream,
-        }
-    }
-
-    fn connect(&self) -> Socket {
-        Socket::new(TcpStream::connect(&self.address).unwrap())
-    }
-
-    fn send(&self, line: &str, headers: &str, body: &str) -> Socket {
-        let (mut client, length) = (self.connect(), body.len());
-        client.write(format!(
-            "{line} HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Length: {length}\r\n\r\n{body}"
-        ));
-        client
-    }
-
-    fn accept(&self) -> Socket {
-        Socket::new(eventually(|| self.upstream.accept().ok()).0)
-    }
-
-    /// The client's and the upstream's socket, once the request has arrived.
-    fn post(&self, headers: &str, body: &str) -> (Socket, Socket) {
-        let (client, mut server) = (self.send("POST /mcp", headers, body), self.accept());
-        server.head_and_body();
-        (client, server)
-    }
-
-    fn expect_calls(&self, expected: &[&str]) {
-        eventually(|| (self.proxy.calls().len() >= expected.len()).then_some(()));
-        assert_eq!(self.proxy.calls(), expected);
-    }
-}
+use crate::support::proxy::{Lines, Proxy, tool_call, tool_result};
+use crate::support::sockets::{Both, EVENT_STREAM, SESSION};
 
 #[test]
 fn headers_pass_both_ways_and_the_body_gains_the_context() {
@@ -201,7 +99,7 @@ fn http_failures_are_told_apart() {
     let error = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32020, "message": "no"}});
     for (tool, status, body) in [
         ("a", "400 Bad Request", error.to_string()),
-        ("b", "401 Unauthorized", "who?".into()),
+        ("b", "500 Internal Server Error", "oops".into()),
     ] {
         let (mut client, mut server) = both.post("", &tool_call(1, tool));
         server.reply(status, "", &body);
@@ -219,7 +117,7 @@ fn http_failures_are_told_apart() {
     let rows = both.proxy.rows("events.v1");
     assert_eq!(
         [&rows[0]["error_type"], &rows[1]["error_type"]],
-        ["-32020", "401"]
+        ["-32020", "500"]
     );
 }
 

@@ -1,78 +1,13 @@
 //! The stdio proxy passes traffic on as it came. The test plays both client and server.
 #![cfg(unix)]
 
-use std::fs::File;
 use std::io::Write;
-use std::process::{ChildStdin, Command};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::support::proxy::{Lines, Proxy, tool_call, tool_result};
-
-struct Both {
-    proxy: Proxy,
-    client: ChildStdin,
-    at_client: Lines,
-    server: File,
-    at_server: Lines,
-}
-
-impl Both {
-    fn start(flags: &[&str], env: &[(&str, &str)]) -> Self {
-        let folder = TempDir::new().unwrap();
-        let (input, output) = (folder.path().join("in"), folder.path().join("out"));
-        assert!(
-            Command::new("mkfifo")
-                .args([&input, &output])
-                .status()
-                .unwrap()
-                .success()
-        );
-        let server = ["--", "sh", "-c", "cat out & exec cat > in"];
-        let mut proxy = Proxy::start_in(folder, &[flags, &server].concat(), env);
-        Self {
-            client: proxy.process.stdin.take().unwrap(),
-            at_client: Lines::of(proxy.process.stdout.take().unwrap()),
-            at_server: Lines::of(File::open(input).unwrap()),
-            server: File::create(output).unwrap(),
-            proxy,
-        }
-    }
-
-    fn new() -> Self {
-        Self::start(&["--events-file", "events.jsonl"], &[])
-    }
-
-    fn client_sends(&mut self, line: impl AsRef<[u8]>) -> Vec<u8> {
-        self.client
-            .write_all(&[line.as_ref(), b"\n"].concat())
-            .unwrap();
-        self.at_server.bytes()
-    }
-
-    fn server_sends(&mut self, line: impl AsRef<[u8]>) {
-        let line = [line.as_ref(), b"\n"].concat();
-        self.server.write_all(&line).unwrap();
-        assert!(
-            self.at_client.bytes() == line,
-            "the server's message was changed"
-        );
-    }
-
-    fn finish(self) -> Proxy {
-        let Self {
-            mut proxy,
-            client,
-            server,
-            ..
-        } = self;
-        drop((client, server));
-        assert!(proxy.exit().success());
-        proxy
-    }
-}
+use crate::support::pipes::Both;
+use crate::support::proxy::{tool_call, tool_result};
 
 #[test]
 fn a_call_gets_a_row_before_its_reply_arrives_and_the_server_gets_its_context() {
@@ -170,10 +105,10 @@ fn what_is_no_message_or_too_large_passes_untouched_and_is_counted() {
 
     assert!(proxy.exit().success());
     assert_eq!(proxy.calls(), ["after:ok"]);
-    let alert = &proxy.rows("alerts.v1")[0];
+    let alert = proxy.rows("alerts.v1").pop().unwrap();
     assert_eq!(alert["kind"], "messages_untraced");
     assert!(
-        alert["message"].as_str().unwrap().starts_with("9 "),
+        alert["message"].as_str().unwrap().starts_with("7 "),
         "{alert}"
     );
 }
@@ -285,7 +220,7 @@ fn strip_trace_keys(message: &mut Value) -> bool {
 #[test]
 fn any_message_passes_equal_but_for_the_trace_keys() {
     let (mut both, mut rng, mut traced) = (Both::new(), Rng::with_seed(4), 0);
-    for _ in 0..2000 {
+    for _ in 0..4000 {
         let messages: Vec<_> = (0..rng.usize(1..4))
             .map(|_| any_message(&mut rng))
             .collect();
@@ -319,10 +254,10 @@ fn any_message_passes_equal_but_for_the_trace_keys() {
             });
         assert_eq!(before.len(), after.len());
         for (mut before, mut after) in before.into_iter().zip(after) {
-            let holds_keys = |value: &Value| value.is_object() || value.is_null();
             let is_request = before["method"].is_string() && !before["id"].is_null();
-            if is_request && holds_keys(&before["params"]) && holds_keys(&before["params"]["_meta"])
-            {
+            let is_call = before["method"] == "tools/call" && before["params"]["name"].is_string();
+            let meta = &before["params"]["_meta"];
+            if is_request && (meta.is_object() || (is_call && meta.is_null())) {
                 strip_trace_keys(&mut before);
                 assert!(strip_trace_keys(&mut after), "{sent}\n{seen}");
                 traced += 1;
@@ -339,6 +274,8 @@ fn any_message_passes_equal_but_for_the_trace_keys() {
 #[ignore = "needs some seconds"]
 fn slow_memory_stays_flat_over_100_000_calls_of_which_some_are_never_answered() {
     let mut both = Both::new();
+    let mut alerts = both.proxy.process.stderr.take().unwrap();
+    std::thread::spawn(move || std::io::copy(&mut alerts, &mut std::io::sink()));
     let status = format!("/proc/{}/status", both.proxy.process.id());
     let mut kilobytes = Vec::new();
     for id in 1..=100_000 {
@@ -356,13 +293,13 @@ fn slow_memory_stays_flat_over_100_000_calls_of_which_some_are_never_answered() 
     }
     eprintln!("heap and stacks after each 25,000 calls: {kilobytes:?} kB");
     assert!(kilobytes[3] < kilobytes[0] + 1024, "{kilobytes:?}");
-    let calls = both.finish().calls();
-    assert_eq!(calls.len(), 100_000);
-    assert_eq!(
-        calls
-            .iter()
-            .filter(|call| *call == "Read:cancelled")
-            .count(),
-        20_000
-    );
+    let proxy = both.finish();
+    let calls = proxy.calls();
+    let cancelled = calls
+        .iter()
+        .filter(|call| *call == "Read:cancelled")
+        .count();
+    // A call that had to make room might still have been answered, so it is a gap.
+    assert_eq!(calls.len() - cancelled, 80_000);
+    assert_eq!(cancelled + proxy.gaps().len(), 20_000);
 }

@@ -18,7 +18,7 @@ use rmcp::model::{
 use rmcp::service::Subscription;
 use rmcp::{Peer, RoleClient, ServiceError};
 
-use super::{Answer, Arguments, Connection, judge, outcome_of, report_task, write_caller};
+use super::{Arguments, Connection, ToolReply, classify, outcome_of, report_task, write_caller};
 use crate::keys::{TENANT, TOOLS_CALL};
 use crate::mcp::call::{Call, Start};
 use crate::mcp::unfinished::Unfinished;
@@ -170,8 +170,10 @@ impl<C: Connection> Client<C> {
     /// `tasks/get`. A task that has ended ends the tool call that began it.
     pub async fn get_task(&self, mut params: GetTaskParams) -> Reply<GetTaskResult> {
         let call = self.start("tasks/get", None, params.meta_or_default());
+        let task = params.task_id.clone();
         let reply = self.request(call, self.peer().get_task(params)).await;
-        reply.inspect(|polled| report_task(&self.unfinished, polled))
+        report_task(&self.unfinished, &task, reply.as_ref());
+        reply
     }
 
     /// `tasks/update`.
@@ -207,19 +209,21 @@ impl<C: Connection> Client<C> {
         let (method, mut meta) = (request.method().to_owned(), RequestMetaObject::new());
         let call = self.start(&method, None, &mut meta);
         request.get_meta_mut().extend(meta);
-        let cancelled_task = match &request {
-            ClientRequest::CancelTaskRequest(cancel) => Some(cancel.params.task_id.clone()),
-            _ => None,
+        let (polled, cancelled) = match &request {
+            ClientRequest::GetTaskRequest(poll) => (Some(poll.params.task_id.clone()), None),
+            ClientRequest::CancelTaskRequest(cancel) => (None, Some(cancel.params.task_id.clone())),
+            _ => (None, None),
         };
-        let result = self
-            .request(call, self.peer().send_request(request))
-            .await?;
-        match (&result, cancelled_task) {
-            (_, Some(task)) => self.unfinished.task_cancelled(&task),
-            (ServerResult::GetTaskResult(polled), _) => report_task(&self.unfinished, polled),
+        let reply = self.request(call, self.peer().send_request(request)).await;
+        match (&reply, polled, cancelled) {
+            (Ok(_), _, Some(task)) => self.unfinished.task_cancelled(&task),
+            (Ok(ServerResult::GetTaskResult(state)), Some(task), _) => {
+                report_task(&self.unfinished, &task, Ok::<_, &ServiceError>(state));
+            }
+            (Err(error), Some(task), _) => report_task(&self.unfinished, &task, Err(error)),
             _ => {}
         }
-        Ok(result)
+        reply
     }
 
     fn describe<'a>(&'a self, method: &'a str, name: Option<&'a str>) -> Start<'a> {
@@ -244,7 +248,7 @@ impl<C: Connection> Client<C> {
             .unwrap_or_else(|| {
                 let arguments = Arguments(params.arguments.as_ref());
                 self.describe(TOOLS_CALL, Some(&params.name))
-                    .tool(&arguments)
+                    .tool(|span| span.arguments(&arguments))
             });
         self.propagate(&call, params.meta_or_default());
         call
@@ -280,14 +284,13 @@ impl<C: Connection> Client<C> {
         reply
     }
 
-    async fn tool_call<T: Answer>(
+    async fn tool_call<T: ToolReply>(
         &self,
         call: Call,
         sent: impl Future<Output = Reply<T>>,
     ) -> Reply<T> {
         let reply = call.wrap(self.in_time(sent)).await;
-        let (verdict, content) = judge(&reply);
-        self.unfinished.settle(call, verdict, content);
+        self.unfinished.answer(call, classify(&reply));
         reply
     }
 

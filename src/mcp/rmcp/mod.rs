@@ -6,8 +6,7 @@ mod connection;
 mod server;
 
 use ::rmcp::model::{
-    CallToolResponse, CallToolResult, ContentBlock, GetTaskResult, JsonObject, RequestMetaObject,
-    ResultType, ServerResult,
+    CallToolResponse, CallToolResult, GetTaskResult, JsonObject, RequestMetaObject, ServerResult,
 };
 use ::rmcp::{ErrorData, ServiceError};
 use serde::{Serialize, Serializer};
@@ -18,10 +17,10 @@ pub use self::connection::Connection;
 pub use self::server::{Server, server};
 use super::call::Call;
 use super::json::Json;
-use super::reply::{REFUSED, Reply, Verdict, classify};
+use super::reply::{REFUSED, Reply, ToolOutput, error_outcome};
 use super::unfinished::Unfinished;
-use crate::Outcome;
 use crate::retry::{Failure, Refusal};
+use crate::{Outcome, ToolCall, measure};
 
 /// A handler that returns this is recorded as having refused the call, on every side.
 impl From<Refusal> for ErrorData {
@@ -39,132 +38,118 @@ impl From<Refusal> for ServiceError {
 
 impl Failure<CallToolResult> for ServiceError {
     fn outcome(result: &Result<CallToolResult, Self>) -> Outcome {
-        ended(judge(result).0)
+        classify(result).outcome()
     }
 }
 
 impl Failure<CallToolResult> for ErrorData {
     fn outcome(result: &Result<CallToolResult, Self>) -> Outcome {
-        ended(judge(result).0)
+        classify(result).outcome()
     }
 }
 
 /// A way for a request to end without a result.
-trait Fault {
-    fn verdict(&self) -> Verdict<'static>;
+trait RequestError {
+    fn outcome(&self) -> Outcome;
 }
 
-impl Fault for ErrorData {
-    fn verdict(&self) -> Verdict<'static> {
-        classify(Reply::Error {
-            code: self.code.0.into(),
-            refused: self.data.as_ref().is_some_and(|data| data[REFUSED] == true),
-        })
+impl RequestError for ErrorData {
+    fn outcome(&self) -> Outcome {
+        let refused = self.data.as_ref().is_some_and(|data| data[REFUSED] == true);
+        error_outcome(self.code.0.into(), refused)
     }
 }
 
-impl Fault for ServiceError {
-    fn verdict(&self) -> Verdict<'static> {
-        Verdict::Ended(match self {
-            Self::McpError(error) => return error.verdict(),
+impl RequestError for ServiceError {
+    fn outcome(&self) -> Outcome {
+        match self {
+            Self::McpError(error) => RequestError::outcome(error),
             Self::Timeout { .. } => Outcome::Timeout,
             // rmcp gives up on a task or a round that the method it was asked for cannot follow.
             Self::Cancelled { .. }
             | Self::InputRequiredRoundsExceeded { .. }
             | Self::UnexpectedResponse => Outcome::Cancelled,
             _ => Outcome::Disconnected,
-        })
-    }
-}
-
-type Content<'a> = Option<&'a [ContentBlock]>;
-
-/// A result, as the classifier wants to see it. Only tools have results that can mean failure.
-trait Answer {
-    fn judge(&self) -> (Verdict<'_>, Content<'_>);
-}
-
-impl Answer for CallToolResult {
-    fn judge(&self) -> (Verdict<'_>, Content<'_>) {
-        let reply = Reply::Result {
-            result_type: None,
-            is_error: self.is_error == Some(true),
-            request_state: None,
-            task_id: None,
-        };
-        (classify(reply), Some(&self.content))
-    }
-}
-
-impl Answer for CallToolResponse {
-    fn judge(&self) -> (Verdict<'_>, Content<'_>) {
-        match self {
-            Self::Complete(result) => result.judge(),
-            Self::InputRequired(round) => {
-                interim(&round.result_type, round.request_state.as_deref(), None)
-            }
-            Self::Task(handle) => interim(&handle.result_type, None, Some(&handle.task.task_id)),
-            _ => (Verdict::Ended(Outcome::Ok), None),
         }
     }
 }
 
-impl Answer for ServerResult {
-    fn judge(&self) -> (Verdict<'_>, Content<'_>) {
-        match self {
-            Self::CallToolResult(result) => result.judge(),
-            Self::InputRequiredResult(round) => {
-                interim(&round.result_type, round.request_state.as_deref(), None)
-            }
-            Self::CreateTaskResult(handle) => {
-                interim(&handle.result_type, None, Some(&handle.task.task_id))
-            }
-            _ => (Verdict::Ended(Outcome::Ok), None),
+impl ToolOutput for CallToolResult {
+    fn record(&self, call: &ToolCall) {
+        call.result(&self.content);
+        if let Some(structured) = &self.structured_content {
+            call.structured_bytes(measure::size(structured));
         }
     }
 }
 
-fn interim<'a>(
-    result_type: &'a ResultType,
-    request_state: Option<&'a str>,
-    task_id: Option<&'a str>,
-) -> (Verdict<'a>, Content<'a>) {
-    let reply = Reply::Result {
-        result_type: Some(result_type.as_str().into()),
-        is_error: false,
-        request_state: request_state.map(Into::into),
-        task_id: task_id.map(Into::into),
-    };
-    (classify(reply), None)
+/// One of rmcp's types for the result of a tool call.
+trait ToolReply {
+    fn classify(&self) -> Reply<'_>;
 }
 
-fn judge<'a>(reply: &'a Result<impl Answer, impl Fault>) -> (Verdict<'a>, Content<'a>) {
+impl ToolReply for CallToolResult {
+    fn classify(&self) -> Reply<'_> {
+        Reply::result(self.is_error == Some(true), self)
+    }
+}
+
+impl ToolReply for CallToolResponse {
+    fn classify(&self) -> Reply<'_> {
+        match self {
+            Self::Complete(result) => result.classify(),
+            Self::InputRequired(round) => next_round(round.request_state.as_deref()),
+            Self::Task(handle) => Reply::Task(handle.task.task_id.as_str().into()),
+            _ => Reply::Final(Outcome::Ok, None),
+        }
+    }
+}
+
+impl ToolReply for ServerResult {
+    fn classify(&self) -> Reply<'_> {
+        match self {
+            Self::CallToolResult(result) => result.classify(),
+            Self::InputRequiredResult(round) => next_round(round.request_state.as_deref()),
+            Self::CreateTaskResult(handle) => Reply::Task(handle.task.task_id.as_str().into()),
+            _ => Reply::Final(Outcome::Ok, None),
+        }
+    }
+}
+
+fn next_round(request_state: Option<&str>) -> Reply<'_> {
+    Reply::InputRequired(request_state.map(Into::into))
+}
+
+fn classify(reply: &Result<impl ToolReply, impl RequestError>) -> Reply<'_> {
     match reply {
-        Ok(answer) => answer.judge(),
-        Err(fault) => (fault.verdict(), None),
+        Ok(result) => result.classify(),
+        Err(error) => Reply::Final(error.outcome(), None),
     }
 }
 
 /// The outcome of a request other than a tool call.
-fn outcome_of<T>(reply: &Result<T, impl Fault>) -> Outcome {
+fn outcome_of<T>(reply: &Result<T, impl RequestError>) -> Outcome {
     reply
         .as_ref()
         .err()
-        .map_or(Outcome::Ok, |fault| ended(fault.verdict()))
+        .map_or(Outcome::Ok, RequestError::outcome)
 }
 
-fn ended(verdict: Verdict<'_>) -> Outcome {
-    match verdict {
-        Verdict::Ended(outcome) => outcome,
-        Verdict::NextRound(_) | Verdict::Task(_) => Outcome::Ok,
-    }
-}
-
-fn report_task(unfinished: &Unfinished, polled: &GetTaskResult) {
-    if polled.task.status().is_terminal()
-        && let Ok(state) = serde_json::to_string(&polled.task)
-    {
-        unfinished.task_reported(&polled.task.task.task_id, Json::new(&state));
+/// Ends the tool call that began a task, if the reply to `tasks/get` tells its outcome.
+fn report_task(
+    unfinished: &Unfinished,
+    task_id: &str,
+    polled: Result<&GetTaskResult, &impl RequestError>,
+) {
+    match polled {
+        Ok(polled) if polled.task.status().is_terminal() => {
+            let state = serde_json::to_vec(&polled.task).unwrap_or_default();
+            if let Some(state) = Json::parse(&state) {
+                unfinished.task_reported(task_id, &state);
+            }
+        }
+        Ok(_) => {}
+        Err(error) => unfinished.poll_failed(task_id, error.outcome()),
     }
 }
 

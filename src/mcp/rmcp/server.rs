@@ -8,12 +8,12 @@ use rmcp::model::*;
 use rmcp::service::{MaybeSendFuture, NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{RoleServer, ServerHandler};
 
-use super::{Arguments, judge, outcome_of, report_task};
+use super::{Arguments, classify, outcome_of, report_task};
 use crate::Outcome;
 use crate::keys::TOOLS_CALL;
 use crate::mcp::call::{Call, Start};
 use crate::mcp::context::{self, Http};
-use crate::mcp::reply::Verdict;
+use crate::mcp::reply;
 use crate::mcp::unfinished::Unfinished;
 use crate::retry::Policy;
 use crate::span::Side;
@@ -142,7 +142,7 @@ impl<H: ServerHandler> ServerHandler for Server<H> {
         let arguments = Arguments(params.arguments.as_ref());
         let call = self
             .describe(TOOLS_CALL, Some(&params.name), &context)
-            .tool(&arguments);
+            .tool(|span| span.arguments(&arguments));
         let allowed = self
             .policy
             .as_ref()
@@ -153,23 +153,25 @@ impl<H: ServerHandler> ServerHandler for Server<H> {
             self.handler.call_tool(params, context).await
         };
         let reply = call.wrap(handler).await;
-        match judge(&reply) {
+        match classify(&reply) {
             // rmcp lets a cancelled handler run on, and drops its reply.
             _ if token.is_cancelled() => call.end(Outcome::Cancelled),
             // The next round may reach another replica, so the one that ends the call counts it.
-            (Verdict::NextRound(_), _) => call.end_unfinished(),
-            (Verdict::Ended(outcome), content) => call.end_with(outcome, content),
-            (task, content) => self.tasks().settle(call, task, content),
+            reply::Reply::InputRequired(_) => call.end_unfinished(),
+            reply::Reply::Final(outcome, output) => call.end_with(outcome, output),
+            task => self.tasks().answer(call, task),
         }
         reply
     }
 
     async fn get_task(&self, params: GetTaskParams, context: Context) -> Reply<GetTaskResult> {
         let handling = self.start("tasks/get", None, &context);
+        let task = params.task_id.clone();
         let reply = handling
             .run(async { self.handler.get_task(params, context).await })
             .await;
-        reply.inspect(|polled| report_task(&self.tasks(), polled))
+        report_task(&self.tasks(), &task, reply.as_ref());
+        reply
     }
 
     async fn cancel_task(&self, params: CancelTaskParams, context: Context) -> Reply<()> {

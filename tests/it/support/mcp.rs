@@ -56,6 +56,7 @@ impl ServerHandler for Tools {
         let result = match &*params.name {
             "meta" => CallToolResult::success(text(json!(context.meta))),
             "fail" if arguments["fixed"] != true => CallToolResult::error(text(arguments)),
+            "structured" => from_json(json!({"content": [], "structuredContent": arguments})),
             "reject" => return Err(ErrorData::internal_error(arguments.to_string(), None)),
             "refuse" => return Err(Refusal::new("not that").into()),
             "panic" => std::panic::resume_unwind(Box::new("on purpose")),
@@ -106,6 +107,7 @@ impl ServerHandler for Tools {
         let state = match &*params.task_id {
             "fails" => json!({"status": "completed", "result": {"content": [], "isError": true}}),
             "breaks" => json!({"status": "failed", "error": {"code": -32603, "message": "no"}}),
+            "expired" => return Err(ErrorData::invalid_params("no such task", None)),
             _ => json!({"status": "working"}),
         };
         Ok(from_json(task(&params.task_id, state)))

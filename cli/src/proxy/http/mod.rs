@@ -8,8 +8,8 @@ mod upstream;
 use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Once};
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use bytes::Bytes;
@@ -22,8 +22,8 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
-use turnscope::Outcome;
 use turnscope::mcp::Tap;
+use turnscope::{AlertKind, Outcome};
 
 use self::reply::ReplyBody;
 use self::request::RequestBody;
@@ -42,6 +42,7 @@ pub(super) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 pub(super) fn run(args: &ProxyArgs, listen: SocketAddr, url: &str) -> anyhow::Result<ExitCode> {
+    os::raise_descriptor_limit();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
@@ -53,11 +54,13 @@ pub(super) fn run(args: &ProxyArgs, listen: SocketAddr, url: &str) -> anyhow::Re
         upstream,
         tap: recording.tap.clone(),
         loopback_only: listen.ip().is_loopback(),
+        overloaded: Once::new(),
     });
     runtime.block_on(async {
         let stop = os::stop_signal()?;
         // Not the upstream's path, which is where some hosted servers keep their key.
         eprintln!("turnscope: listening on http://{}/", listener.local_addr()?);
+        tokio::spawn(expire_calls(proxy.tap.clone()));
         tokio::spawn(accept(listener, proxy));
         stop.await;
         anyhow::Ok(())
@@ -67,12 +70,23 @@ pub(super) fn run(args: &ProxyArgs, listen: SocketAddr, url: &str) -> anyhow::Re
     Ok(ExitCode::SUCCESS)
 }
 
+async fn expire_calls(tap: Tap) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        tap.expire(Instant::now());
+    }
+}
+
 async fn accept(listener: TcpListener, proxy: Arc<Proxy>) {
     loop {
-        let Ok((client, _)) = listener.accept().await else {
-            // Out of descriptors, most likely, until a connection closes.
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            continue;
+        let client = match listener.accept().await {
+            Ok((client, _)) => client,
+            Err(error) => {
+                proxy.note_overload(&error);
+                // The client waits in the backlog until a connection closes.
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            }
         };
         let _ = client.set_nodelay(true);
         let proxy = Arc::clone(&proxy);
@@ -90,9 +104,25 @@ struct Proxy {
     upstream: Upstream,
     tap: Tap,
     loopback_only: bool,
+    overloaded: Once,
 }
 
 impl Proxy {
+    /// Says whether the error is the proxy's own lack of resources, and alerts the first time.
+    fn note_overload(&self, error: &std::io::Error) -> bool {
+        let is_ours = os::is_out_of_resources(error);
+        if is_ours {
+            self.overloaded.call_once(|| {
+                let message = format!(
+                    "the proxy cannot open another connection: {error}. \
+                     Raise its hard limit, which `ulimit -Hn` shows"
+                );
+                self.tap.alert(AlertKind::ProxyOverloaded, message);
+            });
+        }
+        is_ours
+    }
+
     /// Dropped when the client goes away, which also drops the connection to the upstream.
     async fn exchange(&self, request: Request<Incoming>) -> Reply {
         // The upstream sees its own name as `Host`, so its guard against DNS rebinding moves here.
@@ -109,8 +139,8 @@ impl Proxy {
             );
         }
         let (mut head, body) = request.into_parts();
-        let link = self.tap.http(&head);
-        let Ok(body) = RequestBody::trace(body, &link).await else {
+        let mut exchange = self.tap.http(&head);
+        let Ok(body) = RequestBody::trace(body, &exchange).await else {
             return refuse(StatusCode::BAD_REQUEST, "the request's body broke off");
         };
         if let Some((length, header)) = body.length().zip(head.headers.get_mut(CONTENT_LENGTH)) {
@@ -120,11 +150,16 @@ impl Proxy {
         match self.upstream.send(head, body).await {
             Ok(reply) => {
                 let (head, body) = reply.into_parts();
-                let body = ReplyBody::new(&head, body, link);
+                let body = ReplyBody::new(&head, body, exchange);
                 Response::from_parts(head, Either::Left(body))
             }
             Err(error) => {
-                link.close(Outcome::Disconnected);
+                let mut causes = error.chain().filter_map(|cause| cause.downcast_ref());
+                if causes.any(|cause| self.note_overload(cause)) {
+                    exchange.failed_in_proxy();
+                    return refuse(StatusCode::SERVICE_UNAVAILABLE, "too many connections");
+                }
+                exchange.close(Outcome::Disconnected);
                 let reason = format!("no reply from the upstream: {error:#}");
                 refuse(StatusCode::BAD_GATEWAY, &reason)
             }

@@ -3,8 +3,8 @@
 
 use std::io::{self, Write};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use flate2::write::{MultiGzDecoder, ZlibDecoder};
@@ -12,7 +12,7 @@ use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, response};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use turnscope::Outcome;
-use turnscope::mcp::Link;
+use turnscope::mcp::Exchange;
 
 use super::sse::{Events, Found};
 use crate::proxy::MAX_MESSAGE;
@@ -36,56 +36,42 @@ pub(super) fn accept_only_readable_codings(headers: &mut HeaderMap) {
 
 pub(super) struct ReplyBody {
     body: Incoming,
-    link: Arc<Link>,
-    /// Dropping it reads the message of a JSON reply.
-    reader: Option<Box<dyn Write + Send>>,
+    decoder: Decoder,
 }
 
 impl ReplyBody {
-    pub(super) fn new(head: &response::Parts, body: Incoming, link: Link) -> Self {
-        link.http_status(head.status);
+    pub(super) fn new(head: &response::Parts, body: Incoming, mut exchange: Exchange) -> Self {
+        exchange.reply_status(head.status);
         let header = |name| {
             let value = head.headers.get(name).and_then(|value| value.to_str().ok());
             value.unwrap_or_default().to_ascii_lowercase()
         };
-        let link = Arc::new(link);
-        let messages = Messages {
-            link: Arc::clone(&link),
-            form: match header(CONTENT_TYPE).starts_with("text/event-stream") {
-                true => Form::Events(Events::new(MAX_MESSAGE)),
-                false => Form::Json(Vec::new()),
-            },
+        let form = match header(CONTENT_TYPE).starts_with("text/event-stream") {
+            true => Form::Events(Events::new(MAX_MESSAGE)),
+            false => Form::Json(Vec::new()),
         };
-        let reader: Box<dyn Write + Send> = match &*header(CONTENT_ENCODING) {
-            "gzip" => Box::new(MultiGzDecoder::new(messages)),
-            "deflate" => Box::new(ZlibDecoder::new(messages)),
-            _ => Box::new(messages),
+        let mut messages = Messages { exchange, form };
+        let decoder = match &*header(CONTENT_ENCODING) {
+            "gzip" | "x-gzip" => Decoder::Gzip(MultiGzDecoder::new(messages)),
+            "deflate" => Decoder::Deflate(ZlibDecoder::new(messages)),
+            "" | "identity" => Decoder::Plain(messages),
+            _ => {
+                messages.give_up();
+                Decoder::Plain(messages)
+            }
         };
-        let reader = Some(reader);
-        let mut reply = Self { body, link, reader };
+        let mut reply = Self { body, decoder };
         // An empty body is never polled.
         if reply.body.is_end_stream() {
-            reply.end();
+            reply.decoder.messages().end(Outcome::Disconnected, true);
         }
         reply
     }
+}
 
-    fn read(&mut self, chunk: &[u8]) {
-        let read = |reader: &mut Box<dyn Write + Send>| reader.write_all(chunk).and(reader.flush());
-        if self
-            .reader
-            .as_mut()
-            .map(read)
-            .is_some_and(|read| read.is_err())
-        {
-            self.link.reply_unread();
-            self.reader = None;
-        }
-    }
-
-    fn end(&mut self) {
-        self.reader = None;
-        self.link.close(Outcome::Disconnected);
+impl Drop for ReplyBody {
+    fn drop(&mut self) {
+        self.decoder.messages().end(Outcome::Cancelled, false);
     }
 }
 
@@ -102,11 +88,12 @@ impl Body for ReplyBody {
             .as_ref()
             .and_then(|frame| frame.as_ref().ok()?.data_ref())
         {
-            self.read(chunk);
+            self.decoder.read(chunk);
         }
         // Before the last chunk leaves, so that the row is there when the call returns.
         if !matches!(frame, Some(Ok(_))) || self.body.is_end_stream() {
-            self.end();
+            let is_whole = !matches!(frame, Some(Err(_)));
+            self.decoder.messages().end(Outcome::Disconnected, is_whole);
         }
         Poll::Ready(frame)
     }
@@ -120,42 +107,83 @@ impl Body for ReplyBody {
     }
 }
 
+enum Decoder {
+    Plain(Messages),
+    Gzip(MultiGzDecoder<Messages>),
+    Deflate(ZlibDecoder<Messages>),
+}
+
+impl Decoder {
+    fn messages(&mut self) -> &mut Messages {
+        match self {
+            Self::Plain(messages) => messages,
+            Self::Gzip(decoder) => decoder.get_mut(),
+            Self::Deflate(decoder) => decoder.get_mut(),
+        }
+    }
+
+    fn read(&mut self, chunk: &[u8]) {
+        if matches!(self.messages().form, Form::Done) {
+            return;
+        }
+        let decoder: &mut dyn Write = match self {
+            Self::Plain(messages) => messages,
+            Self::Gzip(decoder) => decoder,
+            Self::Deflate(decoder) => decoder,
+        };
+        if decoder.write_all(chunk).and(decoder.flush()).is_err() {
+            self.messages().give_up();
+        }
+    }
+}
+
+/// Takes the decoded body, and shows its messages to the exchange.
 struct Messages {
-    link: Arc<Link>,
+    exchange: Exchange,
     form: Form,
 }
 
 enum Form {
     Json(Vec<u8>),
     Events(Events),
+    /// The body has ended, or cannot be read.
+    Done,
+}
+
+impl Messages {
+    fn give_up(&mut self) {
+        self.form = Form::Done;
+        self.exchange.link().reply_unread();
+    }
+
+    fn end(&mut self, outcome: Outcome, is_whole: bool) {
+        if let Form::Json(json) = std::mem::replace(&mut self.form, Form::Done) {
+            self.exchange.reply_body(&json, is_whole);
+        }
+        self.exchange.close(outcome);
+    }
 }
 
 impl Write for Messages {
     fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
+        let exchange = &mut self.exchange;
         match &mut self.form {
             Form::Json(json) if json.len() + chunk.len() > MAX_MESSAGE => {
-                *json = Vec::new();
                 return Err(io::ErrorKind::FileTooLarge.into());
             }
             Form::Json(json) => json.extend_from_slice(chunk),
             Form::Events(events) => events.read(chunk, |found| match found {
-                Found::Message(message) => drop(self.link.server_sent(message)),
-                Found::Oversized => self.link.reply_unread(),
-                Found::Id => self.link.can_be_resumed(),
+                Found::Message(message) => _ = exchange.link().server_sent(message),
+                Found::Oversized => exchange.link().reply_unread(),
+                Found::Id(id) => exchange.event_id(id),
+                Found::Retry(millis) => exchange.retry_after(Duration::from_millis(millis)),
             }),
+            Form::Done => {}
         }
         Ok(chunk.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-impl Drop for Messages {
-    fn drop(&mut self) {
-        if let Form::Json(json) = &self.form {
-            self.link.server_sent(json);
-        }
     }
 }

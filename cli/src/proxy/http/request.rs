@@ -1,13 +1,12 @@
 //! A request's body on its way to the upstream.
 
-use std::borrow::Cow;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
-use turnscope::mcp::Link;
+use turnscope::mcp::Exchange;
 
 use crate::proxy::MAX_MESSAGE;
 
@@ -18,19 +17,17 @@ pub(super) struct RequestBody {
 }
 
 impl RequestBody {
-    pub(super) async fn trace(mut body: Incoming, link: &Link) -> hyper::Result<Self> {
+    pub(super) async fn trace(mut body: Incoming, exchange: &Exchange) -> hyper::Result<Self> {
         let mut read = Vec::new();
         while let Some(frame) = body.frame().await {
             read.extend_from_slice(&frame?.into_data().unwrap_or_default());
             if read.len() > MAX_MESSAGE {
-                link.request_unread();
+                exchange.link().request_unread();
                 let (read, unread) = (read.into(), Some(body));
                 return Ok(Self { read, unread });
             }
         }
-        if let Cow::Owned(traced) = link.client_sent(&read) {
-            read = traced;
-        }
+        exchange.request_body(&read).apply(&mut read);
         let (read, unread) = (read.into(), None);
         Ok(Self { read, unread })
     }

@@ -10,7 +10,9 @@ pub(super) enum Found<'a> {
     /// An event whose data is past the limit.
     Oversized,
     /// An event id, by which a client can resume the stream.
-    Id,
+    Id(&'a [u8]),
+    /// How many milliseconds a client is to wait before it resumes the stream.
+    Retry(u64),
 }
 
 #[derive(Default)]
@@ -72,8 +74,14 @@ impl Events {
         }
         if let Some(name) = line.strip_prefix(b"event:") {
             self.is_other_type = !matches!(name.trim_ascii(), b"" | b"message");
-        } else if line.starts_with(b"id:") {
-            found(Found::Id);
+        } else if let Some(id) = line.strip_prefix(b"id:").map(<[u8]>::trim_ascii)
+            && !id.is_empty()
+        {
+            found(Found::Id(id));
+        } else if let Some(retry) = line.strip_prefix(b"retry:")
+            && let Ok(millis) = String::from_utf8_lossy(retry).trim().parse()
+        {
+            found(Found::Retry(millis));
         }
         self.buffer.truncate(self.line_start);
     }
@@ -102,7 +110,7 @@ mod tests {
         #[rustfmt::skip]
         let lines = [
             "\u{feff}data: [1,", ": keep-alive", "data:2]", "",
-            "id: 4", "data:", "",
+            "id: 4", "retry: 9", "data:", "",
             "event: ping", "data: 3", "",
             &large, "data: 4", "",
             "event: message", "data: 5", "",
@@ -121,7 +129,11 @@ mod tests {
                     });
                 });
             }
-            assert_eq!(seen, ["[1,2]", "Id", "Oversized", "5"], "{ending:?}");
+            assert_eq!(
+                seen,
+                ["[1,2]", "Id([52])", "Retry(9)", "Oversized", "5"],
+                "{ending:?}"
+            );
         }
     }
 }

@@ -1,6 +1,5 @@
-//! Carries one direction's lines from pipe to pipe.
+//! Carries one direction's messages from pipe to pipe.
 
-use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 
 use turnscope::mcp::Link;
@@ -9,40 +8,13 @@ use crate::proxy::MAX_MESSAGE;
 
 const BUFFER: usize = 64 * 1024;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Sender {
     Client,
     Server,
 }
 
-impl Sender {
-    /// Only a client's JSON is ever changed, so nothing else has to wait for the end of its line.
-    fn may_be_edited(self, line: &[u8]) -> bool {
-        matches!(
-            (self, line.first()),
-            (Self::Client, Some(b'{' | b'[' | b' ' | b'\t' | b'\r'))
-        )
-    }
-
-    fn trace<'a>(self, link: &Link, line: &'a [u8]) -> Cow<'a, [u8]> {
-        match self {
-            Self::Client => link.client_sent(line),
-            Self::Server => {
-                link.server_sent(line);
-                Cow::Borrowed(line)
-            }
-        }
-    }
-
-    fn note_too_large(self, link: &Link) {
-        match self {
-            Self::Client => link.request_unread(),
-            Self::Server => link.reply_unread(),
-        }
-    }
-}
-
-/// Passes bytes on until the input ends or the output breaks. A line is traced before its last
+/// Passes bytes on until the input ends or the output breaks. A message is traced before its last
 /// piece leaves, so that a call's row is there when the call returns.
 pub(super) fn pump(
     from: Sender,
@@ -51,7 +23,8 @@ pub(super) fn pump(
     output: &mut impl Write,
 ) -> io::Result<()> {
     let mut input = BufReader::with_capacity(BUFFER, input);
-    let (mut line, mut sent, mut oversized) = (Vec::new(), 0, false);
+    let (mut message, mut brackets) = (Vec::new(), Brackets::default());
+    let (mut sent, mut oversized) = (0, false);
     loop {
         let arrived = match input.fill_buf() {
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
@@ -59,27 +32,77 @@ pub(super) fn pump(
         };
         let newline = memchr::memchr(b'\n', arrived);
         let length = newline.map_or(arrived.len(), |at| at + 1);
-        line.extend_from_slice(&arrived[..length]);
+        let may_close = ends_with_bracket(&arrived[..length]);
+        message.extend_from_slice(&arrived[..length]);
         input.consume(length);
-        let is_whole = newline.is_some() || length == 0;
 
-        if !oversized && line.len() - usize::from(newline.is_some()) > MAX_MESSAGE {
+        if !oversized && message.len() - usize::from(newline.is_some()) > MAX_MESSAGE {
             oversized = true;
-            from.note_too_large(link);
+            match from {
+                Sender::Client => link.request_unread(),
+                Sender::Server => link.reply_unread(),
+            }
         }
-        if is_whole && !oversized {
-            output.write_all(&from.trace(link, &line)[sent..])?;
-        } else if oversized || !from.may_be_edited(&line) {
-            output.write_all(&line[sent..])?;
-            sent = line.len();
+        let is_json = !oversized && starts_like_json(&message);
+        if from == Sender::Client && !is_json && !oversized {
+            // It may be a header such as `Content-Length`, which an edit would make wrong.
+            link.stop_adding_context();
+        }
+        // Some peers send no newline, and wait for the answer all the same.
+        let is_whole = newline.is_some()
+            || length == 0
+            || (is_json && may_close && brackets.are_closed(&message));
+        match from {
+            _ if !is_whole || oversized => {}
+            Sender::Client => link.client_sent(&message).apply(&mut message),
+            Sender::Server if length == 0 => link.server_broke_off(&message),
+            Sender::Server => _ = link.server_sent(&message),
+        }
+        let may_be_edited = from == Sender::Client && is_json && link.adds_context();
+        if is_whole || !may_be_edited {
+            output.write_all(&message[sent..])?;
+            sent = message.len();
         }
         if length == 0 {
             return Ok(());
         }
         if is_whole || oversized {
-            line.clear();
-            line.shrink_to(16 * BUFFER);
-            (sent, oversized) = (0, !is_whole);
+            message.clear();
+            message.shrink_to(16 * BUFFER);
+            (sent, oversized, brackets) = (0, !is_whole, Brackets::default());
         }
+    }
+}
+
+/// 0xef begins a byte-order mark.
+fn starts_like_json(message: &[u8]) -> bool {
+    (message.first()).is_none_or(|first| b"{[ \t\r\n\xef".contains(first))
+}
+
+fn ends_with_bracket(bytes: &[u8]) -> bool {
+    matches!(bytes.iter().rfind(|byte| **byte > b' '), Some(b'}' | b']'))
+}
+
+/// Counts a growing message's brackets, and looks at each byte once.
+#[derive(Default)]
+struct Brackets {
+    counted_to: usize,
+    open: isize,
+    in_string: bool,
+}
+
+impl Brackets {
+    fn are_closed(&mut self, message: &[u8]) -> bool {
+        while let Some(&byte) = message.get(self.counted_to) {
+            self.counted_to += 1;
+            match (self.in_string, byte) {
+                (_, b'"') => self.in_string = !self.in_string,
+                (true, b'\\') => self.counted_to += 1,
+                (false, b'{' | b'[') => self.open += 1,
+                (false, b'}' | b']') => self.open -= 1,
+                _ => {}
+            }
+        }
+        self.open <= 0
     }
 }

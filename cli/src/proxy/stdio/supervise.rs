@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use turnscope::Outcome;
 
@@ -15,8 +15,9 @@ use crate::proxy::recording::{Fault, Recording};
 
 /// How long the server's exit and the end of its output wait for each other.
 const SETTLE: Duration = Duration::from_millis(100);
-/// How long a signalled server has to exit before the marker is written without it.
-const MARKER_AFTER_SIGNAL: Duration = Duration::from_millis(500);
+/// How long a signalled server has to exit before the marker is written without it. Some clients
+/// send SIGKILL half a second after their first signal.
+const MARKER_AFTER_SIGNAL: Duration = Duration::from_millis(60);
 
 pub(super) enum Event {
     AskedToStop,
@@ -36,7 +37,9 @@ pub(super) enum Input {
 #[derive(Clone, Copy, PartialEq)]
 enum Stop {
     NotAsked,
-    Asked,
+    Asked {
+        marker_at: Instant,
+    },
     /// The server lived on. A request beyond this many shows that the session did too.
     Survived {
         requests: u64,
@@ -47,7 +50,7 @@ impl Stop {
     fn holds(self, recording: &Recording) -> bool {
         match self {
             Self::Survived { requests } => requests == recording.tap.requests(),
-            _ => self == Self::Asked,
+            _ => self != Self::NotAsked,
         }
     }
 }
@@ -60,42 +63,47 @@ pub(super) fn supervise(
     mut recording: Recording,
 ) -> io::Result<ExitStatus> {
     let (mut stop, mut input, mut exited) = (Stop::NotAsked, Input::Open, None);
-    let (mut output, mut output_ended, mut patience) = (None, false, Duration::MAX);
-    let mut was_launcher = false;
+    let (mut output, mut output_ended, mut was_launcher) = (None, false, false);
     let status = loop {
         let serves_on = was_launcher && input == Input::Open && !stop.holds(&recording);
+        let timeout = match stop {
+            Stop::Asked { marker_at } => marker_at.saturating_duration_since(Instant::now()),
+            _ if output.is_some() || (exited.is_some() && !serves_on) => SETTLE,
+            _ => Duration::MAX,
+        };
         let reads = traffic.reads.load(SeqCst);
-        match inbox.recv_timeout(if serves_on { Duration::MAX } else { patience }) {
+        match inbox.recv_timeout(timeout) {
+            Ok(Event::AskedToStop) if matches!(stop, Stop::Asked { .. }) => {}
             Ok(Event::AskedToStop) => {
-                (stop, patience) = (Stop::Asked, patience.min(MARKER_AFTER_SIGNAL));
+                let marker_at = Instant::now() + MARKER_AFTER_SIGNAL;
+                stop = Stop::Asked { marker_at };
             }
             Ok(Event::InputEnded(how)) => input = how,
-            Ok(Event::OutputEnded(pipe)) => {
-                (output, output_ended, patience) = (Some(pipe), true, SETTLE);
-            }
+            Ok(Event::OutputEnded(pipe)) => (output, output_ended) = (Some(pipe), true),
             Ok(Event::Exited(status)) => {
                 let status = status?;
                 // A launcher exits with 0, and leaves the pipes to the server that it started.
                 was_launcher = status.success() && !recording.tap.server_has_spoken();
-                (exited, patience) = (Some(status), SETTLE);
+                exited = Some(status);
             }
             Err(RecvTimeoutError::Disconnected) => return Err(ErrorKind::BrokenPipe.into()),
-            // A process that the server left behind may hold the pipe open for ever.
-            Err(RecvTimeoutError::Timeout) if exited.is_some() => {
-                output_ended = reads % 2 == 1 && reads == traffic.reads.load(SeqCst);
+            // The session lives on, and SIGKILL may come next.
+            Err(RecvTimeoutError::Timeout) if matches!(stop, Stop::Asked { .. }) => {
+                flags.asked_to_stop.store(false, SeqCst);
+                let requests = recording.tap.requests();
+                stop = Stop::Survived { requests };
+                recording.mark_early();
             }
-            // The server lives on, and SIGKILL may come next.
+            // A process that the server left behind may hold the pipe open for ever. And a client
+            // that does not read is waited for only until a signal comes.
+            Err(RecvTimeoutError::Timeout) if exited.is_some() => {
+                let is_stuck = reads == traffic.reads.load(SeqCst);
+                output_ended = is_stuck && (reads % 2 == 1 || stop.holds(&recording));
+            }
+            // The server closed its output, and lives on.
             Err(RecvTimeoutError::Timeout) => {
-                if stop == Stop::Asked {
-                    flags.asked_to_stop.store(false, SeqCst);
-                    let requests = recording.tap.requests();
-                    stop = Stop::Survived { requests };
-                    recording.mark_early();
-                }
-                if output.take().is_some() {
-                    traffic.link.close(Outcome::Disconnected);
-                }
-                patience = Duration::MAX;
+                traffic.link.close(Outcome::Disconnected);
+                output = None;
             }
         }
         if let Some(status) = exited.filter(|_| output_ended) {

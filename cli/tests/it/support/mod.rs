@@ -3,4 +3,6 @@
 #[path = "../../../../tests/it/support/collector.rs"]
 pub(crate) mod collector;
 pub(crate) mod events;
+pub(crate) mod pipes;
 pub(crate) mod proxy;
+pub(crate) mod sockets;

@@ -75,6 +75,18 @@ impl Proxy {
         self.rows("events.v1").iter().map(describe).collect()
     }
 
+    pub(crate) fn alerts(&self, kind: &str) -> Vec<Value> {
+        let mut alerts = self.rows("alerts.v1");
+        alerts.retain(|alert| alert["kind"] == kind);
+        alerts
+    }
+
+    /// The run of each alert about missing evidence.
+    pub(crate) fn gaps(&self) -> Vec<Value> {
+        let gaps = self.alerts("telemetry_gap");
+        gaps.iter().map(|gap| gap["run_id"].clone()).collect()
+    }
+
     pub(crate) fn marker(&self) -> Value {
         eventually(|| {
             self.rows("runs.v1")

@@ -1,0 +1,256 @@
+//! What HTTP adds to a link: statuses, calls that are sent again, and streams that are resumed.
+
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use http::header::AUTHORIZATION;
+use http::{Method, StatusCode, request};
+
+use super::link::Link;
+use super::message::Party;
+use super::propagation::Edits;
+use super::state::{EventIds, Pending, Setback, State};
+use crate::Outcome;
+use crate::mcp::context::Http;
+use crate::mcp::json::Json;
+use crate::mcp::reply::read_error;
+use crate::sync::lock;
+
+/// How long a client has to resume a stream, or to send a call again in a new session.
+const TIME_TO_RECONNECT: Duration = Duration::from_secs(30);
+/// How long a client has to come back with new credentials, for which a user may have to log in.
+const TIME_TO_AUTHORIZE: Duration = Duration::from_secs(300);
+/// How many events a client may lag behind the proxy when it resumes a stream.
+const MAX_EVENT_IDS: usize = 1024;
+
+fn hash(value: impl Hash) -> u64 {
+    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    HASHER.hash_one(value)
+}
+
+/// One Streamable HTTP request and its reply. Dropping it is the client's going away.
+#[derive(Debug)]
+pub struct Exchange {
+    link: Link,
+    ends_session: bool,
+    /// A hash of the credentials and the session, one of which a client changes to try again.
+    identity: u64,
+    last_event_id: Option<u64>,
+    status: StatusCode,
+    /// The JSON-RPC error in the body of an HTTP error.
+    error: Option<Outcome>,
+    event_ids: Option<EventIds>,
+    retry: Duration,
+}
+
+impl Exchange {
+    pub(super) fn new(state: &Arc<State>, head: &request::Parts) -> Self {
+        let http = Http::read(head);
+        let last_event_id = head.headers.get("last-event-id");
+        Self {
+            ends_session: head.method == Method::DELETE,
+            identity: hash((head.headers.get(AUTHORIZATION), &http.session)),
+            last_event_id: last_event_id.map(|id| hash(id.as_bytes())),
+            link: Link::new(state, Some(http)),
+            status: StatusCode::OK,
+            error: None,
+            event_ids: None,
+            retry: Duration::ZERO,
+        }
+    }
+
+    /// For what needs no knowledge of HTTP: events, and messages that are too large.
+    pub fn link(&self) -> &Link {
+        &self.link
+    }
+
+    /// Reads the request's body. A call that was turned away before is superseded by this one.
+    pub fn request_body(&self, body: &[u8]) -> Edits {
+        let (edits, state) = (self.link.client_sent(body), &self.link.state);
+        let pending = state.pending.lock();
+        let own = (pending.iter().rev()).filter(|request| request.link == self.link.number);
+        let superseded = own.filter_map(|request| {
+            state.turned_away.take(|(identity, earlier)| {
+                *identity != self.identity
+                    && earlier.call.tool() == request.call.tool()
+                    && earlier.args_hash == request.args_hash
+            })
+        });
+        let superseded: Vec<_> = superseded.collect();
+        drop(pending);
+        for (_, mut earlier) in superseded {
+            if let Some(setback) = earlier.setback {
+                earlier.call.backdate_end(setback.at);
+                earlier.call.end_uncounted(setback.outcome);
+            }
+        }
+        edits
+    }
+
+    /// Notes the status of the reply.
+    pub fn reply_status(&mut self, status: StatusCode) {
+        let (link, state) = (&self.link, &self.link.state);
+        self.status = status;
+        state.server_has_spoken.store(true, Relaxed);
+        if status.is_success() && self.ends_session {
+            for request in state.pending.take_all(|request| link.reaches(request)) {
+                state.abandon(request, Outcome::Cancelled);
+            }
+        }
+        if let Some(event_id) = self.last_event_id.filter(|_| status.is_success()) {
+            self.resume(event_id);
+        }
+    }
+
+    /// Reads a reply that is no event stream. `is_whole` is false if it broke off.
+    pub fn reply_body(&mut self, body: &[u8], is_whole: bool) {
+        if !self.status.is_success() {
+            return self.error_body(body);
+        }
+        // Other replies, such as OAuth documents, are no messages.
+        let is_ours = |request: &Pending| request.link == self.link.number;
+        if !self.link.state.pending.lock().iter().any(is_ours) || body.trim_ascii().is_empty() {
+            return;
+        }
+        if !is_whole || self.status == StatusCode::ACCEPTED {
+            self.link.server_broke_off(body);
+        } else if !self.link.server_sent(body) {
+            self.link.may_have_answered_any();
+        }
+    }
+
+    /// Notes the id of an event, from which the client can resume the stream.
+    pub fn event_id(&mut self, id: &[u8]) {
+        if self.event_ids.is_none() {
+            let ids = self.event_ids.insert(EventIds::default());
+            for request in self.link.state.pending.lock().iter_mut() {
+                if request.link == self.link.number {
+                    request.event_ids = Some(Arc::clone(ids));
+                }
+            }
+        }
+        let mut ids = lock(self.event_ids.get_or_insert_default());
+        ids.truncate(MAX_EVENT_IDS - 1);
+        ids.push_front(hash(id));
+    }
+
+    /// Notes how long the server tells the client to wait before it resumes the stream.
+    pub fn retry_after(&mut self, retry: Duration) {
+        self.retry = retry.min(Duration::from_secs(3600));
+    }
+
+    /// Ends the calls that the proxy could not pass on, through no fault of the server's.
+    pub fn failed_in_proxy(&self) {
+        for request in self.link.take_stranded() {
+            (self.link.state.requests).fetch_sub(1, Relaxed);
+            (self.link.state).end_unknown(request, "the proxy could not open a connection");
+        }
+    }
+
+    /// Ends the calls that can no longer be answered, or starts the time in which they still can.
+    pub fn close(&mut self, outcome: Outcome) {
+        let (state, status) = (&self.link.state, self.status);
+        if status.is_success() && self.event_ids.is_some() {
+            return self.suspend(setback(outcome, TIME_TO_RECONNECT + self.retry));
+        }
+        if status == StatusCode::ACCEPTED && self.link.session().is_some() {
+            // The response may come on the session's own stream.
+            return self.link.may_have_answered_any();
+        }
+        for mut request in self.link.take_stranded() {
+            if status == StatusCode::ACCEPTED {
+                state.end_unknown(request, "the HTTP+SSE transport of 2024 is not followed");
+            } else if status.is_success() {
+                state.abandon(request, outcome);
+            } else if status.is_redirection() {
+                request.call.end_unfinished();
+            } else {
+                if self.error.is_none() {
+                    request.call.http_status(status);
+                }
+                let outcome = self.error.unwrap_or(Outcome::Disconnected);
+                let Some(time) = (self.time_to_resend()).filter(|_| request.call.tool().is_some())
+                else {
+                    request.call.end(outcome);
+                    continue;
+                };
+                request.setback = Some(setback(outcome, time));
+                if let Some((_, oldest)) = state.turned_away.add((self.identity, request)) {
+                    state.abandon(oldest, outcome);
+                }
+            }
+        }
+    }
+
+    /// Some only for a status after which the specification has the client send its request again.
+    fn time_to_resend(&self) -> Option<Duration> {
+        match self.status {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Some(TIME_TO_AUTHORIZE),
+            StatusCode::NOT_FOUND => self.link.session().map(|_| TIME_TO_RECONNECT),
+            _ => None,
+        }
+    }
+
+    /// An HTTP error answers its whole exchange, and its JSON-RPC error often has no id.
+    fn error_body(&mut self, body: &[u8]) {
+        let (json, state) = (Json::parse(body), &self.link.state);
+        self.error = json.as_ref().and_then(|json| read_error(&json["error"]));
+        if self.time_to_resend().is_some() {
+            return;
+        }
+        if let Some(json) = json.filter(|_| self.error.is_some()) {
+            self.link
+                .follow(Party::Server, &json, &mut Edits::default());
+        }
+        let outcome = self.error.unwrap_or(Outcome::Disconnected);
+        let unanswered: Vec<_> = self.link.take_stranded().collect();
+        for request in unanswered {
+            match state.context_was_refused(&request, outcome, body) {
+                true => state.end_refused(request),
+                false => state.wait_for(request),
+            }
+        }
+    }
+
+    fn suspend(&self, setback: Setback) {
+        for request in self.link.state.pending.lock().iter_mut() {
+            if request.link == self.link.number && request.sender == Party::Client {
+                request.setback.get_or_insert(setback);
+            }
+        }
+    }
+
+    /// Takes over the calls of the stream that had this event.
+    fn resume(&mut self, event_id: u64) {
+        let mut pending = self.link.state.pending.lock();
+        let had_event = |request: &&Pending| {
+            request.session.as_ref() == self.link.session()
+                && (request.event_ids.as_ref()).is_some_and(|ids| lock(ids).contains(&event_id))
+        };
+        let Some(broken) = pending.iter().rfind(had_event) else {
+            return;
+        };
+        let broken_link = broken.link;
+        self.event_ids.clone_from(&broken.event_ids);
+        for request in pending.iter_mut().filter(|it| it.link == broken_link) {
+            (request.link, request.setback) = (self.link.number, None);
+        }
+    }
+}
+
+fn setback(outcome: Outcome, time_to_recover: Duration) -> Setback {
+    let at = Instant::now();
+    Setback {
+        outcome,
+        at,
+        final_at: at + time_to_recover,
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.close(Outcome::Cancelled);
+    }
+}

@@ -1,0 +1,127 @@
+//! The part of a proxy that knows MCP. It does no I/O of its own.
+//!
+//! The tap is an observer: it reads replies as leniently as the official clients do, and what it
+//! cannot read is a gap in the evidence, never a failed call.
+
+mod exchange;
+mod link;
+mod message;
+mod propagation;
+mod server_info;
+mod state;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+pub use self::exchange::Exchange;
+pub use self::link::Link;
+pub use self::propagation::Edits;
+use self::state::{Pending, State};
+use crate::sync::lock;
+use crate::{AlertKind, Outcome, Run};
+
+/// Traces the traffic to one server from the bytes of its messages.
+#[derive(Clone)]
+pub struct Tap(Arc<State>);
+
+impl Tap {
+    /// Calls whose client has no run of its own belong to `run`.
+    pub fn new(run: &Run, server: &str) -> Self {
+        let state = State {
+            run: run.clone(),
+            pending: Default::default(),
+            turned_away: Default::default(),
+            unfinished: Default::default(),
+            propagation: Default::default(),
+            server: Default::default(),
+            server_has_spoken: false.into(),
+            links: 0.into(),
+            unread: 0.into(),
+            requests: 0.into(),
+            probes: 0.into(),
+        };
+        lock(&state.server).name = server.into();
+        Self(Arc::new(state))
+    }
+
+    /// Lets the name that the server reports replace the one given.
+    #[must_use]
+    pub fn named_by_server(self) -> Self {
+        lock(&self.0.server).may_name_itself = true;
+        self
+    }
+
+    /// Leaves every message as it is.
+    #[must_use]
+    pub fn without_context(self) -> Self {
+        self.0.propagation.stop();
+        self
+    }
+
+    /// A link for a connection that carries every message, as stdio does.
+    pub fn pipe(&self) -> Link {
+        Link::new(&self.0, None)
+    }
+
+    /// Follows one Streamable HTTP request and its reply.
+    pub fn http(&self, request: &http::request::Parts) -> Exchange {
+        Exchange::new(&self.0, request)
+    }
+
+    /// How many requests the clients have sent.
+    pub fn requests(&self) -> u64 {
+        self.0.requests.load(Relaxed)
+    }
+
+    /// Whether the only requests were `server/discover` probes that got no result. An older server
+    /// may meet one with an error, with silence or by exiting, and the client then starts anew.
+    pub fn was_only_probed(&self) -> bool {
+        self.requests() > 0 && self.requests() == self.0.probes.load(Relaxed)
+    }
+
+    /// Whether the server has sent a JSON-RPC message, what may have been one, or any HTTP reply.
+    pub fn server_has_spoken(&self) -> bool {
+        self.0.server_has_spoken.load(Relaxed)
+    }
+
+    /// Raises an alert about the proxy itself.
+    pub fn alert(&self, kind: AlertKind, message: String) {
+        self.0.alert(kind, message);
+    }
+
+    /// Ends the HTTP calls whose client has not come back for them by `now`.
+    pub fn expire(&self, now: Instant) {
+        let is_due = |request: &Pending| request.setback.is_some_and(|it| it.final_at <= now);
+        self.abandon(is_due, Outcome::Disconnected);
+    }
+
+    /// Ends every call that is still open, and raises an alert if messages went by untraced.
+    pub fn close(&self, outcome: Outcome) {
+        self.abandon(|_| true, outcome);
+        self.0.unfinished.end_all(outcome);
+        let unread = self.0.unread.swap(0, Relaxed);
+        if unread > 0 {
+            let message =
+                format!("{unread} messages were passed on untraced: not JSON-RPC, or too large");
+            self.alert(AlertKind::MessagesUntraced, message);
+        }
+    }
+
+    fn abandon(&self, wanted: impl Fn(&Pending) -> bool, outcome: Outcome) {
+        let turned_away = self.0.turned_away.take_all(|(_, request)| wanted(request));
+        let turned_away = turned_away.map(|(_, request)| request);
+        for request in turned_away.chain(self.0.pending.take_all(&wanted)) {
+            self.0.abandon(request, outcome);
+        }
+    }
+}
+
+impl fmt::Debug for Tap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tap")
+            .field("run", &self.0.run)
+            .finish_non_exhaustive()
+    }
+}
