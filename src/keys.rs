@@ -59,31 +59,6 @@ pub(crate) const TOOL_RESULT: &str = "gen_ai.tool.call.result";
 pub(crate) const INPUT_MESSAGES: &str = "gen_ai.input.messages";
 pub(crate) const OUTPUT_MESSAGES: &str = "gen_ai.output.messages";
 
-/// Whether `key` holds content, on our spans or a framework's.
-pub(crate) fn is_content(key: &str) -> bool {
-    // OpenLLMetry and OpenInference flatten messages into keys such as `gen_ai.prompt.0.content`.
-    let flattened = [
-        "gen_ai.prompt.",
-        "gen_ai.completion.",
-        "llm.input_messages.",
-        "llm.output_messages.",
-    ];
-    let is_flattened = |prefix| key.starts_with(prefix) && key != PROMPT_NAME;
-    matches!(
-        key,
-        TOOL_ARGUMENTS
-            | TOOL_RESULT
-            | INPUT_MESSAGES
-            | OUTPUT_MESSAGES
-            | "gen_ai.system_instructions"
-            | "gen_ai.tool.definitions"
-            | "gen_ai.prompt"
-            | "gen_ai.completion"
-            | "input.value"
-            | "output.value"
-    ) || flattened.into_iter().any(is_flattened)
-}
-
 // What rig records in place of the conventions' keys.
 pub(crate) const RIG_REASONING_TOKENS: &str = "gen_ai.usage.reasoning_tokens";
 pub(crate) const RIG_REQUEST_ID: &str = "rig.provider_request_id";

@@ -171,7 +171,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
 
     fn on_event(&self, event: &Event<'_>, ctx: Context<'_, S>) {
         foreign::on_event(event, &ctx);
-        if let Some(otel) = self.otel() {
+        if let Some(otel) = self.otel()
+            && (self.recorder.capture_content
+                || !crate::redact::is_content_callsite(event.metadata()))
+        {
             otel.on_event(event, ctx);
         }
     }

@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-use opentelemetry::trace::Status;
+use opentelemetry::trace::{Event, Status};
 use opentelemetry::{Array, KeyValue, StringValue, Value};
 use opentelemetry_sdk::trace::SpanData;
 
 use super::Recorder;
 use super::filter::is_rmcp;
 use crate::keys;
-use crate::redact::Redactor;
+use crate::redact::{Redactor, is_content_event, is_content_key, is_secret_name};
 
 pub(crate) fn scrub(recorder: &Recorder, span: &mut SpanData) {
     let redactor = &recorder.redactor;
@@ -20,6 +20,9 @@ pub(crate) fn scrub(recorder: &Recorder, span: &mut SpanData) {
             .iter()
             .any(|pair| pair.key.as_str() == "target" && is_rmcp(&pair.value.as_str()))
     });
+    if !recorder.capture_content {
+        span.events.events.retain(|event| !is_content(event));
+    }
     for event in &mut span.events.events {
         clean_in_place(redactor, &mut event.name);
     }
@@ -42,6 +45,12 @@ pub(crate) fn scrub(recorder: &Recorder, span: &mut SpanData) {
     {
         attributes.retain_mut(|attribute| scrub_attribute(recorder, attribute));
     }
+}
+
+fn is_content(event: &Event) -> bool {
+    let is_name = |pair: &&KeyValue| matches!(pair.key.as_str(), "event.name" | "target");
+    let mut names = event.attributes.iter().filter(is_name);
+    is_content_event(&event.name) || names.any(|pair| is_content_event(&pair.value.as_str()))
 }
 
 /// Such a name holds no free text.
@@ -73,10 +82,11 @@ fn keep_last_of_each_key(attributes: &mut Vec<KeyValue>) {
 /// Says whether to keep the attribute.
 fn scrub_attribute(recorder: &Recorder, attribute: &mut KeyValue) -> bool {
     let key = attribute.key.as_str();
-    if !matches!(attribute.value, Value::String(_) | Value::Array(_)) || is_identifier(key) {
+    if is_identifier(key) {
         return true;
     }
-    if keys::is_content(key) && !recorder.capture_content {
+    let is_text = matches!(attribute.value, Value::String(_) | Value::Array(_));
+    if is_text && !recorder.capture_content && is_content_key(key) {
         return false;
     }
     // `tracing-opentelemetry` exports a `u64` as a string, which backends do not add up.
@@ -121,7 +131,13 @@ pub(crate) fn clean_value(redactor: &Redactor, attribute: &mut KeyValue) {
     let texts: &mut [StringValue] = match &mut attribute.value {
         Value::String(text) => std::slice::from_mut(text),
         Value::Array(Array::String(texts)) => texts,
-        _ => return,
+        Value::Bool(_) => return,
+        number => {
+            if is_secret_name(attribute.key.as_str()) {
+                *number = redactor.marker().into();
+            }
+            return;
+        }
     };
     for text in texts {
         if let Cow::Owned(clean) = redactor.clean_field(attribute.key.as_str(), text.as_str()) {

@@ -9,7 +9,9 @@ use tracing_subscriber::filter::{EnvFilter, FilterExt, filter_fn};
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Layer, fmt};
 
+use super::log_fields::RedactedFields;
 use crate::layer::{Recorder, is_rmcp};
+use crate::redact::is_content_callsite;
 
 pub(super) fn layer<S>(directives: Option<&str>, recorder: Arc<Recorder>) -> impl Layer<S> + use<S>
 where
@@ -18,14 +20,19 @@ where
     let wanted = EnvFilter::builder()
         .with_default_directive(LevelFilter::WARN.into())
         .parse_lossy(directives.unwrap_or_default());
+    let of_filter = Arc::clone(&recorder);
     fmt::layer()
+        .fmt_fields(RedactedFields(Arc::clone(&recorder)))
         .with_ansi(false)
         .log_internal_errors(false)
         .with_writer(move || RedactedStderr(Arc::clone(&recorder)))
         .with_filter(
             wanted.and(
-                filter_fn(|metadata| !is_rmcp(metadata.target()))
-                    .with_max_level_hint(LevelFilter::TRACE),
+                filter_fn(move |metadata| {
+                    !is_rmcp(metadata.target())
+                        && (of_filter.capture_content || !is_content_callsite(metadata))
+                })
+                .with_max_level_hint(LevelFilter::TRACE),
             ),
         )
 }
@@ -36,7 +43,7 @@ impl Write for RedactedStderr {
     /// The log layer hands over each event whole.
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(event);
-        let clean = self.0.redactor.clean_to(text.trim_end(), usize::MAX);
+        let clean = self.0.redactor.apply_own_patterns(text.trim_end());
         io::stderr()
             .write_all(format!("{clean}\n").as_bytes())
             .map(|()| event.len())

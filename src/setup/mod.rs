@@ -2,6 +2,7 @@
 
 mod assemble;
 mod log;
+mod log_fields;
 mod metrics;
 mod processor;
 pub(crate) mod settings;

@@ -19,6 +19,7 @@ mod model_sdks;
 mod outcomes;
 mod privacy;
 mod reading;
+mod redaction;
 mod retries;
 mod settings;
 mod spans;

@@ -1,0 +1,175 @@
+//! Whether what stands in a secret's place is one, and not a reference, a type or a sentence.
+
+use super::secret_name::{Secrecy, secrecy};
+use super::shape::{is_hex, is_random};
+use super::words::{is_identifier, leading, vocabulary, words};
+
+pub(super) fn is_secret(value: &str, secrecy: Secrecy) -> bool {
+    if is_stand_in(value) || is_location(value) {
+        return false;
+    }
+    match secrecy {
+        Secrecy::Possible => looks_generated(value),
+        Secrecy::Likely => looks_generated(value) || looks_like_password(value),
+        Secrecy::Credential | Secrecy::Password => !is_keyword(value) && !is_message(value),
+    }
+}
+
+/// A variable, a template's slot, a mask, or an example such as `YOUR_API_KEY`.
+fn is_stand_in(value: &str) -> bool {
+    let is_name = |name: &str| {
+        let name = name.strip_prefix("env:").unwrap_or(name);
+        name.chars().all(|c| is_identifier(c) || c == '.')
+            && !(name.contains(char::is_lowercase) && name.contains(char::is_numeric))
+    };
+    let enclosed = |open, close| value.starts_with(open) && value.ends_with(close);
+    let first = words(value).next().unwrap_or_default();
+    value
+        .chars()
+        .all(|c| !c.is_alphanumeric() || c == 'x' || c == 'X')
+        && value != "X"
+        || ["${", "$(", "{{", "#{", "%(", "<%", "[redacted"]
+            .iter()
+            .any(|opening| value.starts_with(opening))
+        || value.strip_prefix('$').is_some_and(is_name)
+        || [('<', '>'), ('{', '}'), ('%', '%'), ('[', ']')]
+            .iter()
+            .any(|&(open, close)| enclosed(open, close) && !words_mix_with_digits(value))
+        || matches!(value, "%s" | "%v" | "%q")
+        || first.eq_ignore_ascii_case("your") && !words_mix_with_digits(value)
+}
+
+/// A path or a URL says where the secret is kept.
+fn is_location(value: &str) -> bool {
+    let is_path = ["/", "./", "../", "~/", "C:\\", "arn:"]
+        .iter()
+        .any(|start| value.starts_with(start));
+    let scheme = leading(value, |c| c.is_ascii_lowercase());
+    is_path && !is_random(value) && !value.contains(['!', '#', '+', '='])
+        || value[scheme.len()..].starts_with("://")
+}
+
+/// Such as a form's complaint about a password.
+fn is_message(value: &str) -> bool {
+    value.contains(' ') && value.split(' ').any(complains)
+}
+
+fn looks_generated(value: &str) -> bool {
+    let digits = value.split('-');
+    let is_hex_key =
+        value.len() >= 20 && digits.clone().all(is_hex) && words_mix_with_digits(value);
+    is_hex_key
+        || !value.contains(' ')
+            && (value.len() >= 16 && is_random(value) && !value.contains([':', '.'])
+                || digits
+                    .into_iter()
+                    .any(|part| part.len() >= 32 && is_hex(part)))
+}
+
+/// Mixes letters, digits and symbols as no word, name or version does.
+pub(super) fn looks_like_password(value: &str) -> bool {
+    let has = |class: fn(char) -> bool| value.contains(class);
+    let has_symbol = value
+        .trim_start_matches(['&', '*', '#', '!', '$'])
+        .trim_end_matches(['!', '*'])
+        .contains(['!', '#', '$', '%', '^', '&', '*']);
+    let is_mixed = has(char::is_uppercase) && has(char::is_lowercase) && has(char::is_numeric);
+    value.len() >= 6
+        && has(char::is_alphabetic)
+        && !has(|c| c.is_whitespace() || matches!(c, '(' | '[' | '<' | '{'))
+        && !words(value).any(is_technical)
+        && (has_symbol || words_mix_with_digits(value) || is_mixed && !value.contains(['/', ':']))
+}
+
+/// Whether a stretch of five or more letters and digits has both, and is no amount such as `3600s`.
+pub(super) fn words_mix_with_digits(value: &str) -> bool {
+    value.split(|c: char| !c.is_alphanumeric()).any(|part| {
+        let letters = part.bytes().filter(u8::is_ascii_alphabetic).count();
+        part.len() >= 5 && part.is_ascii() && letters >= 3 && letters < part.len()
+    })
+}
+
+/// Whether unquoted `value`, with `after` following it, is an expression or a type.
+pub(super) fn is_code(value: &str, after: &str, spaced: bool) -> bool {
+    let value = value.trim_start_matches(['&', '*', '@', ':', '!', '$']);
+    if value.starts_with(['[', '(']) && !looks_like_password(&value[1..]) {
+        return true;
+    }
+    let path = leading(value, |c| is_identifier(c) || matches!(c, '.' | '?'));
+    let rest = &value[path.len()..];
+    if !path.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+        return false;
+    }
+    let goes_on = rest.len() == 1 || after.ends_with(['{', '(', ',']);
+    let closes = |closer| goes_on || rest.contains(closer) || after.contains(closer);
+    let is_plain = !looks_like_password(path) && !is_random(path);
+    let is_use = match rest.bytes().next() {
+        Some(b'(') => closes(')'),
+        Some(b'[') => closes(']'),
+        Some(b'<') => closes('>'),
+        Some(_) => ["::", "->", "!("].iter().any(|s| rest.starts_with(s)),
+        None => is_variable(path, after, spaced),
+    };
+    is_plain && is_use
+}
+
+/// Whether a bare word is a variable or a type. In a configuration file it would be the secret.
+fn is_variable(path: &str, after: &str, spaced: bool) -> bool {
+    let names_secret = secrecy(path).is_some();
+    let is_compound = words(path).nth(1).is_some() && !path.contains(char::is_numeric);
+    let is_member = path
+        .split_once('.')
+        .is_some_and(|(owner, _)| names_secret || owner.contains('_') || holds_settings(owner));
+    let is_constant = path.contains('_') && !path.contains(char::is_lowercase);
+    let operators = [
+        ",", ")", "}", "= ", "{", "| ", "|| ", "?? ", "or ", "if ", "+ ",
+    ];
+    let is_operand = operators
+        .iter()
+        .any(|it| after.trim_start().starts_with(it));
+    // People call a password `my_secret_password`, but hardly `access_token`.
+    let is_issued = words(path).last().is_some_and(names_issued);
+    is_member
+        || is_operand && (names_secret || is_compound)
+        || names_secret && (is_constant || spaced && (is_issued || after.starts_with(';')))
+}
+
+vocabulary! {
+    names_issued: "token" "credential" "credentials" "creds"
+}
+
+vocabulary! {
+    holds_settings: "self" "this" "config" "cfg" "conf" "settings" "options" "opts" "args" "params"
+    "props" "env" "os" "process" "req" "request" "ctx" "var" "local" "data" "secrets" "form"
+}
+
+vocabulary! {
+    /// Names of algorithms and encodings, which mix letters and digits.
+    is_technical: "sha" "base" "oauth" "utf" "argon" "pbkdf" "aes" "rsa" "ecdsa" "ipv" "http" "tlsv"
+    "uint" "int" "float" "auth" "25519"
+}
+
+vocabulary! {
+    complains: "must" "required" "invalid" "incorrect" "enter" "cannot" "should" "missing" "expired"
+    "please" "forgot" "too" "not"
+}
+
+vocabulary! {
+    /// A type, a constant or a state.
+    pub(super) is_keyword: "true" "false" "yes" "no" "on" "off" "null" "nil" "none" "undefined"
+    "string" "str" "&str" "text" "bytes" "int" "integer" "number" "bool" "boolean" "char" "any"
+    "object" "usize" "u32" "u64" "i32" "i64" "varchar" "optional" "required" "redacted" "hidden"
+    "masked" "empty" "unset" "missing" "invalid" "expired" "revoked" "valid" "ok" "enabled"
+    "disabled" "include" "omit" "same-origin" "inherit" "read" "write" "bearer" "basic" "n/a" "todo"
+}
+
+vocabulary! {
+    /// Goes on with a sentence or an expression, where a value could have stood.
+    pub(super) is_prose: "a" "an" "the" "is" "are" "was" "has" "have" "be" "to" "for" "of" "in" "at"
+    "by" "as" "from" "with" "and" "or" "if" "not" "it" "its" "this" "that" "you" "your" "we" "must"
+    "should" "can" "cannot" "can't" "could" "will" "may" "does" "do" "please" "see" "use" "set"
+    "enter" "too" "failed" "error" "unable" "denied" "permission" "access" "incorrect" "wrong"
+    "unknown" "unexpected" "expected" "found" "command" "field" "value" "authentication" "signature"
+    "token" "request" "connection" "context" "minimum" "new" "await" "match" "try" "function" "async"
+    "typeof" "lambda" "impl" "mut" "flag" "option" "instead" "when" "only" "changed" "updated"
+}

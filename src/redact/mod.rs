@@ -1,0 +1,231 @@
+//! Hides secrets and personal details in free text, and cuts it to length.
+//!
+//! | file | knows |
+//! |---|---|
+//! | `secret_name` | what a secret is called |
+//! | `named`, `value`, `literal` | how a value follows a name, where it ends, and whether it is real |
+//! | `command`, `call` | secrets that only their position gives away |
+//! | `shape` | keys, cards, IBANs, logins and e-mail addresses |
+//! | `json`, `walk` | JSON's tokens, and what its structure says about them |
+//! | `cut` | how to shorten text and JSON |
+//! | `content` | which keys hold prompts and results |
+//!
+//! Each finder is one pass with a bounded look around, and allocates nothing. None has to be
+//! compiled, so a short-lived process pays nothing for them at its start.
+
+mod call;
+mod command;
+mod content;
+mod cut;
+mod json;
+mod literal;
+mod named;
+mod secret_name;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod value;
+mod walk;
+mod words;
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use regex::bytes::Regex;
+
+pub(crate) use content::{is_content_callsite, is_content_event, is_content_key};
+pub(crate) use secret_name::is_secret_name;
+use secret_name::{Secrecy, secrecy};
+pub(crate) use words::boundary_below;
+use words::{head, range_in};
+
+pub(crate) const MARKER: &str = "[redacted]";
+const MAX_NAME_BYTES: usize = 512;
+/// How far past the cut a secret that begins before it is followed.
+const LOOKAHEAD: usize = 64 * 1024;
+
+/// What the key above a text says about it.
+#[derive(Clone, Copy, Default)]
+struct Field {
+    secrecy: Option<Secrecy>,
+    /// The key is that of an id or a digest.
+    is_public: bool,
+    /// How many JSON strings the text is inside.
+    nesting: u8,
+}
+
+impl Field {
+    fn named(key: &str) -> Self {
+        Self {
+            secrecy: secrecy(key),
+            is_public: shape::labels_public_value(key),
+            nesting: 0,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Redactor {
+    own_patterns: Vec<Regex>,
+    max_bytes: usize,
+    redactions: AtomicU64,
+}
+
+impl Redactor {
+    pub(crate) fn new(own_patterns: Vec<Regex>, max_bytes: usize) -> Self {
+        Self {
+            own_patterns,
+            max_bytes,
+            redactions: AtomicU64::new(0),
+        }
+    }
+
+    pub(crate) fn redactions(&self) -> u64 {
+        self.redactions.load(Relaxed)
+    }
+
+    /// How much of a long text `clean` needs.
+    pub(crate) fn window(&self) -> usize {
+        self.max_bytes.saturating_add(LOOKAHEAD)
+    }
+
+    /// Borrows when there was nothing to change.
+    pub(crate) fn clean<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.clean_to(text, self.max_bytes)
+    }
+
+    /// Like `clean`, but hides the whole value of a key such as `api_key`.
+    pub(crate) fn clean_field<'a>(&self, key: &str, text: &'a str) -> Cow<'a, str> {
+        self.clean_field_to(key, text, self.max_bytes)
+    }
+
+    pub(crate) fn clean_field_to<'a>(
+        &self,
+        key: &str,
+        text: &'a str,
+        max_bytes: usize,
+    ) -> Cow<'a, str> {
+        let field = Field::named(key);
+        if field.secrecy >= Some(Secrecy::Credential) && text != MARKER {
+            return Cow::Owned(self.marker());
+        }
+        self.redact(text, field, max_bytes)
+    }
+
+    /// Keeps what is harmless in `text`, within `max_bytes`.
+    pub(crate) fn clean_to<'a>(&self, text: &'a str, max_bytes: usize) -> Cow<'a, str> {
+        self.redact(text, Field::default(), max_bytes)
+    }
+
+    /// Redacts `value` by its structure and cuts each of its strings, but not the whole.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub(crate) fn clean_json(&self, value: &mut serde_json::Value) {
+        let text = value.to_string();
+        if let Cow::Owned(clean) =
+            walk::redact(self, &text, Field::default(), self.max_bytes, usize::MAX)
+        {
+            // Only nesting beyond the parser's limit fails.
+            *value = serde_json::from_str(&clean).unwrap_or_else(|_| MARKER.into());
+        }
+    }
+
+    /// Applies only the user's patterns, to a line whose parts were cleaned one by one.
+    pub(crate) fn apply_own_patterns<'a>(&self, line: &'a str) -> Cow<'a, str> {
+        self.replace(line, self.own_matches(line), usize::MAX)
+    }
+
+    /// What stands for a hidden value. Counts as a redaction.
+    pub(crate) fn marker(&self) -> String {
+        self.redactions.fetch_add(1, Relaxed);
+        MARKER.to_owned()
+    }
+
+    fn redact<'a>(&self, text: &'a str, field: Field, max_bytes: usize) -> Cow<'a, str> {
+        if field.nesting <= json::MAX_NESTING && json::is_json(text) {
+            let clean = walk::redact(self, text, field, max_bytes, max_bytes);
+            return match text.len().max(clean.len()) > max_bytes {
+                true => Cow::Owned(cut::json(&clean, max_bytes, field.nesting)),
+                false => clean,
+            };
+        }
+        let window = head(text, max_bytes.saturating_add(LOOKAHEAD));
+        let mut secrets = self.own_matches(window);
+        let mut hide = |secret| secrets.push(range_in(window, secret));
+        let value = value::without_scheme(window);
+        if field
+            .secrecy
+            .is_some_and(|secrecy| literal::is_secret(value, secrecy))
+        {
+            hide(value);
+        }
+        shape::find(window, field.is_public, &mut hide);
+        if !is_one_word(window) {
+            named::find(window, &mut hide);
+            command::find(window, &mut hide);
+            call::find(window, &mut hide);
+        }
+        self.replace(text, secrets, max_bytes)
+    }
+
+    /// In order of their starts.
+    fn own_matches(&self, text: &str) -> Vec<Range<usize>> {
+        let found = self
+            .own_patterns
+            .iter()
+            .flat_map(|pattern| pattern.find_iter(text.as_bytes()));
+        let mut ranges: Vec<_> = found
+            .filter(|found| !found.is_empty())
+            .map(|found| boundary_below(text, found.start())..boundary_above(text, found.end()))
+            .collect();
+        ranges.sort_by_key(|range| range.start);
+        ranges
+    }
+
+    fn replace<'a>(
+        &self,
+        text: &'a str,
+        mut secrets: Vec<Range<usize>>,
+        max_bytes: usize,
+    ) -> Cow<'a, str> {
+        let end = boundary_below(text, max_bytes);
+        secrets.retain(|secret| {
+            secret.start < end && !secret.is_empty() && text[secret.clone()] != *MARKER
+        });
+        if secrets.is_empty() && end == text.len() {
+            return Cow::Borrowed(text);
+        }
+        secrets.sort_by_key(|secret| secret.start);
+        let (mut clean, mut done) = (String::new(), 0);
+        for secret in secrets {
+            // Overlapping secrets share one marker, so that no fragment of either remains.
+            if secret.start >= done {
+                clean.push_str(&text[done..secret.start]);
+                clean.push_str(&self.marker());
+            }
+            done = done.max(secret.end);
+        }
+        clean.push_str(&text[done.min(end)..end]);
+        if done.max(end) < text.len() || clean.len() > max_bytes {
+            clean = cut::text(&clean, max_bytes);
+        }
+        Cow::Owned(clean)
+    }
+}
+
+/// Most labels are a path or an identifier, in which no value can follow a name.
+fn is_one_word(text: &str) -> bool {
+    text.bytes()
+        .all(|b| b.is_ascii_alphanumeric() || matches!(b, b'_' | b'-' | b'.' | b'/'))
+}
+
+/// A name or an id, which is not redacted, cut to a length that no real one reaches.
+pub(crate) fn name(text: &str) -> String {
+    head(text, MAX_NAME_BYTES).to_owned()
+}
+
+fn boundary_above(text: &str, index: usize) -> usize {
+    (index..text.len())
+        .find(|&i| text.is_char_boundary(i))
+        .unwrap_or(text.len())
+}
