@@ -70,7 +70,7 @@ const MEASURES: [(&str, Measure); 7] = [
     ("repeats", |_, repeats| Some(repeats? as f64)),
     ("latency_ms", |run, _| run.latency_ms()),
     ("model_calls", |run, _| {
-        (run.counts.model_calls > 0).then_some(run.counts.model_calls as f64)
+        (run.counts.models.calls > 0).then_some(run.counts.models.calls as f64)
     }),
     ("tokens", |run, _| Some(run.counts.tokens()? as f64)),
 ];
@@ -172,7 +172,7 @@ impl Set {
     fn read(path: &Path, rotated: bool, select: &SelectArgs) -> Result<Self> {
         let mut inputs = FileArgs::one(path, rotated).open()?;
         let picked = select.pick(&mut inputs, Ids::Abbreviated)?;
-        picked.index.damaged.warn()?;
+        picked.warn()?;
         // A file with no run ids is one run. Next to real runs, calls outside any are none.
         let counts = |run: &RunInfo| {
             let is_a_run = run.id.is_some() || picked.runs.len() == 1;

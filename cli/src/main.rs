@@ -8,10 +8,14 @@ mod diff;
 mod findings;
 mod gate;
 mod latencies;
+#[allow(dead_code)]
+mod money;
 mod output;
 mod proxy;
+#[allow(dead_code)]
 mod read;
 mod report;
+#[allow(dead_code, unused_imports)]
 mod runs;
 mod table;
 mod tree;
@@ -77,7 +81,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    run(Cli::parse().command).unwrap_or_else(|error| {
+    let words = runs::join_last_to_its_number(&Cli::command(), std::env::args_os().collect());
+    run(Cli::parse_from(words).command).unwrap_or_else(|error| {
         output::warn(format!("{error:#}"));
         ExitCode::from(2)
     })

@@ -25,3 +25,10 @@ pub use read::{Block, Damage, Line, MAX_LINE_BYTES, Reader};
 pub use row::{AlertRow, EvalRow, Row, RunRow, Side, SpanRow, Text, TextMap, ToolRow};
 pub use show::{Clock, Millis, Printable};
 pub use tree::{Kind, Node, Run, State, Tree, TreeBuilder, Waterfall};
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use {
+    row::ValueType,
+    tree::{CallSide, Lineage, SideRank},
+};

@@ -49,7 +49,7 @@ fn each_run(
 ) -> Result<()> {
     let mut inputs = files.open()?;
     let picked = select.pick(&mut inputs, Ids::Abbreviated)?;
-    picked.index.damaged.warn()?;
+    picked.warn()?;
     ensure!(!picked.runs.is_empty(), "found no run or tool call");
     ensure!(
         picked

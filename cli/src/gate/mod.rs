@@ -1,6 +1,6 @@
 //! `turnscope gate`: the error-rate gate for CI.
 
-mod evidence;
+mod rates;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -10,10 +10,10 @@ use clap::ValueEnum;
 use serde::Serialize;
 use turnscope::events::Printable;
 
-use self::evidence::{Evidence, Rate};
+use self::rates::{Rate, Rates};
 use crate::output::{count, some_of};
-use crate::read::{CHANNELS, FileArgs};
-use crate::runs::SelectArgs;
+use crate::read::{CHANNELS, Calls, FileArgs, What};
+use crate::runs::{Audit, Counted, Gap, Ids, Ledger, Picked, SelectArgs};
 use crate::verdict::{Judgement, VerdictArgs, parse_rate};
 
 /// Fail a CI job when too many tool calls failed
@@ -77,6 +77,7 @@ struct Figures {
     rate: Option<Rate>,
     max_error_rate: f64,
     runs: usize,
+    runs_ended_badly: usize,
     run_ids: Vec<String>,
     servers: Vec<String>,
     servers_that_died: Vec<String>,
@@ -86,17 +87,54 @@ struct Figures {
 pub(crate) fn run(args: &GateArgs) -> Result<ExitCode> {
     let mut judgement = Judgement::<Figures>::new("Tool error gate");
     judgement.figures.max_error_rate = args.max_error_rate;
-    match Evidence::gather(args) {
+    match gather(args) {
         Ok(evidence) => judge(args, evidence, &mut judgement),
         Err(error) => judgement.gaps.push(format!("{error:#}")),
     }
     judgement.announce(&args.verdict)
 }
 
-fn judge(args: &GateArgs, mut evidence: Evidence, judgement: &mut Judgement<Figures>) {
+/// What the gate reads: tool rows, run markers and the lines that may have been either.
+struct Evidence<'a> {
+    rates: Rates<'a>,
+    audit: Audit,
+    damage: Vec<String>,
+}
+
+fn gather(args: &GateArgs) -> Result<Evidence<'_>> {
+    let mut inputs = args.files.open()?;
+    let picked = args.select.pick_if_asked(&mut inputs, Ids::Exact)?;
+    let mut rates = Rates::new(&args.ignore_channel, args.final_attempts);
+    let (mut ledger, mut calls) = (Ledger::new(Counted::ToolCalls), Calls::default());
+    let damaged = inputs.scan(|row, line| {
+        match row.what {
+            _ if !Picked::wants(picked.as_ref(), row) => ledger.add_unpicked(row),
+            What::Call => match calls.offer(row, rates.describe(row)) {
+                Some(call) => {
+                    rates.add(call);
+                    ledger.add(row, line);
+                }
+                None if row.is_outermost() => {}
+                None => ledger.add(row, line),
+            },
+            _ => ledger.add(row, line),
+        }
+        Ok(())
+    })?;
+    calls.rest().for_each(|call| rates.add(call));
+    rates.count_final_attempts();
+    let damage = picked.map_or_else(|| damaged.describe(), |picked| picked.damaged_spans());
+    Ok(Evidence {
+        rates,
+        audit: ledger.close(),
+        damage,
+    })
+}
+
+fn judge(args: &GateArgs, evidence: Evidence<'_>, judgement: &mut Judgement<Figures>) {
     let mut total = Rate::default();
     let (mut servers, mut per) = (Vec::new(), BTreeMap::<String, Rate>::new());
-    for (server, tool, rate) in evidence.rates() {
+    for (server, tool, rate) in evidence.rates.iter() {
         total.add(rate);
         servers.extend(server.map(str::to_owned));
         let scope = match args.per {
@@ -108,7 +146,7 @@ fn judge(args: &GateArgs, mut evidence: Evidence, judgement: &mut Judgement<Figu
     }
     servers.sort();
     servers.dedup();
-    judgement.gaps = gaps(args, &mut evidence, total);
+    judgement.gaps = gaps(args, &evidence, total);
 
     let scopes = per.iter().map(|(scope, rate)| (Printable(scope), rate));
     let max = args.max_error_rate;
@@ -126,13 +164,16 @@ fn judge(args: &GateArgs, mut evidence: Evidence, judgement: &mut Judgement<Figu
                 .push(format!("the error rate of {scope} is above {max}"));
         }
     }
-    let servers_that_died: Vec<String> = evidence.deaths().map(|(name, _)| name.into()).collect();
-    for server in &servers_that_died {
-        judgement
-            .lines
-            .push(format!("the server {} died", Printable(server)));
+    let audit = evidence.audit;
+    let fates = [
+        (&audit.servers.died, "died"),
+        (&audit.servers.restarted, "came up only at a later start"),
+    ];
+    for (servers, fate) in fates {
+        let line = |server: &String| format!("the server {} {fate}", Printable(server));
+        judgement.lines.extend(servers.iter().map(line));
     }
-    let (runs, run_ids) = (evidence.ledger.runs, evidence.ledger.run_ids);
+    let (runs, run_ids) = (audit.runs, audit.run_ids);
     for (noun, names, total) in [("run", &run_ids, runs), ("server", &servers, servers.len())] {
         let names = some_of(names.iter().map(|name| Printable(name)), total);
         judgement.lines.push(match total {
@@ -140,45 +181,65 @@ fn judge(args: &GateArgs, mut evidence: Evidence, judgement: &mut Judgement<Figu
             _ => format!("judged {}: {names}", count(total, noun)),
         });
     }
+    if runs > 0 {
+        let runs = count(runs, "run");
+        judgement
+            .lines
+            .push(format!("{} of {runs} ended badly", audit.ended_badly));
+    }
     judgement.figures = Figures {
         rate: Some(total),
         max_error_rate: max,
         runs,
+        runs_ended_badly: audit.ended_badly,
         run_ids,
         servers,
-        servers_that_died,
+        servers_that_died: audit.servers.died.into_iter().collect(),
         per,
     };
 }
 
 /// Why the rate cannot be trusted.
-fn gaps(args: &GateArgs, evidence: &mut Evidence, total: Rate) -> Vec<String> {
-    let mut gaps: Vec<String> = evidence.damaged.describe().collect();
-    gaps.extend(evidence.ledger.close());
-    for server in &evidence.failed_servers {
-        gaps.push(format!("the server {} failed to start", Printable(server)));
+fn gaps(args: &GateArgs, evidence: &Evidence<'_>, total: Rate) -> Vec<String> {
+    let Evidence {
+        rates,
+        audit,
+        damage,
+    } = evidence;
+    let mut gaps = [damage.clone(), Gap::describe(&audit.gaps)].concat();
+    if !rates.any_call && !audit.any_completed {
+        let mut gap = "there is neither a tool call nor a completed run to judge".to_owned();
+        if args.select.is_asked() {
+            gap += &format!(" under {}", Printable(&args.select.to_string()));
+        }
+        gaps.push(gap);
     }
-    // Otherwise the calls that it took with it are in the rate.
-    for (server, _) in evidence.deaths().filter(|&(_, answered)| !answered) {
-        let server = Printable(server);
+    // A rate of few or no calls says nothing about runs that never got as far as their tools.
+    let stopped_early = if rates.any_call {
+        audit.ended_before_any_call
+    } else {
+        audit.ended_badly
+    };
+    if stopped_early > 0 && (!rates.any_call || stopped_early > audit.runs / 2) {
+        let runs = count(audit.runs, "run");
         gaps.push(format!(
-            "the server {server} died without answering a tool call"
+            "{stopped_early} of {runs} ended badly before any tool call"
         ));
     }
-    if !evidence.any_call && !evidence.ledger.any_completed {
-        gaps.push("there is neither a tool call nor a completed run to judge".into());
+    if rates.any_call && total.calls == 0 {
+        gaps.push("every call failed in a way that --ignore-channel leaves out".into());
     }
     if total.calls < args.min_calls {
         let (calls, least) = (count(total.calls, "call"), args.min_calls);
         gaps.push(format!("{calls}, but --min-calls is {least}"));
     }
     for server in &args.expect_server {
-        if !evidence.was_called(server) {
+        if !rates.was_called(server) {
             gaps.push(format!("no call to the expected server {server}"));
         }
     }
-    if evidence.ledger.runs < args.expect_runs {
-        let (runs, least) = (count(evidence.ledger.runs, "run"), args.expect_runs);
+    if audit.runs < args.expect_runs {
+        let (runs, least) = (count(audit.runs, "run"), args.expect_runs);
         gaps.push(format!("{runs}, but --expect-runs is {least}"));
     }
     gaps

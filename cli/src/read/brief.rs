@@ -1,9 +1,9 @@
 //! The gist of a row: the keys that commands count.
 
 use jiter::Jiter;
-use turnscope::events::{Row, Side, ToolRow};
+use turnscope::events::{CallSide, Row, Side, Text, TextMap, ToolRow};
 
-use super::skim::plain;
+use super::plain::{Object, plain};
 
 /// The values of `error_channel`.
 pub(crate) const CHANNELS: [&str; 5] =
@@ -19,39 +19,64 @@ pub(crate) enum What {
     ModelCall,
     /// Notice of a model call that had not ended yet.
     ModelCallOpen,
-    /// A turn, or notice of an open tool call.
+    /// A wait that ended.
+    Wait,
+    /// A turn, or notice of an open tool call or wait.
     OtherSpan,
-    /// A row that is about no span.
+    Evaluation,
+    /// An alert that some of a run's evidence is missing.
+    TelemetryGap,
+    /// A row that no command counts.
     #[default]
     Other,
 }
 
 impl What {
-    fn of_run(event: Option<&str>) -> Option<Self> {
-        Some(match event? {
-            "start" => Self::RunStart,
-            "end" => Self::RunEnd,
-            _ => Self::Other,
-        })
-    }
-
-    fn of_span(kind: Option<&str>, event: Option<&str>) -> Option<Self> {
-        Some(match (kind?, event?) {
-            ("model_call", "end") => Self::ModelCall,
-            ("model_call", "open") => Self::ModelCallOpen,
-            _ => Self::OtherSpan,
-        })
+    /// Whether the row is about a span, and so shows that its run took place.
+    pub(crate) fn is_span(self) -> bool {
+        !matches!(self, Self::Evaluation | Self::TelemetryGap | Self::Other)
     }
 }
 
-/// Declares the keys, grouped by the schemas that have them, and both ways to fill them.
+/// The library's row types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum RowType {
+    Tool,
+    Run,
+    Span,
+    Eval,
+    Alert,
+}
+
+/// Where a row is: its line's number, after those of all earlier files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Offset(u64);
+
+impl Offset {
+    const LINE_BITS: u32 = 40;
+    pub(crate) const END: Self = Self(u64::MAX);
+
+    pub(super) fn new(file: usize, line: u64) -> Self {
+        Self((file as u64) << Self::LINE_BITS | line)
+    }
+
+    pub(crate) fn line_before(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+
+    pub(crate) fn end_of_file(self) -> Self {
+        Self(self.0 | ((1 << Self::LINE_BITS) - 1))
+    }
+}
+
+/// Declares the keys, grouped by the row types that have them, and both ways to fill them.
 macro_rules! brief {
-    ($($variants:tt { $($key:ident: $ty:ty,)* })*) => {
-        /// Each field is the key of the same name.
+    ($($types:tt { $($key:ident: $ty:ty,)* })*) => {
+        /// Each field after `offset` is the key of the same name.
         #[derive(Clone, Debug, Default, PartialEq)]
         pub(crate) struct Brief<'a> {
             pub(crate) what: What,
-            schema: Option<&'a str>,
+            pub(crate) offset: Offset,
             $($(pub(crate) $key: Option<$ty>,)*)*
         }
 
@@ -59,15 +84,13 @@ macro_rules! brief {
         #[derive(Clone, Copy)]
         #[allow(non_camel_case_types)]
         pub(super) enum Key {
-            schema,
             $($($key,)*)*
         }
 
         impl Key {
-            pub(super) fn named(name: &str) -> Option<Self> {
+            pub(super) fn named(row_type: RowType, name: &str) -> Option<Self> {
                 match name {
-                    "schema" => Some(Self::schema),
-                    $($(stringify!($key) => Some(Self::$key),)*)*
+                    $($(stringify!($key) if brief!(@is row_type, $types) => Some(Self::$key),)*)*
                     _ => None,
                 }
             }
@@ -78,35 +101,42 @@ macro_rules! brief {
             #[inline]
             pub(super) fn set(&mut self, key: Key, json: &mut Jiter<'a>, text: &'a str) -> Option<()> {
                 match key {
-                    Key::schema => self.schema = plain(json, text)?,
                     $($(Key::$key => self.$key = plain(json, text)?,)*)*
                 }
                 Some(())
             }
 
+            #[allow(unreachable_patterns, reason = "some keys are in every row type")]
             fn copy_keys(&mut self, row: &'a Row<'_>) {
-                $($(self.$key = brief!(@get row, $variants, $key);)*)*
+                $($(self.$key = brief!(@get row, $types, $key);)*)*
             }
         }
     };
-    (@get $row:ident, [$($variant:ident),*], $key:ident) => {
+    (@is $row_type:ident, [$($type:ident),*]) => {
+        [$(RowType::$type),*].contains(&$row_type)
+    };
+    (@get $row:ident, [$($type:ident),*], $key:ident) => {
         match $row {
-            $(Row::$variant(row) => row.$key.as_ref().map(Lend::lend),)*
+            $(Row::$type(row) => row.$key.as_ref().map(Lend::lend),)*
             _ => None,
         }
     };
 }
 
 brief! {
-    [Tool, Run, Span] {
+    [Tool, Run, Span, Eval, Alert] {
         ts: &'a str,
-        start_us: u64,
-        latency_ms: f64,
         run_id: &'a str,
+        writer: &'a str,
+    }
+    [Tool, Run, Span, Eval] {
+        start_us: u64,
         trace_id: &'a str,
         span_id: &'a str,
-        writer: &'a str,
         tenant: &'a str,
+    }
+    [Tool, Run, Span] {
+        latency_ms: f64,
         server: &'a str,
         error_type: &'a str,
     }
@@ -125,12 +155,16 @@ brief! {
         event: &'a str,
         outcome: &'a str,
     }
+    [Span, Alert] {
+        kind: &'a str,
+    }
     [Tool] {
         mcp_method: &'a str,
         ok: bool,
         error_channel: &'a str,
         bytes_in: u64,
         bytes_out: u64,
+        structured_bytes: u64,
         args_hash: &'a str,
         refused: bool,
         retries_exhausted: bool,
@@ -140,12 +174,28 @@ brief! {
         parent_run_id: &'a str,
         tool_calls: u64,
         model_calls: u64,
+        attributes: Object,
+        tool_shas: Object,
+        eval_name: &'a str,
+        eval_score: f64,
         eval_verdict: &'a str,
     }
     [Span] {
-        kind: &'a str,
+        provider: &'a str,
+        model: &'a str,
+        response_model: &'a str,
+        finish_reason: &'a str,
+        http_status: u32,
+        first_chunk_ms: f64,
         input_tokens: u64,
+        cached_tokens: u64,
+        cache_write_tokens: u64,
+        cache_write_1h_tokens: u64,
         output_tokens: u64,
+        reasoning_tokens: u64,
+        system_bytes: u64,
+        tools_bytes: u64,
+        reason: &'a str,
     }
 }
 
@@ -154,9 +204,15 @@ trait Lend<'a, T> {
     fn lend(&'a self) -> T;
 }
 
-impl<'a> Lend<'a, &'a str> for turnscope::events::Text<'_> {
+impl<'a> Lend<'a, &'a str> for Text<'_> {
     fn lend(&'a self) -> &'a str {
         self
+    }
+}
+
+impl Lend<'_, Object> for TextMap<'_> {
+    fn lend(&self) -> Object {
+        Object
     }
 }
 
@@ -167,30 +223,43 @@ impl<T: Copy> Lend<'_, T> for T {
 }
 
 impl<'a> Brief<'a> {
-    /// Works out what the keys amount to; none if the library's parser has to say.
-    #[inline]
-    pub(super) fn classify(&mut self) -> Option<()> {
-        self.what = match self.schema? {
-            _ if self.mcp_method.is_some_and(|name| name != "tools/call") => return None,
-            "events.v1" | "served.v1" => self.ok.and(Some(What::Call)),
-            "runs.v1" => self.run_id.and(What::of_run(self.event)),
-            "spans.v1" => What::of_span(self.kind, self.event),
-            _ => None,
-        }?;
-        Some(())
-    }
-
-    pub(super) fn of(row: &'a Row<'_>) -> Self {
+    pub(crate) fn of(row: &'a Row<'_>) -> Self {
         let mut brief = Self::default();
         brief.copy_keys(row);
-        let what = match row {
-            Row::Tool(_) => Some(What::Call),
-            Row::Run(_) => What::of_run(brief.event),
-            Row::Span(_) => What::of_span(brief.kind, brief.event),
-            _ => None,
+        let row_type = match row {
+            Row::Tool(_) => RowType::Tool,
+            Row::Run(_) => RowType::Run,
+            Row::Span(_) => RowType::Span,
+            Row::Eval(_) => RowType::Eval,
+            _ => RowType::Alert,
         };
-        brief.what = what.unwrap_or_default();
+        brief.what = brief.classify(row_type).unwrap_or_default();
         brief
+    }
+
+    /// What the keys amount to; none if one that decides is missing.
+    #[inline]
+    pub(super) fn classify(&self, row_type: RowType) -> Option<What> {
+        Some(match row_type {
+            RowType::Tool if self.mcp_method.is_some_and(|name| name != "tools/call") => {
+                return None;
+            }
+            RowType::Tool => self.ok.map(|_| What::Call)?,
+            RowType::Run => match self.run_id.and(self.event)? {
+                "start" => What::RunStart,
+                "end" => What::RunEnd,
+                _ => What::Other,
+            },
+            RowType::Span => match (self.kind?, self.event?) {
+                ("model_call", "end") => What::ModelCall,
+                ("model_call", "open") => What::ModelCallOpen,
+                ("wait", "end") => What::Wait,
+                _ => What::OtherSpan,
+            },
+            RowType::Eval => self.run_id.map(|_| What::Evaluation)?,
+            RowType::Alert if self.kind == Some("telemetry_gap") => What::TelemetryGap,
+            RowType::Alert => What::Other,
+        })
     }
 
     pub(crate) fn failed(&self) -> bool {
@@ -205,10 +274,13 @@ impl<'a> Brief<'a> {
         self.side.and_then(Side::from_key)
     }
 
+    pub(crate) fn call_side(&self) -> Option<CallSide<'a>> {
+        CallSide::new(self.side(), self.call_id, self.span_id)
+    }
+
     /// Whether this side of a call says that none is nearer the agent.
     pub(crate) fn is_outermost(&self) -> bool {
-        self.side()
-            .is_some_and(|side| side == Side::Client || self.span_id == self.call_id)
+        self.call_side().is_some_and(CallSide::is_outermost)
     }
 
     /// Its start and its end, in microseconds since 1970.
@@ -227,7 +299,7 @@ impl<'a> Brief<'a> {
     pub(crate) fn start(&self) -> Option<u64> {
         self.start_us.or_else(|| {
             let mut row = ToolRow::default();
-            row.ts = self.ts.map(Into::into);
+            row.ts = Some(self.ts?.into());
             Row::Tool(row).start_us()
         })
     }

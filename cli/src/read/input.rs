@@ -1,97 +1,25 @@
-//! Which files to read, and opening them.
+//! Opening the files that a command reads, once for each pass.
 
-use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use same_file::Handle;
+use foldhash::HashSet;
 
-#[derive(clap::Args)]
-pub(crate) struct FileArgs {
-    /// Events files, plain or .gz, in any order; - is standard input [default: EVENTS_FILE, else events.jsonl]
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-
-    /// Also read what each file was rotated to: FILE.1, FILE.2 and so on
-    #[arg(long)]
-    rotated: bool,
+pub(crate) struct Inputs {
+    pub(super) files: Vec<Input>,
+    /// The real paths of those that are read whole.
+    named: HashSet<PathBuf>,
 }
-
-impl FileArgs {
-    pub(crate) fn one(file: &Path, rotated: bool) -> Self {
-        let files = vec![file.to_owned()];
-        Self { files, rotated }
-    }
-
-    pub(crate) fn paths(&self) -> Vec<PathBuf> {
-        let mut paths = self.files.clone();
-        if paths.is_empty() {
-            let path = std::env::var_os("EVENTS_FILE").filter(|path| !path.is_empty());
-            paths.push(path.unwrap_or_else(|| "events.jsonl".into()).into());
-        }
-        if self.rotated {
-            paths = paths.iter().flat_map(|path| with_rotated(path)).collect();
-        }
-        paths
-    }
-
-    pub(crate) fn open(&self) -> Result<Inputs> {
-        let paths = self.paths();
-        let is_off = self.files.is_empty() && paths == [Path::new("off")];
-        ensure!(!is_off, "EVENTS_FILE is off: name a file to read");
-        Inputs::open(&paths)
-    }
-}
-
-/// Refuses an output that is one of `inputs`, under any name or as standard input.
-pub(crate) fn protect(inputs: &[PathBuf], output: &Path) -> Result<()> {
-    // Only a regular file can be overwritten, and opening a pipe may block.
-    let file = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok())?;
-    let Some(target) = file(output).filter(|_| output != Path::new("-")) else {
-        return Ok(());
-    };
-    let mut inputs = inputs.iter().filter_map(|path| match is_stdin(path) {
-        true => Handle::stdin().ok(),
-        false => file(path),
-    });
-    ensure!(
-        inputs.all(|input| input != target),
-        "{} is an input, and would be overwritten",
-        output.display()
-    );
-    Ok(())
-}
-
-/// The files that `path` was rotated to, oldest first, and then itself.
-fn with_rotated(path: &Path) -> Vec<PathBuf> {
-    let generation = |number: u32| {
-        let named = |extension| {
-            let mut name = path.as_os_str().to_owned();
-            name.push(format!(".{number}{extension}"));
-            PathBuf::from(name)
-        };
-        ["", ".gz"]
-            .map(named)
-            .into_iter()
-            .find(|path| path.exists())
-    };
-    let mut paths: Vec<PathBuf> = (1..).map_while(generation).collect();
-    paths.reverse();
-    // Straight after a rotation there is no current file.
-    if paths.is_empty() || path.exists() {
-        paths.push(path.to_owned());
-    }
-    paths
-}
-
-pub(crate) struct Inputs(pub(super) Vec<Input>);
 
 pub(super) struct Input {
     path: PathBuf,
     source: Source,
+    /// For a rotated file that runs reach into: the keys of those runs. Its other rows are skipped.
+    pub(super) only_runs: Option<Arc<HashSet<u64>>>,
 }
 
 enum Source {
@@ -104,18 +32,38 @@ enum Source {
 }
 
 impl Inputs {
-    fn open(paths: &[PathBuf]) -> Result<Self> {
-        let mut named = HashSet::new();
+    pub(super) fn open(paths: &[PathBuf]) -> Result<Self> {
+        let mut named = HashSet::default();
         let inputs = paths
             .iter()
-            .filter(|&path| named.insert(path.canonicalize().unwrap_or_else(|_| path.clone())))
+            .filter(|&path| named.insert(real_path(path)))
             .map(|path| Input::new(path).with_context(|| cannot_read(path)));
-        inputs.collect::<Result<_>>().map(Self)
+        let files = inputs.collect::<Result<_>>()?;
+        Ok(Self { files, named })
+    }
+
+    pub(super) fn has(&self, path: &Path) -> bool {
+        self.named.contains(&real_path(path))
+    }
+
+    /// Puts the rows that `runs` have in `older` before all others.
+    pub(super) fn prepend(&mut self, older: Self, runs: &Arc<HashSet<u64>>) {
+        let only_runs = |input| Input {
+            only_runs: Some(runs.clone()),
+            ..input
+        };
+        self.files
+            .splice(..0, older.files.into_iter().map(only_runs));
+    }
+
+    /// The files that are read, rotated ones included.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(|input| &*input.path)
     }
 
     /// Prepares for more than one pass.
     pub(crate) fn keep(&mut self) -> Result<()> {
-        for input in &mut self.0 {
+        for input in &mut self.files {
             if let Source::Stream = input.source {
                 let copy = || -> Result<File> {
                     let mut copy = tempfile::tempfile()?;
@@ -137,7 +85,7 @@ impl Inputs {
             Source::Stream => None,
             Source::Copy(file) => Some(file.metadata().ok()?.len()),
         };
-        self.0.iter().map(size).sum()
+        self.files.iter().map(size).sum()
     }
 }
 
@@ -150,7 +98,11 @@ impl Input {
             _ => Source::Stream,
         };
         let path = path.to_owned();
-        Ok(Self { path, source })
+        Ok(Self {
+            path,
+            source,
+            only_runs: None,
+        })
     }
 
     pub(super) fn name(&self) -> String {
@@ -207,7 +159,11 @@ fn decode(bytes: Bytes) -> Bytes {
     Box::new(decoder.utf8_passthru(true).strip_bom(true).build(bytes))
 }
 
-fn is_stdin(path: &Path) -> bool {
+fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+pub(super) fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 

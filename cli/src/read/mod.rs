@@ -1,12 +1,18 @@
 //! The reader that every command shares: files in, each row's gist out.
 
 mod brief;
+mod damage;
+mod files;
 mod input;
 mod once;
+mod plain;
+mod progress;
+mod rotated;
 mod scan;
 mod skim;
 
-pub(crate) use brief::{Brief, CHANNELS, What};
-pub(crate) use input::{FileArgs, Inputs, open_text, protect};
+pub(crate) use brief::{Brief, CHANNELS, Offset, What};
+pub(crate) use damage::{Damaged, DamagedLine};
+pub(crate) use files::{FileArgs, protect};
+pub(crate) use input::{Inputs, open_text};
 pub(crate) use once::{Calls, Seen, key};
-pub(crate) use scan::Damaged;

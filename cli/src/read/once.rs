@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash};
 
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
-use turnscope::events::Side;
+use turnscope::events::SideRank;
 
 use super::brief::Brief;
 
@@ -75,11 +75,8 @@ impl Shard {
 pub(crate) struct Calls<T> {
     counted: Seen,
     /// The best side so far of calls whose caller's row has not come, and may never.
-    waiting: HashMap<u64, (Rank, T)>,
+    waiting: HashMap<u64, (SideRank, T)>,
 }
-
-/// Among sides, the lowest is the outermost.
-type Rank = (Side, Option<u64>);
 
 impl<T> Default for Calls<T> {
     fn default() -> Self {
@@ -93,16 +90,16 @@ impl<T> Default for Calls<T> {
 impl<T> Calls<T> {
     /// Returns `call` if `row` settles its call. Otherwise [`Self::rest`] may bring it later.
     pub(crate) fn offer(&mut self, row: &Brief<'_>, call: T) -> Option<T> {
-        let (Some(side), Some(id)) = (row.side(), row.call_id) else {
+        let Some(side) = row.call_side() else {
             return Some(call);
         };
-        let id = key(id);
-        if row.is_outermost() {
+        let id = key(side.call_id);
+        if side.is_outermost() {
             self.waiting.remove(&id);
             return self.counted.insert(id).then_some(call);
         }
         if !self.counted.contains(id) {
-            let rank = (side, row.start_us);
+            let rank = side.rank(row.start());
             match self.waiting.entry(id) {
                 Entry::Occupied(best) if best.get().0 <= rank => {}
                 entry => _ = entry.insert_entry((rank, call)),

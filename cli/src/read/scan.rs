@@ -1,67 +1,34 @@
 //! One pass over the inputs: threads parse blocks side by side, and hand them on in order.
 
-use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
-use std::{mem, slice, thread};
+use std::{mem, thread};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use turnscope::events::{Block, Damage, Line, Reader, Row};
 
-use super::brief::{Brief, What};
+use super::brief::{Brief, Offset, What};
+use super::damage::Damaged;
 use super::input::{Bytes, Input, Inputs};
+use super::once::key;
+use super::progress::Progress;
 use super::skim::Skimmer;
-use crate::output::{count, warn};
 
 /// Beyond this, threads only wait for their turn to hand rows on.
 const MAX_THREADS: usize = 8;
 const BYTES_WORTH_A_THREAD: u64 = 1 << 20;
-const DAMAGED_LINES_SHOWN: usize = 10;
-
-/// The lines of a pass that were not rows.
-#[derive(Default)]
-pub(crate) struct Damaged {
-    pub(crate) lines: u64,
-    first: Vec<Damage>,
-    any_row: bool,
-}
-
-impl Damaged {
-    pub(crate) fn add(&mut self, damage: Damage) {
-        self.lines += 1;
-        if self.first.len() < DAMAGED_LINES_SHOWN {
-            self.first.push(damage);
-        }
-    }
-
-    /// Where the first few are, and how many more there are.
-    pub(crate) fn describe(&self) -> impl Iterator<Item = String> {
-        let more = self.lines - self.first.len() as u64;
-        let first = self.first.iter().map(|at| format!("damaged line at {at}"));
-        first.chain((more > 0).then(|| count(more, "more damaged line")))
-    }
-
-    /// For commands that go on past damage, unless there is nothing else.
-    pub(crate) fn warn(&self) -> Result<()> {
-        match self.first.first() {
-            Some(damage) if !self.any_row => bail!("no line is a row of an events file: {damage}"),
-            _ => self.describe().for_each(|at| warn(format!("skipped {at}"))),
-        }
-        Ok(())
-    }
-}
 
 impl Inputs {
-    /// Hands `each` the gist and the line of every row about a span, in the order of the files.
+    /// Hands `each` the gist and the line of every row that counts, in the order of the files.
     pub(crate) fn scan(
         &self,
         each: impl FnMut(&Brief<'_>, Line<'_>) -> Result<()> + Send,
     ) -> Result<Damaged> {
         let size = self.size();
         let source = Mutex::new(Source {
-            waiting: self.0.iter(),
-            current: None,
+            files: &self.files,
+            position: 0,
+            reader: None,
             last_block_done: mpsc::channel().1,
         });
         let sink = Mutex::new(Sink {
@@ -105,14 +72,17 @@ where
         let (read, previous_done) = {
             let mut source = lock(source);
             let read = source.read_block(&mut block);
+            if read.is_err() {
+                source.files = &[];
+            }
             (read, mem::replace(&mut source.last_block_done, done))
         };
         let mut lines = Vec::with_capacity(lines_before);
-        match read {
-            Ok(true) => {}
-            Ok(false) => return,
+        let (position, input) = match read {
+            Ok(Some(file)) => file,
+            Ok(None) => return,
             Err(error) => return lock(sink).error = Some(error),
-        }
+        };
         let mut skimmer = Skimmer::default();
         for line in block.lines() {
             match line.bytes().and_then(|bytes| skimmer.skim(bytes)) {
@@ -126,8 +96,11 @@ where
         let mut sink = lock(sink);
         sink.progress.advance(block.size());
         if sink.error.is_none() {
-            let take = |(line, parsed): &_| sink.take(*line, parsed);
-            sink.error = lines.iter().try_for_each(take).err();
+            let mut lines = lines.iter_mut();
+            let taken = lines.try_for_each(|(line, parsed)| {
+                sink.take(input, Offset::new(position, line.number()), *line, parsed)
+            });
+            sink.error = taken.err();
         }
         if sink.error.is_some() {
             return;
@@ -136,26 +109,31 @@ where
 }
 
 struct Source<'a> {
-    waiting: slice::Iter<'a, Input>,
-    current: Option<(&'a Input, Reader<Bytes>)>,
+    files: &'a [Input],
+    /// Which of `files` is being read.
+    position: usize,
+    reader: Option<Reader<Bytes>>,
     last_block_done: Receiver<()>,
 }
 
-impl Source<'_> {
-    fn read_block(&mut self, block: &mut Block) -> Result<bool> {
-        loop {
-            if let Some((input, mut reader)) = self.current.take()
-                && reader.read_block(block).with_context(|| input.failure())?
-            {
-                self.current = Some((input, reader));
-                return Ok(true);
-            }
-            let Some(input) = self.waiting.next() else {
-                return Ok(false);
+impl<'a> Source<'a> {
+    /// Fills `block`, and returns the file that it is from; none after the last.
+    fn read_block(&mut self, block: &mut Block) -> Result<Option<(usize, &'a Input)>> {
+        while let Some(input) = self.files.get(self.position) {
+            let mut reader = match self.reader.take() {
+                Some(reader) => reader,
+                None => Reader::new(
+                    &input.name(),
+                    input.open().with_context(|| input.failure())?,
+                ),
             };
-            let bytes = input.open().with_context(|| input.failure())?;
-            self.current = Some((input, Reader::new(&input.name(), bytes)));
+            if reader.read_block(block).with_context(|| input.failure())? {
+                self.reader = Some(reader);
+                return Ok(Some((self.position, input)));
+            }
+            self.position += 1;
         }
+        Ok(None)
     }
 }
 
@@ -167,70 +145,44 @@ struct Sink<F> {
 }
 
 impl<F: FnMut(&Brief<'_>, Line<'_>) -> Result<()>> Sink<F> {
-    fn take(&mut self, line: Line<'_>, parsed: &Parsed<'_>) -> Result<()> {
-        let brief = match parsed {
-            Parsed::Skimmed(brief) => brief,
+    fn take(
+        &mut self,
+        input: &Input,
+        offset: Offset,
+        line: Line<'_>,
+        parsed: &mut Parsed<'_>,
+    ) -> Result<()> {
+        match parsed {
+            Parsed::Skimmed(brief) => self.take_row(input, offset, line, brief),
             Parsed::Row(row) => match &**row {
-                Ok(Some(row)) => &Brief::of(row),
-                Ok(None) => return Ok(()),
+                Ok(Some(row)) => self.take_row(input, offset, line, &mut Brief::of(row)),
+                Ok(None) => Ok(()),
+                // In a rotated file, damage before the runs that reach into it is not theirs.
+                Err(_) if input.only_runs.is_some() && !self.damaged.any_row => Ok(()),
                 Err(damage) => {
-                    self.damaged.add(damage.clone());
-                    return Ok(());
+                    self.damaged.add(damage, line, offset);
+                    Ok(())
                 }
             },
-        };
+        }
+    }
+
+    fn take_row(
+        &mut self,
+        input: &Input,
+        offset: Offset,
+        line: Line<'_>,
+        row: &mut Brief<'_>,
+    ) -> Result<()> {
+        let only_runs = input.only_runs.as_ref();
+        if only_runs.is_some_and(|runs| !runs.contains(&key(row.run_id))) {
+            return Ok(());
+        }
         self.damaged.any_row = true;
-        match brief.what {
+        row.offset = offset;
+        match row.what {
             What::Other => Ok(()),
-            _ => (self.each)(brief, line),
-        }
-    }
-}
-
-/// A line on the terminal that says how far a long read has come.
-struct Progress {
-    total: Option<u64>,
-    read: u64,
-    /// When to draw next; none if standard error is not a terminal.
-    due: Option<Instant>,
-    drawn: bool,
-}
-
-impl Progress {
-    const QUIET_AT_FIRST: Duration = Duration::from_millis(500);
-    const INTERVAL: Duration = Duration::from_millis(100);
-
-    fn new(total: Option<u64>) -> Self {
-        let due = Instant::now() + Self::QUIET_AT_FIRST;
-        Self {
-            total,
-            read: 0,
-            due: io::stderr().is_terminal().then_some(due),
-            drawn: false,
-        }
-    }
-
-    fn advance(&mut self, bytes: usize) {
-        self.read += bytes as u64;
-        if self.due.is_some_and(|due| Instant::now() >= due) {
-            let total = self.total.map(|total| format!(" of {}", total / 1_000_000));
-            let read = self.read / 1_000_000;
-            // The cursor goes back to the line's start, so that any output overwrites it.
-            let _ = write!(
-                io::stderr(),
-                "read {read}{} MB\r",
-                total.unwrap_or_default()
-            );
-            self.due = Some(Instant::now() + Self::INTERVAL);
-            self.drawn = true;
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if self.drawn {
-            let _ = write!(io::stderr(), "{:32}\r", "");
+            _ => (self.each)(row, line),
         }
     }
 }

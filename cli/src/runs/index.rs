@@ -1,150 +1,35 @@
-//! A first pass, which sums up each run in a few numbers.
+//! The first pass over the files, which sums up each run.
 
-use anyhow::Result;
 use foldhash::HashMap;
+use turnscope::events::{EvalRow, Line, Lineage, Row, TextMap};
 
+use super::gap::{Gap, GapKind};
+use super::ledger::{Audit, Counted, Ledger};
 use super::names::{Name, Names};
-use crate::read::{Brief, Calls, Damaged, Inputs, Seen, What, key};
+use super::run::{Evaluation, RunInfo};
+use crate::money::{ModelTotals, Prices};
+use crate::read::{Brief, Calls, Damaged, Seen, What, key};
 
-/// One run, or all the calls outside any. Its counts include its sub-agents', but for `turns`.
-#[derive(Default)]
-pub(crate) struct RunInfo {
-    pub(crate) id: Option<Box<str>>,
-    /// The position of the run that it works for, if the files have that one.
-    pub(crate) parent: Option<u32>,
-    pub(crate) agent: Option<Name>,
-    pub(crate) tenant: Option<Name>,
-    /// Whether any of its rows has the sha that the index was built for.
-    pub(super) has_sha: bool,
-    /// The first outcome other than `ok` that one of its writers gave.
-    bad_outcome: Option<Name>,
-    failed_evaluation: bool,
-    pub(crate) is_proxy: bool,
-    pub(crate) trace_key: Option<u64>,
-    /// The first start and the last end, in microseconds since 1970.
-    pub(crate) extent_us: Option<(u64, u64)>,
-    starts: u32,
-    ends: u32,
-    pub(crate) turns: u32,
-    pub(crate) counts: Counts,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Counts {
-    pub(crate) rows: u64,
-    pub(crate) calls: u64,
-    pub(crate) errors: u64,
-    pub(crate) model_calls: u64,
-    input_tokens: u64,
-    output_tokens: u64,
-    lacks_usage: bool,
-}
-
-impl Counts {
-    /// Input and output tokens, if there were model calls and all that succeeded gave their usage.
-    pub(crate) fn tokens(&self) -> Option<u64> {
-        let is_known = self.model_calls > 0 && !self.lacks_usage;
-        is_known.then(|| self.input_tokens.saturating_add(self.output_tokens))
-    }
-
-    fn add(&mut self, other: Self) {
-        self.rows += other.rows;
-        self.calls += other.calls;
-        self.errors += other.errors;
-        self.model_calls += other.model_calls;
-        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
-        self.lacks_usage |= other.lacks_usage;
-    }
-
-    fn add_call(&mut self, failed: bool) {
-        self.calls += 1;
-        self.errors += u64::from(failed);
-    }
-}
-
-impl RunInfo {
-    pub(crate) fn is_complete(&self) -> bool {
-        self.ends > 0 && self.ends >= self.starts
-    }
-
-    pub(crate) fn is_unfinished(&self) -> bool {
-        self.ends < self.starts
-    }
-
-    /// A proxy's own run stays empty when its callers bring their runs.
-    pub(crate) fn is_idle_proxy(&self) -> bool {
-        self.is_proxy && self.counts.calls == 0
-    }
-
-    /// Whether anything went wrong: its outcome, its evaluation or a tool call.
-    pub(crate) fn failed(&self) -> bool {
-        let ended_badly = self.bad_outcome.is_some() || self.is_unfinished();
-        ended_badly || self.failed_evaluation || self.counts.errors > 0
-    }
-
-    pub(crate) fn start_us(&self) -> Option<u64> {
-        self.extent_us.map(|(start, _)| start)
-    }
-
-    pub(crate) fn latency_ms(&self) -> Option<f64> {
-        self.extent_us
-            .map(|(start, end)| (end - start) as f64 / 1e3)
-    }
-}
-
+/// Every run of the files. A run is known by its position in `runs`.
 #[derive(Default)]
 pub(crate) struct Index {
     pub(crate) runs: Vec<RunInfo>,
     pub(crate) names: Names,
     pub(crate) damaged: Damaged,
-    positions: HashMap<u64, u32>,
+    pub(super) gaps: Vec<Gap>,
+    /// Each sub-agent with its parent. A parent comes before its own sub-agents.
+    pub(super) sub_agents: Vec<(usize, usize)>,
+    /// By the key of the run id.
+    pub(super) positions: HashMap<u64, u32>,
 }
 
-/// Sub-agents nest far less deeply than this; only a cycle of ids goes further.
-const MAX_ANCESTORS: usize = 100;
-
 impl Index {
-    /// `keep_loose` says which rows outside any run belong in the index.
-    pub(super) fn build(
-        inputs: &mut Inputs,
-        sha: Option<&str>,
-        keep_loose: impl Fn(&Brief<'_>) -> Result<bool> + Sync,
-    ) -> Result<Self> {
-        inputs.keep()?;
-        let mut index = Self::default();
-        let (mut seen, mut calls, mut parents) = (Seen::default(), Calls::default(), Vec::new());
-        let damaged = inputs.scan(|row, _| {
-            if row.run_id.is_none() && !keep_loose(row)? {
-                return Ok(());
-            }
-            let position = index.note(row);
-            let run = &mut index.runs[position];
-            run.has_sha = run.has_sha || sha.is_some_and(|sha| row.has_sha(sha));
-            match row.what {
-                What::Call => {
-                    if let Some((_, failed)) = calls.offer(row, (position, row.failed())) {
-                        run.counts.add_call(failed);
-                    }
-                }
-                What::ModelCall if seen.insert_row(row) => run.counts.add(model_call(row)),
-                What::RunStart | What::RunEnd if seen.insert_row(row) => {
-                    note_marker(run, row, &mut index.names);
-                    parents.extend(row.parent_run_id.map(|id| (position, key(Some(id)))));
-                }
-                _ => {}
-            }
-            Ok(())
-        })?;
-        for (position, failed) in calls.rest() {
-            index.runs[position].counts.add_call(failed);
-        }
-        index.link(parents);
-        Ok(Self { damaged, ..index })
+    pub(crate) fn position(&self, run_id: Option<&str>) -> Option<usize> {
+        self.position_of_key(key(run_id))
     }
 
-    pub(crate) fn position(&self, run_id: Option<&str>) -> Option<usize> {
-        self.positions.get(&key(run_id)).map(|&at| at as usize)
+    pub(super) fn position_of_key(&self, run: u64) -> Option<usize> {
+        self.positions.get(&run).map(|&at| at as usize)
     }
 
     /// Sorts runs by their start, and those that share one as the files have them.
@@ -152,83 +37,254 @@ impl Index {
         (self.runs[position].start_us(), position)
     }
 
-    /// The run at `position`, the run that it works for, and so on.
-    pub(crate) fn lineage(&self, position: usize) -> impl Iterator<Item = usize> {
-        let parent = |&at: &usize| self.runs[at].parent.map(|parent| parent as usize);
-        std::iter::successors(Some(position), parent).take(MAX_ANCESTORS)
-    }
-
-    /// `ok`, `unfinished` or how it failed; none without run rows.
+    /// `ok`, `unfinished`, `restarted` or how it failed; none without run rows.
     pub(crate) fn outcome(&self, run: &RunInfo) -> Option<&str> {
-        let unfinished = run.is_unfinished().then_some("unfinished");
-        unfinished
+        let restarted = run.was_restarted && run.is_idle_proxy();
+        (run.is_unfinished().then_some("unfinished"))
             .or(self.names.text(run.bad_outcome))
+            .or(restarted.then_some("restarted"))
             .or(run.is_complete().then_some("ok"))
     }
 
-    /// Takes what any row says of its run, and returns the run's position.
-    fn note(&mut self, row: &Brief<'_>) -> usize {
-        let position = *self.positions.entry(key(row.run_id)).or_insert_with(|| {
-            self.runs.push(RunInfo {
-                id: row.run_id.map(Into::into),
-                ..RunInfo::default()
-            });
-            self.runs.len() as u32 - 1
-        }) as usize;
-        let run = &mut self.runs[position];
-        run.counts.rows += 1;
-        run.turns = run
-            .turns
-            .max(row.turn.map_or(0, |turn| turn.saturating_add(1)));
-        run.tenant = run.tenant.or_else(|| self.names.add(row.tenant));
-        if let Some((start, end)) = row.extent_us() {
-            let (first, last) = run.extent_us.unwrap_or((start, end));
-            run.extent_us = Some((first.min(start), last.max(end)));
+    pub(crate) fn attribute(&self, run: &RunInfo, key: &str) -> Option<&str> {
+        let key = self.names.find(key)?;
+        let (_, value) = run.attributes.iter().find(|(name, _)| *name == key)?;
+        self.names.text(Some(*value))
+    }
+
+    fn run_mut(&mut self, run: u64) -> Option<&mut RunInfo> {
+        let position = self.position_of_key(run)?;
+        Some(&mut self.runs[position])
+    }
+}
+
+pub(super) struct IndexBuilder<'a> {
+    index: Index,
+    sha: Option<&'a str>,
+    prices: Option<&'a Prices>,
+    seen: Seen,
+    /// Each call's run, and whether it failed.
+    calls: Calls<(usize, bool)>,
+    ledger: Ledger,
+    /// A marker's start, its run, and the id of the parent that it names.
+    links: Vec<(Option<u64>, usize, Name)>,
+    /// The `eval_*` keys of end markers, for the runs that turn out to have no evaluation rows.
+    marker_evaluations: Vec<(usize, Evaluation)>,
+}
+
+impl<'a> IndexBuilder<'a> {
+    pub(super) fn new(sha: Option<&'a str>, prices: Option<&'a Prices>) -> Self {
+        Self {
+            index: Index::default(),
+            sha,
+            prices,
+            seen: Seen::default(),
+            calls: Calls::default(),
+            ledger: Ledger::new(Counted::Both),
+            links: Vec::new(),
+            marker_evaluations: Vec::new(),
+        }
+    }
+
+    /// Returns the position of the row's own run.
+    pub(super) fn add(&mut self, row: &Brief<'_>, line: Line<'_>) -> usize {
+        let runs = &mut self.index.runs;
+        let position = *self
+            .index
+            .positions
+            .entry(key(row.run_id))
+            .or_insert_with(|| {
+                runs.push(RunInfo {
+                    id: row.run_id.map(Into::into),
+                    ..RunInfo::default()
+                });
+                runs.len() as u32 - 1
+            }) as usize;
+        runs[position].counts.rows += 1;
+        if row.what.is_span() {
+            self.add_span(position, row);
+        }
+        let counts = &mut self.index.runs[position].counts;
+        let mut is_copy = false;
+        match row.what {
+            What::Call => match self.calls.offer(row, (position, row.failed())) {
+                Some((_, failed)) => counts.add_call(failed),
+                None => is_copy = row.is_outermost(),
+            },
+            What::ModelCall | What::RunStart | What::RunEnd if !self.seen.insert_row(row) => {
+                is_copy = true
+            }
+            What::ModelCall => counts.models.add(&ModelTotals::of(row, self.prices)),
+            What::RunStart | What::RunEnd => self.add_marker(position, row, line),
+            What::Evaluation => self.add_evaluation(position, row, line),
+            _ => {}
+        }
+        if !is_copy {
+            self.ledger.add(row, line);
         }
         position
     }
 
-    /// Ties sub-agents to their parents, and adds their counts to those.
-    fn link(&mut self, parents: Vec<(usize, u64)>) {
-        let mut own_counts = Vec::new();
-        for (child, parent) in parents {
-            let parent = self.positions.get(&parent).copied();
-            let parent = parent.filter(|&at| self.lineage(at as usize).all(|at| at != child));
-            if parent.is_some() && self.runs[child].parent.is_none() {
-                self.runs[child].parent = parent;
-                own_counts.push((child, self.runs[child].counts));
+    /// Takes what any span says of its run.
+    fn add_span(&mut self, position: usize, row: &Brief<'_>) {
+        let (run, names) = (&mut self.index.runs[position], &mut self.index.names);
+        run.offsets = Some((
+            run.offsets.map_or(row.offset, |(first, _)| first),
+            row.offset,
+        ));
+        run.turns = run
+            .turns
+            .max(row.turn.map_or(0, |turn| turn.saturating_add(1)));
+        run.tenant = run.tenant.or_else(|| names.add(row.tenant));
+        run.has_sha = run.has_sha || self.sha.is_some_and(|sha| row.has_sha(sha));
+        // A tool row has the hash of its own server's tools, so a marker's is preferred.
+        for (known, given) in [
+            (&mut run.prompt_sha, row.prompt_sha),
+            (&mut run.tools_sha, row.tools_sha),
+        ] {
+            if known.is_none() || row.what == What::RunEnd {
+                *known = names.add(given).or(*known);
             }
         }
-        for (child, counts) in own_counts {
-            for ancestor in self.lineage(child).skip(1).collect::<Vec<_>>() {
-                self.runs[ancestor].counts.add(counts);
-            }
+        if let Some((start, end)) = row.extent_us() {
+            let (first, last) = run.extent_us.unwrap_or((start, end));
+            run.extent_us = Some((first.min(start), last.max(end)));
         }
+    }
+
+    fn add_marker(&mut self, position: usize, row: &Brief<'_>, line: Line<'_>) {
+        let (run, names) = (&mut self.index.runs[position], &mut self.index.names);
+        // Where a harness and its proxies share a run id, the run is the harness's.
+        let is_first = !run.has_start && !run.has_end;
+        if is_first || (run.is_proxy && row.server.is_none()) {
+            run.agent = names.add(row.agent);
+            run.trace_key = row.trace_id.map(key);
+            run.is_proxy = row.server.is_some();
+        }
+        run.has_start |= row.what == What::RunStart;
+        run.has_end |= row.what == What::RunEnd;
+        let parent = names.add(row.parent_run_id);
+        self.links
+            .extend(parent.map(|parent| (row.start(), position, parent)));
+
+        let has_more = row.attributes.or(row.tool_shas).is_some()
+            || row.eval_name.or(row.eval_verdict).is_some()
+            || row.eval_score.is_some();
+        if let Some(Ok(Some(Row::Run(marker)))) = has_more.then(|| line.row()) {
+            let is_final = row.what == What::RunEnd;
+            merge(
+                &mut run.attributes,
+                marker.attributes.as_ref(),
+                is_final,
+                names,
+            );
+            merge(
+                &mut run.tool_shas,
+                marker.tool_shas.as_ref(),
+                is_final,
+                names,
+            );
+            let last = marker
+                .last_evaluation()
+                .map(|last| (position, evaluation(&last, names)));
+            self.marker_evaluations.extend(last);
+        }
+    }
+
+    fn add_evaluation(&mut self, position: usize, row: &Brief<'_>, line: Line<'_>) {
+        let is_new = row.start_us.is_none() || self.seen.insert(key(line.bytes()));
+        if let Some(Ok(Some(Row::Eval(row)))) = is_new.then(|| line.row()) {
+            let evaluation = evaluation(&row, &mut self.index.names);
+            self.index.runs[position].evaluations.push(evaluation);
+        }
+    }
+
+    pub(super) fn finish(mut self, damaged: Damaged) -> Index {
+        let mut index = Index {
+            damaged,
+            ..self.index
+        };
+        for (position, failed) in self.calls.rest() {
+            index.runs[position].counts.add_call(failed);
+        }
+        self.marker_evaluations
+            .retain(|&(at, _)| index.runs[at].evaluations.is_empty());
+        for (position, evaluation) in self.marker_evaluations {
+            index.runs[position].evaluations.push(evaluation);
+        }
+        apply_audit(&mut index, self.ledger.close());
+        roll_up(&mut index, self.links);
+        index
     }
 }
 
-fn model_call(row: &Brief<'_>) -> Counts {
-    let succeeded = row.outcome.is_none_or(|outcome| outcome == "ok");
-    Counts {
-        model_calls: 1,
-        input_tokens: row.input_tokens.unwrap_or(0),
-        output_tokens: row.output_tokens.unwrap_or(0),
-        lacks_usage: succeeded && row.input_tokens.and(row.output_tokens).is_none(),
-        ..Counts::default()
+fn evaluation(row: &EvalRow<'_>, names: &mut Names) -> Evaluation {
+    Evaluation {
+        name: names.add(row.name.as_deref()),
+        score: row.score,
+        verdict: names.add(row.verdict.as_deref()),
+        failed: row.failed(),
     }
 }
 
-fn note_marker(run: &mut RunInfo, row: &Brief<'_>, names: &mut Names) {
-    // Where a harness and its proxies share a run id, the run is the harness's.
-    let is_first = run.starts + run.ends == 0;
-    if is_first || (run.is_proxy && row.server.is_none()) {
-        run.agent = names.add(row.agent);
-        run.trace_key = row.trace_id.map(key);
-        run.is_proxy = row.server.is_some();
+/// Adds `more` to `pairs`. Where both have a key, `more` wins if it `is_final`.
+fn merge(
+    pairs: &mut Vec<(Name, Name)>,
+    more: Option<&TextMap<'_>>,
+    is_final: bool,
+    names: &mut Names,
+) {
+    let more = more.into_iter().flat_map(TextMap::iter);
+    let more = more.filter_map(|(key, value)| names.add(Some(key)).zip(names.add(Some(value))));
+    let at = if is_final { 0 } else { pairs.len() };
+    pairs.splice(at..at, more);
+    pairs.sort_by_key(|&(key, _)| key);
+    pairs.dedup_by_key(|&mut (key, _)| key);
+    pairs.shrink_to_fit();
+}
+
+/// Tells each run how it ended, and whether it is whole.
+fn apply_audit(index: &mut Index, audit: Audit) {
+    for end in audit.bad_ends.iter().rev() {
+        let outcome = index.names.add(Some(&end.outcome));
+        let error_type = index.names.add(end.error_type.as_deref());
+        if let Some(run) = index.run_mut(end.run) {
+            (run.bad_outcome, run.error_type) = (outcome, error_type);
+        }
     }
-    run.starts += u32::from(row.what == What::RunStart);
-    run.ends += u32::from(row.what == What::RunEnd);
-    let bad_outcome = row.outcome.filter(|&outcome| outcome != "ok");
-    run.bad_outcome = run.bad_outcome.or_else(|| names.add(bad_outcome));
-    run.failed_evaluation |= row.eval_verdict == Some("fail");
+    for start in &audit.unended {
+        let writer = index.names.add(start.writer.as_deref());
+        if let Some(run) = index.run_mut(key(Some(&*start.run_id))) {
+            run.unended_writers.extend(writer);
+        }
+    }
+    for &run in audit.servers.cleared.values() {
+        index
+            .run_mut(run)
+            .into_iter()
+            .for_each(|run| run.was_restarted = true);
+    }
+    for gap in &audit.gaps {
+        if let Some(run) = index.run_mut(gap.run) {
+            run.never_ended |= gap.kind == GapKind::NeverEnded;
+            run.counts.is_partial |= gap.kind != GapKind::Server;
+        }
+    }
+    index.gaps = audit.gaps;
+}
+
+/// Ties sub-agents to their parents, and adds their counts to those.
+fn roll_up(index: &mut Index, links: Vec<(Option<u64>, usize, Name)>) {
+    let mut found = Vec::new();
+    for (start_us, run, parent_id) in links {
+        let parent = index.position(index.names.text(Some(parent_id)));
+        let parent = parent.filter(|&at| index.runs[at].offsets.is_some());
+        found.extend(parent.map(|parent| (start_us, run, parent)));
+    }
+    index.sub_agents = Lineage::new(found).sub_agents().collect();
+    for &(run, parent) in index.sub_agents.iter().rev() {
+        index.runs[run].parent = Some(parent as u32);
+        let counts = index.runs[run].counts;
+        index.runs[parent].counts.add(&counts);
+    }
 }

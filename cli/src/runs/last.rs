@@ -1,6 +1,7 @@
 //! What "the last run" means in a file that proxies write to.
 
-use super::index::{Index, RunInfo};
+use super::index::Index;
+use super::run::RunInfo;
 
 /// Keeps the last `wanted` of `runs`, which are in order of start.
 pub(super) fn keep_last(runs: &mut Vec<usize>, index: &Index, wanted: usize) {

@@ -1,42 +1,81 @@
 //! Checks rows against run markers, and holds only the runs that do not add up yet.
 
 use foldhash::{HashMap, HashSet};
-use turnscope::events::{Printable, Side};
+use turnscope::events::{Line, Printable, Row, Side};
 
+use super::gap::{Gap, GapKind};
+use super::servers::{ServerReport, Servers};
 use crate::output::count;
 use crate::read::{Brief, Seen, What, key};
 
 const RUN_IDS_KEPT: usize = 100;
-const GAPS_SHOWN: usize = 10;
 
-/// Which of a marker's counts is checked.
-#[derive(Clone, Copy)]
+/// Which of a marker's counts are checked.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Counted {
     ToolCalls,
     ModelCalls,
+    Both,
 }
 
 pub(crate) struct Ledger {
     counted: Counted,
+    /// The markers that have ended, and the runs that have any marker.
     seen: Seen,
     /// By run and writer.
     accounts: HashMap<u64, Account>,
-    /// The starts that await their ends, with the run's id and the server, if it is a proxy's.
-    unended: HashMap<u64, (Box<str>, Option<Box<str>>)>,
+    /// By marker.
+    unended: HashMap<u64, Unended>,
     /// The runs that only proxies have marked, and that have shown no call so far.
     idle_proxies: HashSet<u64>,
+    /// The runs that may have called a tool, themselves or through a sub-agent.
+    worked: Seen,
     has_markers: bool,
+    servers: Servers,
+    audit: Audit,
+}
+
+/// What the markers say, once all rows have been read.
+#[derive(Default)]
+pub(crate) struct Audit {
+    /// In order of kind.
+    pub(crate) gaps: Vec<Gap>,
     pub(crate) any_completed: bool,
     /// How many runs there are, sub-agents and idle proxies apart.
     pub(crate) runs: usize,
     /// The first of their ids.
     pub(crate) run_ids: Vec<String>,
+    /// How many of those runs ended badly.
+    pub(crate) ended_badly: usize,
+    /// How many of those did so before any tool call.
+    pub(crate) ended_before_any_call: usize,
+    pub(crate) servers: ServerReport,
+    pub(super) bad_ends: Vec<BadEnd>,
+    pub(super) unended: Vec<Unended>,
 }
 
+/// An end marker whose outcome is not `ok`.
+pub(super) struct BadEnd {
+    marker: u64,
+    pub(super) run: u64,
+    is_sub_agent: bool,
+    pub(super) outcome: Box<str>,
+    pub(super) error_type: Option<Box<str>>,
+}
+
+/// A start marker with no end.
+pub(super) struct Unended {
+    pub(super) run_id: Box<str>,
+    pub(super) writer: Option<Box<str>>,
+    server: Option<Box<str>>,
+}
+
+/// The rows that one writer has for one run. Each pair is of tool calls and model calls.
+#[derive(Default)]
 struct Account {
     run_id: Box<str>,
-    rows: u64,
-    declared: u64,
+    rows: [u64; 2],
+    declared: [u64; 2],
     /// Some rows were made for the writer's own run, as a harness or a lone proxy makes them.
     leads: bool,
     /// Some rows were made for a caller, whose file has the markers.
@@ -53,80 +92,135 @@ impl Ledger {
             accounts: HashMap::default(),
             unended: HashMap::default(),
             idle_proxies: HashSet::default(),
+            worked: Seen::default(),
             has_markers: false,
-            any_completed: false,
-            runs: 0,
-            run_ids: Vec::new(),
+            servers: Servers::default(),
+            audit: Audit::default(),
         }
     }
 
-    /// Takes a row of the kind that is counted.
-    pub(crate) fn add_row(&mut self, row: &Brief<'_>) {
-        let leads = match row.side() {
-            _ if row.what != What::Call => true,
-            Some(Side::Client | Side::Proxy) => row.is_outermost(),
-            _ => false,
-        };
+    /// Takes any row of the runs that are judged. The caller leaves out second copies of tool
+    /// calls and model calls, which must not make up for lost rows.
+    pub(crate) fn add(&mut self, row: &Brief<'_>, line: Line<'_>) {
+        self.servers.add_span(row);
+        match row.what {
+            What::Call if self.counted != Counted::ModelCalls => {
+                let leads = row.is_outermost() && row.side() != Some(Side::Server);
+                self.book(row, |account| {
+                    account.rows[0] += 1;
+                    account.leads |= leads;
+                    account.serves |= !leads;
+                });
+            }
+            // A server's model calls are made inside its tool calls.
+            What::Call if row.side() == Some(Side::Server) => {
+                let account = self.accounts.get_mut(&key((row.run_id, row.writer)));
+                account
+                    .into_iter()
+                    .for_each(|account| account.serves = true);
+            }
+            What::ModelCall if self.counted != Counted::ToolCalls => self.book(row, |account| {
+                account.rows[1] += 1;
+                account.leads = true;
+            }),
+            What::RunStart | What::RunEnd => self.add_marker(row, line),
+            What::TelemetryGap => self.add_alert(row, line),
+            _ => {}
+        }
+    }
+
+    /// Takes a row of a run that is not judged: a proxy's calls may be in its callers' runs.
+    pub(crate) fn add_unpicked(&mut self, row: &Brief<'_>) {
+        self.servers.add_span(row);
+    }
+
+    fn add_marker(&mut self, row: &Brief<'_>, line: Line<'_>) {
+        let (run, marker) = (
+            key(row.run_id),
+            key((row.run_id, row.span_id.or(row.writer))),
+        );
+        let run_id = row.run_id.unwrap_or_default();
+        self.has_markers = true;
+        self.servers.add_marker(marker, row, line);
+        if row.what == What::RunEnd {
+            self.add_end(marker, row);
+        } else if !self.seen.contains(marker) {
+            let (writer, server) = (row.writer.map(Into::into), row.server.map(Into::into));
+            self.unended.insert(
+                marker,
+                Unended {
+                    run_id: run_id.into(),
+                    writer,
+                    server,
+                },
+            );
+        }
+        if self.seen.insert(run) && row.parent_run_id.is_none() {
+            self.idle_proxies.insert(run);
+        }
+        let shows_work = row.server.is_none() || row.tool_calls.is_some_and(|calls| calls > 0);
+        if shows_work && self.idle_proxies.remove(&run) {
+            self.audit.count_run(run_id);
+        }
+    }
+
+    fn add_end(&mut self, marker: u64, row: &Brief<'_>) {
+        if !self.seen.insert(marker) {
+            return;
+        }
+        self.unended.remove(&marker);
+        self.audit.any_completed = true;
+        if row.tool_calls != Some(0) {
+            self.worked.insert(key(row.run_id));
+        }
+        if row.parent_run_id.is_some() {
+            self.worked.insert(key(row.parent_run_id));
+        }
+        if let Some(outcome) = row.outcome.filter(|&outcome| outcome != "ok") {
+            self.audit.bad_ends.push(BadEnd {
+                marker,
+                run: key(row.run_id),
+                is_sub_agent: row.parent_run_id.is_some(),
+                outcome: outcome.into(),
+                error_type: row.error_type.map(Into::into),
+            });
+        }
+        let declared = [
+            row.tool_calls
+                .filter(|_| self.counted != Counted::ModelCalls),
+            row.model_calls
+                .filter(|_| self.counted != Counted::ToolCalls),
+        ];
         self.book(row, |account| {
-            account.rows += 1;
-            account.leads |= leads;
-            account.serves |= !leads;
+            for (sum, more) in account.declared.iter_mut().zip(declared) {
+                *sum = sum.saturating_add(more.unwrap_or(0));
+            }
         });
     }
 
-    /// Takes a tool row where model calls are counted: a server's are made inside its calls.
-    pub(crate) fn note_call(&mut self, row: &Brief<'_>) {
-        if row.side() == Some(Side::Server)
-            && let Some(account) = row
-                .run_id
-                .and_then(|id| self.accounts.get_mut(&key((id, row.writer))))
-        {
-            account.serves = true;
+    fn add_alert(&mut self, row: &Brief<'_>, line: Line<'_>) {
+        let whose = row
+            .run_id
+            .map_or("the calls outside any run".into(), |id| format!("run {id}"));
+        let mut text = format!("some evidence of {whose} is missing");
+        if let Ok(Some(Row::Alert(alert))) = line.row() {
+            text.extend(alert.message.map(|message| format!(": {message}")));
         }
-    }
-
-    /// Takes a run's start or end.
-    pub(crate) fn add_marker(&mut self, row: &Brief<'_>) {
-        let span = (row.run_id, row.span_id.or(row.writer));
-        let start = key(span);
-        if row.what == What::RunStart {
-            if !self.seen.contains(start) {
-                let run_id = row.run_id.unwrap_or_default().into();
-                self.unended
-                    .insert(start, (run_id, row.server.map(Into::into)));
-            }
-        } else if self.seen.insert(start) {
-            self.unended.remove(&start);
-            self.any_completed = true;
-            let declared = match self.counted {
-                Counted::ToolCalls => row.tool_calls,
-                Counted::ModelCalls => row.model_calls,
-            };
-            self.book(row, |account| {
-                account.declared = account.declared.saturating_add(declared.unwrap_or(0));
-            });
-        }
-        self.has_markers = true;
-        let Some(id) = row.run_id else { return };
-        if self.seen.insert(key(id)) && row.parent_run_id.is_none() {
-            self.idle_proxies.insert(key(id));
-        }
-        let shows_work = row.server.is_none() || row.tool_calls.is_some_and(|calls| calls > 0);
-        if shows_work && self.idle_proxies.remove(&key(id)) {
-            self.count_run(id);
-        }
+        let (kind, text) = (GapKind::Telemetry, Printable(&text).to_string());
+        self.audit.gaps.push(Gap {
+            kind,
+            text,
+            run: key(row.run_id),
+        });
     }
 
     fn book(&mut self, row: &Brief<'_>, change: impl FnOnce(&mut Account)) {
         let Some(run_id) = row.run_id else { return };
-        let id = key((run_id, row.writer));
+        let id = key((row.run_id, row.writer));
         let account = self.accounts.entry(id).or_insert_with(|| Account {
             run_id: run_id.into(),
-            rows: 0,
-            declared: 0,
-            leads: false,
-            serves: false,
             names_writer: row.writer.is_some(),
+            ..Account::default()
         });
         change(account);
         if account.rows == account.declared {
@@ -134,6 +228,73 @@ impl Ledger {
         }
     }
 
+    pub(crate) fn close(mut self) -> Audit {
+        let mut accounts: Vec<Account> =
+            self.accounts.drain().map(|(_, account)| account).collect();
+        accounts.sort_unstable_by(|a, b| a.run_id.cmp(&b.run_id));
+        accounts
+            .iter()
+            .for_each(|account| self.close_account(account));
+
+        let mut audit = self.audit;
+        let servers = self.servers.close(&mut audit.gaps);
+        for (marker, start) in self.unended {
+            if !servers.cleared.contains_key(&marker) {
+                let proxy = start
+                    .server
+                    .as_ref()
+                    .map(|name| format!(" by the proxy of {name}"));
+                let what = format!("was never ended{}", proxy.unwrap_or_default());
+                audit.add_gap(GapKind::NeverEnded, &start.run_id, &what);
+                audit.unended.push(start);
+            }
+        }
+        audit
+            .bad_ends
+            .retain(|end| !servers.cleared.contains_key(&end.marker));
+        let counted = audit.bad_ends.iter().filter(|end| !end.is_sub_agent);
+        let runs = counted
+            .map(|end| end.run)
+            .filter(|run| !self.idle_proxies.contains(run));
+        let runs: HashSet<u64> = runs.collect();
+        audit.ended_badly = runs.len();
+        audit.ended_before_any_call = runs
+            .iter()
+            .filter(|&&run| !self.worked.contains(run))
+            .count();
+        audit.gaps.sort();
+        audit.gaps.dedup();
+        Audit { servers, ..audit }
+    }
+
+    fn close_account(&mut self, account: &Account) {
+        let (run_id, audit) = (&*account.run_id, &mut self.audit);
+        let run = key(Some(run_id));
+        if self.idle_proxies.remove(&run) {
+            audit.count_run(run_id);
+        }
+        let counts = account.rows.into_iter().zip(account.declared);
+        for ((rows, declared), noun) in counts.zip(["tool call", "model call"]) {
+            if rows < declared {
+                let what = format!(
+                    "declares {}, but the files have {rows}",
+                    count(declared, noun)
+                );
+                audit.add_gap(GapKind::MissingRows, run_id, &what);
+            }
+        }
+        if self.seen.insert(run) {
+            let writes_markers = self.has_markers || (account.names_writer && !account.serves);
+            if account.leads && writes_markers {
+                let what = "was never ended, and its start is missing";
+                audit.add_gap(GapKind::NeverEnded, run_id, what);
+            }
+            audit.count_run(run_id);
+        }
+    }
+}
+
+impl Audit {
     fn count_run(&mut self, id: &str) {
         self.runs += 1;
         if self.run_ids.len() < RUN_IDS_KEPT {
@@ -141,47 +302,12 @@ impl Ledger {
         }
     }
 
-    /// Says, in words, what is missing.
-    pub(crate) fn close(&mut self) -> Vec<String> {
-        let mut gaps = Vec::new();
-        for (run_id, server) in self.unended.values() {
-            let writer = server.as_deref().map(Printable);
-            let writer = writer.map(|server| format!(" by the proxy of {server}"));
-            let (run, writer) = (Printable(run_id), writer.unwrap_or_default());
-            gaps.push(format!("run {run} was never ended{writer}"));
-        }
-        let mut accounts: Vec<Account> =
-            self.accounts.drain().map(|(_, account)| account).collect();
-        accounts.sort_unstable_by(|a, b| a.run_id.cmp(&b.run_id));
-        for account in accounts {
-            let run = Printable(&account.run_id);
-            if self.idle_proxies.remove(&key(&*account.run_id)) {
-                self.count_run(&account.run_id);
-            }
-            if account.rows < account.declared {
-                let noun = match self.counted {
-                    Counted::ToolCalls => "tool call",
-                    Counted::ModelCalls => "model call",
-                };
-                let (declared, rows) = (count(account.declared, noun), account.rows);
-                gaps.push(format!(
-                    "run {run} declares {declared}, but the files have {rows}"
-                ));
-            } else if self.seen.insert(key(&*account.run_id)) {
-                let writes_markers = self.has_markers || (account.names_writer && !account.serves);
-                if account.leads && writes_markers {
-                    gaps.push(format!(
-                        "run {run} was never ended, and its start is missing"
-                    ));
-                }
-                self.count_run(&account.run_id);
-            }
-        }
-        gaps.sort();
-        if gaps.len() > GAPS_SHOWN {
-            let more = gaps.split_off(GAPS_SHOWN).len();
-            gaps.push(count(more, "more incomplete run"));
-        }
-        gaps
+    fn add_gap(&mut self, kind: GapKind, run_id: &str, what: &str) {
+        let text = Printable(&format!("run {run_id} {what}")).to_string();
+        self.gaps.push(Gap {
+            kind,
+            text,
+            run: key(Some(run_id)),
+        });
     }
 }

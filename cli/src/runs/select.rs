@@ -1,15 +1,16 @@
-//! Picking runs by id, tenant, time or failure.
+//! The options that pick runs.
 
-use anyhow::{Context, Result, bail};
+use std::ffi::OsString;
+use std::fmt;
+
+use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, civil};
-use turnscope::events::Printable;
 
-use super::Ids;
-use super::index::{Index, RunInfo};
-use super::last::keep_last;
-use crate::output::some_of;
-use crate::read::{Brief, Inputs, key};
+use super::index::Index;
+use super::run::RunInfo;
+use crate::output;
+use crate::read::Brief;
 
 #[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Picking runs")]
@@ -26,6 +27,10 @@ pub(crate) struct SelectArgs {
     #[arg(long, value_name = "NAME")]
     tenant: Option<String>,
 
+    /// The runs with this attribute. May be repeated: each key must have one of its values
+    #[arg(long = "where", value_name = "KEY=VALUE", value_parser = parse_attribute)]
+    attributes: Vec<(String, String)>,
+
     /// The runs with a prompt_sha or tools_sha that starts like this
     #[arg(long, value_name = "HEX")]
     pub(crate) sha: Option<String>,
@@ -38,13 +43,42 @@ pub(crate) struct SelectArgs {
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<u64>,
 
-    /// The runs that ended badly, never ended, failed their evaluation or had a tool error
+    /// The runs that failed (ended badly, never ended or failed an evaluation) or had a tool error
     #[arg(long)]
     failed: bool,
 
-    /// Only the last of these runs, or with --last=N the last N. Proxies that overlap count as one
+    /// Only the last of these runs, or with --last N the last N. Proxies that overlap count as one
     #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
     pub(crate) last: Option<std::num::NonZeroUsize>,
+}
+
+/// Turns `--last 3` into `--last=3`. Clap would take either every word after `--last` as its
+/// value, a file's name too, or none.
+pub(crate) fn join_last_to_its_number(
+    cli: &clap::Command,
+    mut words: Vec<OsString>,
+) -> Vec<OsString> {
+    let command = words.get(1).and_then(|name| cli.find_subcommand(name));
+    let mut options = command.into_iter().flat_map(clap::Command::get_arguments);
+    let is_number = |word: &OsString| {
+        word.to_str()
+            .is_some_and(|word| word.parse::<usize>().is_ok())
+    };
+    let mut pairs = words.windows(2).take_while(|pair| pair[0] != "--");
+    if options.any(|option| option.get_long() == Some("last"))
+        && let Some(at) = pairs.position(|pair| pair[0] == "--last" && is_number(&pair[1]))
+    {
+        let number = words.remove(at + 1);
+        words[at].push("=");
+        words[at].push(number);
+    }
+    words
+}
+
+fn parse_attribute(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    let (key, value) = pair.ok_or("write it like case=refund")?;
+    Ok((key.into(), value.into()))
 }
 
 fn parse_time(text: &str) -> Result<u64, String> {
@@ -67,60 +101,33 @@ fn parse_time(text: &str) -> Result<u64, String> {
         .map_err(|_| "write it like 2027-01-15T08:00Z, 2027-01-15, 30m, 2h or 7d".into())
 }
 
-/// The runs that a command is about.
-pub(crate) struct Picked {
-    pub(crate) index: Index,
-    /// Their positions in the index, earliest first. Their sub-agents are implied.
-    pub(crate) runs: Vec<usize>,
-    /// For each run of the index, the picked one that it is part of.
-    owners: Vec<Option<u32>>,
-    select: SelectArgs,
-}
-
 impl SelectArgs {
-    /// Saves the first pass where all rows are wanted.
-    pub(crate) fn pick_if_asked(&self, inputs: &mut Inputs, ids: Ids) -> Result<Option<Picked>> {
-        let is_asked = *self != Self::default();
-        is_asked.then(|| self.pick(inputs, ids)).transpose()
+    /// Whether any option is given.
+    pub(crate) fn is_asked(&self) -> bool {
+        *self != Self::default()
     }
 
-    pub(crate) fn pick(&self, inputs: &mut Inputs, ids: Ids) -> Result<Picked> {
-        let index = Index::build(inputs, self.sha.as_deref(), |row| self.admits_loose(row))?;
-        let mut candidates = Vec::new();
-        for id in &self.runs {
-            candidates.push(find(&index, id, ids)?);
-        }
-        if self.runs.is_empty() {
-            // A sub-agent comes with its parent, unless it is asked for by name.
-            let stands_alone =
-                |&at: &usize| index.runs[at].parent.is_none() || self.agent.is_some();
-            candidates.extend((0..index.runs.len()).filter(stands_alone));
-        }
-        let mut runs = Vec::new();
-        for position in candidates {
-            if self.admits(&index, &index.runs[position])? {
-                runs.push(position);
-            }
-        }
-        runs.sort_by_key(|&at| index.order(at));
-        runs.dedup();
-        if let Some(last) = self.last {
-            keep_last(&mut runs, &index, last.get());
-        }
-        Ok(Picked::new(index, runs, self.clone()))
+    /// A sub-agent comes with its parent, unless it is asked for by its name or attributes.
+    pub(super) fn may_pick_sub_agents(&self) -> bool {
+        self.agent.is_some() || !self.attributes.is_empty()
     }
 
-    fn admits(&self, index: &Index, run: &RunInfo) -> Result<bool> {
+    pub(super) fn admits(&self, index: &Index, run: &RunInfo) -> Result<bool> {
         let text = |name| index.names.text(name);
         let is_named = self.agent.is_none() || self.agent.as_deref() == text(run.agent);
+        let is_wanted = |key: &str| {
+            let mut wanted = self.attributes.iter().filter(|(other, _)| other == key);
+            wanted.any(|(_, value)| index.attribute(run, key) == Some(value))
+        };
         Ok(is_named
-            && (!self.failed || run.failed())
+            && self.attributes.iter().all(|(key, _)| is_wanted(key))
+            && (!self.failed || run.failed() || run.counts.errors > 0)
             && (self.sha.is_none() || run.has_sha)
             && self.admits_keys(text(run.tenant), || run.extent_us)?)
     }
 
     /// Rows outside any run have no run to speak for them, so each is judged alone.
-    fn admits_loose(&self, row: &Brief<'_>) -> Result<bool> {
+    pub(super) fn admits_loose(&self, row: &Brief<'_>) -> Result<bool> {
         Ok(self.sha.as_deref().is_none_or(|sha| row.has_sha(sha))
             && self.admits_keys(row.tenant, || row.extent_us())?)
     }
@@ -142,55 +149,28 @@ impl SelectArgs {
     }
 }
 
-fn find(index: &Index, id: &str, ids: Ids) -> Result<usize> {
-    if let Some(position) = index.position(Some(id)) {
-        return Ok(position);
-    }
-    let run_id = |at: usize| index.runs[at].id.as_deref().unwrap_or_default();
-    let is_its_trace = |run: &RunInfo| run.parent.is_none() && run.trace_key == Some(key(id));
-    let matches: Vec<usize> = (0..index.runs.len())
-        .filter(|_| ids == Ids::Abbreviated && !id.is_empty())
-        .filter(|&at| run_id(at).starts_with(id) || is_its_trace(&index.runs[at]))
-        .collect();
-    match matches[..] {
-        [position] => Ok(position),
-        [] => bail!("no run has the id {id:?}; `turnscope tree --list` shows the runs"),
-        _ => {
-            let names = matches.iter().map(|&at| Printable(run_id(at)));
-            bail!("{id:?} could be any of {}", some_of(names, matches.len()))
-        }
-    }
-}
-
-impl Picked {
-    fn new(index: Index, mut runs: Vec<usize>, select: SelectArgs) -> Self {
-        let mut is_picked = vec![false; index.runs.len()];
-        runs.iter().for_each(|&at| is_picked[at] = true);
-        let owner = |at| index.lineage(at).filter(|&at| is_picked[at]).last();
-        runs.retain(|&at| owner(at) == Some(at));
-        let owners = (0..index.runs.len()).map(|at| owner(at).map(|at| at as u32));
-        Self {
-            owners: owners.collect(),
-            index,
-            runs,
-            select,
-        }
-    }
-
-    pub(crate) fn infos(&self) -> impl Iterator<Item = &RunInfo> {
-        self.runs.iter().map(|&at| &self.index.runs[at])
-    }
-
-    /// The position of the picked run that `row` is part of.
-    pub(crate) fn owner(&self, row: &Brief<'_>) -> Option<usize> {
-        if row.run_id.is_none() && !self.select.admits_loose(row).ok()? {
-            return None;
-        }
-        self.owners[self.index.position(row.run_id)?].map(|at| at as usize)
-    }
-
-    /// Whether `row` is wanted, where no picking means all rows.
-    pub(crate) fn wants(picked: Option<&Self>, row: &Brief<'_>) -> bool {
-        picked.is_none_or(|picked| picked.owner(row).is_some())
+/// The options as they could be typed; empty if there are none.
+impl fmt::Display for SelectArgs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let values = [
+            ("agent", self.agent.clone()),
+            ("tenant", self.tenant.clone()),
+            ("sha", self.sha.clone()),
+            ("since", self.since.and_then(output::time)),
+            ("until", self.until.and_then(output::time)),
+            ("last", self.last.map(|last| last.to_string())),
+        ];
+        let values = values
+            .into_iter()
+            .filter_map(|(option, value)| Some(format!("--{option} {}", value?)));
+        let mut words: Vec<String> = self.runs.iter().map(|id| format!("--run {id}")).collect();
+        words.extend(
+            self.attributes
+                .iter()
+                .map(|(key, value)| format!("--where {key}={value}")),
+        );
+        words.extend(self.failed.then(|| "--failed".into()));
+        words.extend(values);
+        f.write_str(&words.join(" "))
     }
 }

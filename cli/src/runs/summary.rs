@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::index::{Index, RunInfo};
+use super::index::Index;
+use super::run::RunInfo;
 use crate::output;
 
 #[derive(Serialize)]

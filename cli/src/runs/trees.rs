@@ -4,8 +4,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 use turnscope::events::{Run, TreeBuilder};
 
-use super::select::Picked;
-use crate::output::warn;
+use super::picked::Picked;
 use crate::read::Inputs;
 
 /// A tree takes about 2 KB a row.
@@ -26,7 +25,7 @@ pub(crate) fn each_tree(
         let Some(mut run) = runs.next() else {
             return Ok(());
         };
-        // A sub-agent stays apart only where the row of its parent's run is missing.
+        // Rows that make no node, such as those of a later kind, can leave a sub-agent apart.
         run.roots.extend(runs.flat_map(|run| run.roots));
         each(position, run)
     };
@@ -37,10 +36,7 @@ pub(crate) fn each_tree(
             return Ok(());
         };
         let builder = builders.entry(position).or_default();
-        match line.row() {
-            Ok(row) => row.into_iter().for_each(|row| builder.push(row)),
-            Err(damage) => warn(format!("skipped damaged line at {damage}")),
-        }
+        line.row()?.into_iter().for_each(|row| builder.push(row));
         *left = left.saturating_sub(1);
         match (*left == 0).then(|| builders.remove(&position)).flatten() {
             Some(builder) => finish(position, builder),

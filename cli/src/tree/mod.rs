@@ -58,7 +58,7 @@ pub(crate) fn run(args: &TreeArgs) -> Result<ExitCode> {
     }
     let mut inputs = args.files.open()?;
     let picked = select.pick(&mut inputs, Ids::Abbreviated)?;
-    picked.index.damaged.warn()?;
+    picked.warn()?;
     if args.list {
         output::print(|out| list::list(out, &picked, args.format))?;
         return Ok(ExitCode::SUCCESS);

@@ -8,7 +8,8 @@ use anyhow::Result;
 use serde::Serialize;
 use turnscope::events::Printable;
 
-use super::document::{Document, Usage, settle};
+use super::document::{Document, Usage};
+use crate::money::Cost;
 use crate::output::count;
 use crate::verdict::{Judgement, VerdictArgs};
 
@@ -37,7 +38,7 @@ pub(crate) struct CostGateArgs {
     #[arg(long)]
     per_run: bool,
 
-    /// Take model calls that ended in an error and gave no usage as free
+    /// Take all model calls that ended in an error without their usage as free, not only refused ones
     #[arg(long)]
     ignore_failed_calls: bool,
 
@@ -59,6 +60,7 @@ struct Figures {
     cost: Option<f64>,
     cost_cap: Option<f64>,
     currency: Option<String>,
+    prices: Option<String>,
 }
 
 pub(crate) fn cost_gate(args: &CostGateArgs) -> Result<ExitCode> {
@@ -86,6 +88,14 @@ fn judge(args: &CostGateArgs, document: &Document, judgement: &mut Judgement<Fig
     judgement
         .lines
         .push(format!("total_tokens={total_tokens} cost={cost} ({calls})"));
+    judgement.figures.prices.clone_from(&document.prices);
+    let source = document
+        .prices
+        .as_deref()
+        .filter(|_| total.least_cost().is_some());
+    judgement
+        .lines
+        .extend(source.map(|source| format!("prices: {}", Printable(source))));
     let gaps = gaps(args, document);
     judgement.gaps = gaps.iter().map(|gap| Printable(gap).to_string()).collect();
 
@@ -110,7 +120,7 @@ fn judge(args: &CostGateArgs, document: &Document, judgement: &mut Judgement<Fig
                 "{name} took {tokens} tokens, above the cap of {cap}"
             ));
         }
-        if let Some((cost, cap)) = usage.least_cost().map(settle).zip(args.cost_cap)
+        if let Some((cost, cap)) = usage.least_cost().map(Cost::rounded).zip(args.cost_cap)
             && cost > cap
         {
             let cost = document.money(cost);
@@ -143,6 +153,18 @@ fn gaps(args: &CostGateArgs, document: &Document) -> Vec<String> {
             "{} gave no usage{hint}",
             count(unknown, "model call")
         ));
+    }
+    // The first release wrote impossible usage into the file with no gap.
+    let is_impossible = |usage: &Usage| {
+        let answered = usage.model_calls
+            > usage
+                .calls_without_usage
+                .saturating_add(usage.refused_calls);
+        let through_cache = usage.cached_tokens.saturating_add(usage.cache_write_tokens);
+        through_cache > usage.input_tokens || (answered && usage.total_tokens == 0)
+    };
+    if gaps.is_empty() && document.runs.iter().any(|run| is_impossible(&run.usage)) {
+        gaps.push("a run has no tokens, or more cached tokens than input tokens".into());
     }
     if args.cost_cap.is_some() {
         let lacks_cost = total.least_cost().is_none()

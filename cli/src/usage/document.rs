@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
-use turnscope::events::{Printable, SpanRow};
+use turnscope::events::Printable;
 
-use crate::output::round;
+use crate::money::{Cost, ModelCall, UsageState};
 use crate::read::open_text;
 
 pub(super) const SCHEMA: &str = "usage.v1";
@@ -17,6 +17,8 @@ pub(super) const SCHEMA: &str = "usage.v1";
 pub(super) struct Document {
     pub(super) schema: String,
     pub(super) currency: Option<String>,
+    /// Where the prices are from.
+    pub(super) prices: Option<String>,
     /// Why model calls may be missing from the figures.
     pub(super) gaps: Vec<String>,
     pub(super) missing_prices: Vec<String>,
@@ -75,7 +77,11 @@ fn restore_integers(json: &mut Value) {
 #[derive(Serialize, Deserialize)]
 pub(super) struct ModelUsage {
     pub(super) provider: Option<String>,
+    /// The model that was requested.
     pub(super) model: Option<String>,
+    /// The models that answered, where they are not `model`. The prices are theirs.
+    #[serde(default)]
+    pub(super) response_models: Vec<String>,
     #[serde(flatten)]
     pub(super) usage: Usage,
 }
@@ -101,6 +107,9 @@ pub(super) struct RunUsage {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Usage {
     pub(super) model_calls: u64,
+    /// The requests that the provider turned away, which are free.
+    #[serde(default)]
+    pub(super) refused_calls: u64,
     pub(super) calls_without_usage: u64,
     /// Those of `calls_without_usage` that ended in an error.
     pub(super) failed_calls_without_usage: u64,
@@ -116,35 +125,34 @@ pub(super) struct Usage {
     /// What the tokens above cost, though some calls gave none; none if a price is missing.
     #[serde(serialize_with = "write_cost")]
     pub(super) known_cost: Option<f64>,
-}
-
-/// Drops the error of summing floats, so that a cost equal to its cap passes.
-pub(super) fn settle(cost: f64) -> f64 {
-    round(cost, 9)
+    /// The same in a form that keeps what is known when a price is missing.
+    #[serde(skip)]
+    pub(super) shown_cost: Cost,
 }
 
 fn write_cost<S: Serializer>(cost: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
-    cost.map(settle).serialize(serializer)
+    cost.map(Cost::rounded).serialize(serializer)
 }
 
 impl Usage {
-    pub(super) fn of(call: &SpanRow<'_>) -> Self {
-        let lacks_usage = call.input_tokens.and(call.output_tokens).is_none();
-        let failed = call.outcome.as_deref() == Some("error");
-        let [input_tokens, output_tokens] =
-            [call.input_tokens, call.output_tokens].map(Option::unwrap_or_default);
+    /// `known_cost` is what the tokens that `call` gives cost, if there is a price for them.
+    pub(super) fn of(call: &ModelCall<'_>, known_cost: Option<f64>) -> Self {
+        let (tokens, lacks_usage) = (&call.tokens, call.lacks_usage());
+        let cost = known_cost.map_or(Cost::Unknown, Cost::Exact);
         Self {
             model_calls: 1,
+            refused_calls: (call.usage == UsageState::Refused).into(),
             calls_without_usage: lacks_usage.into(),
-            failed_calls_without_usage: (lacks_usage && failed).into(),
-            input_tokens,
-            cached_tokens: call.cached_tokens.unwrap_or(0),
-            cache_write_tokens: call.cache_write_tokens.unwrap_or(0),
-            output_tokens,
-            reasoning_tokens: call.reasoning_tokens.unwrap_or(0),
-            total_tokens: input_tokens.saturating_add(output_tokens),
-            cost: None,
-            known_cost: None,
+            failed_calls_without_usage: (lacks_usage && call.failed).into(),
+            input_tokens: tokens.input,
+            cached_tokens: tokens.cached,
+            cache_write_tokens: tokens.cache_write,
+            output_tokens: tokens.output,
+            reasoning_tokens: tokens.reasoning,
+            total_tokens: tokens.total(),
+            cost: known_cost.filter(|_| !lacks_usage),
+            known_cost,
+            shown_cost: if lacks_usage { cost.or_more() } else { cost },
         }
     }
 
@@ -161,8 +169,10 @@ impl Usage {
         };
         self.known_cost = sum(self.least_cost(), other.least_cost());
         self.cost = sum(self.cost, other.cost);
+        self.shown_cost += other.shown_cost;
         for (sum, more) in [
             (&mut self.model_calls, other.model_calls),
+            (&mut self.refused_calls, other.refused_calls),
             (&mut self.calls_without_usage, other.calls_without_usage),
             (
                 &mut self.failed_calls_without_usage,

@@ -2,40 +2,40 @@
 
 mod cost_gate;
 mod document;
-mod prices;
+mod tally;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use foldhash::HashMap;
-use turnscope::events::{Printable, Row, SpanRow};
+use turnscope::events::Printable;
 
 pub(crate) use self::cost_gate::{CostGateArgs, cost_gate};
-use self::document::{Document, ModelUsage, RunUsage, SCHEMA, TenantUsage, Usage};
-use self::prices::Prices;
-use crate::output::{self, Format, count};
-use crate::read::{Brief, FileArgs, Seen, What, key, protect};
-use crate::runs::{Counted, Ids, Ledger, Picked, SelectArgs};
+use self::document::Document;
+use self::tally::Tally;
+use crate::money::{PriceArgs, Prices};
+use crate::output::{self, Format};
+use crate::read::{FileArgs, protect};
+use crate::runs::{Ids, Picked, SelectArgs};
 use crate::table::Table;
 
-/// Write usage.json: tokens by run, tenant and model, and money if you give prices
+/// Write usage.json: tokens and money by run, tenant and model
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
   turnscope usage events.jsonl
-  turnscope usage --last --prices prices.json && turnscope cost-gate --cost-cap 0.50
+  turnscope usage --last && turnscope cost-gate --cost-cap 0.50
+  turnscope usage --prices prices.json
 
 prices.json, keyed by "model" or "provider/model":
   {"currency": "USD", "models": {"my-model": {"input_per_million": 3, "output_per_million": 15,
-    "cached_per_million": 0.3, "cache_write_per_million": 3.75}}}"#)]
+    "cached_per_million": 0.3, "cache_write_per_million": 3.75, "cache_write_1h_per_million": 6}}}
+Other models get the built-in prices, if the currency is USD."#)]
 pub(crate) struct UsageArgs {
     #[command(flatten)]
     files: FileArgs,
 
-    /// Your prices. None are built in
-    #[arg(long, value_name = "FILE")]
-    prices: Option<PathBuf>,
+    #[command(flatten)]
+    prices: PriceArgs,
 
     /// Where to write; - is standard output. If the command fails, an old usage.json is left empty
     #[arg(short, long, value_name = "FILE", default_value = "usage.json")]
@@ -51,50 +51,19 @@ pub(crate) struct UsageArgs {
 
 pub(crate) fn run(args: &UsageArgs) -> Result<ExitCode> {
     let mut sources = args.files.paths();
-    sources.extend(args.prices.clone());
+    sources.extend(args.prices.path().map(Into::into));
     protect(&sources, &args.output)?;
     Document::void(&args.output)?;
-    let prices = args.prices.as_deref().map(Prices::load).transpose()?;
+    let prices = args.prices.load()?;
     let mut inputs = args.files.open()?;
     let picked = args.select.pick_if_asked(&mut inputs, Ids::Exact)?;
-    let mut tally = Tally::default();
-    let (mut ledger, mut seen) = (Ledger::new(Counted::ModelCalls), Seen::default());
-    let mut open_calls = foldhash::HashSet::default();
-    let mut unreadable = Vec::new();
-    let mut damaged = inputs.scan(|row, line| {
-        let ended = || key((What::ModelCall, row.span_id.unwrap_or_default()));
-        match row.what {
-            _ if !Picked::wants(picked.as_ref(), row) => {}
-            What::ModelCallOpen if !seen.contains(ended()) => _ = open_calls.insert(ended()),
-            What::ModelCall if seen.insert_row(row) => match line.row() {
-                Ok(Some(Row::Span(call))) => {
-                    open_calls.remove(&ended());
-                    ledger.add_row(row);
-                    tally.add(&call, prices.as_ref());
-                }
-                other => unreadable.extend(other.err()),
-            },
-            What::Call => ledger.note_call(row),
-            What::RunStart | What::RunEnd => {
-                ledger.add_marker(row);
-                tally.note_parent(row);
-            }
-            _ => {}
-        }
+    let mut tally = Tally::new(&prices);
+    let damaged = inputs.scan(|row, line| {
+        tally.add(row, line, Picked::wants(picked.as_ref(), row));
         Ok(())
     })?;
-    unreadable
-        .into_iter()
-        .for_each(|damage| damaged.add(damage));
-
-    let mut gaps: Vec<String> = damaged.describe().chain(ledger.close()).collect();
-    if !open_calls.is_empty() {
-        gaps.push(format!(
-            "{} never ended",
-            count(open_calls.len(), "model call")
-        ));
-    }
-    let document = tally.finish(prices, gaps);
+    let damage = picked.map_or_else(|| damaged.describe(), |picked| picked.damaged_spans());
+    let document = tally.finish(damage);
     output::save(&args.output, |out| output::json(out, &document))?;
     for problem in document.gaps.iter().chain(&document.missing_prices) {
         output::warn(Printable(problem));
@@ -103,7 +72,8 @@ pub(crate) fn run(args: &UsageArgs) -> Result<ExitCode> {
         output::print(|out| match args.format {
             Format::Json => output::json(out, &document),
             Format::Text => {
-                table(&document).write_text(out)?;
+                table(&document, &prices).write_text(out)?;
+                writeln!(out, "prices: {}", Printable(&prices.source()))?;
                 Ok(writeln!(out, "wrote {}", args.output.display())?)
             }
         })?;
@@ -111,76 +81,7 @@ pub(crate) fn run(args: &UsageArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-type Key = Option<String>;
-
-#[derive(Default)]
-struct Tally {
-    total: Usage,
-    runs: BTreeMap<Key, RunUsage>,
-    tenants: BTreeMap<Key, Usage>,
-    models: BTreeMap<(Key, Key), Usage>,
-    parents: HashMap<String, String>,
-    missing_prices: BTreeSet<String>,
-}
-
-impl Tally {
-    fn add(&mut self, call: &SpanRow<'_>, prices: Option<&Prices>) {
-        let mut usage = Usage::of(call);
-        usage.known_cost = prices.and_then(|prices| {
-            let cost = prices.cost(call, &usage);
-            cost.map_err(|missing| self.missing_prices.insert(missing))
-                .ok()
-        });
-        usage.cost = usage.known_cost.filter(|_| usage.calls_without_usage == 0);
-        let [run_id, tenant, provider, model] =
-            [&call.run_id, &call.tenant, &call.provider, &call.model]
-                .map(|text| text.as_deref().map(str::to_owned));
-        let run = self.runs.entry(run_id.clone()).or_insert_with(|| RunUsage {
-            run_id,
-            tenant: tenant.clone(),
-            ..RunUsage::default()
-        });
-        run.usage.add(&usage);
-        self.tenants.entry(tenant).or_default().add(&usage);
-        self.models
-            .entry((provider, model))
-            .or_default()
-            .add(&usage);
-        self.total.add(&usage);
-    }
-
-    fn note_parent(&mut self, marker: &Brief<'_>) {
-        if let Some((run, parent)) = marker.run_id.zip(marker.parent_run_id) {
-            self.parents.insert(run.into(), parent.into());
-        }
-    }
-
-    fn finish(self, prices: Option<Prices>, gaps: Vec<String>) -> Document {
-        let run = |mut run: RunUsage| {
-            let lineage = std::iter::successors(run.run_id.as_ref(), |&id| self.parents.get(id));
-            run.root_run_id = lineage.take(self.parents.len() + 1).last().cloned();
-            run
-        };
-        let tenant = |(tenant, usage)| TenantUsage { tenant, usage };
-        let model = |((provider, model), usage)| ModelUsage {
-            provider,
-            model,
-            usage,
-        };
-        Document {
-            schema: SCHEMA.into(),
-            currency: prices.and_then(|prices| prices.currency),
-            gaps,
-            missing_prices: self.missing_prices.into_iter().collect(),
-            total: self.total,
-            models: self.models.into_iter().map(model).collect(),
-            tenants: self.tenants.into_iter().map(tenant).collect(),
-            runs: self.runs.into_values().map(run).collect(),
-        }
-    }
-}
-
-fn table(document: &Document) -> Table {
+fn table(document: &Document, prices: &Prices) -> Table {
     let figures = [
         "calls",
         "without usage",
@@ -204,11 +105,7 @@ fn table(document: &Document) -> Table {
         ];
         let mut row = vec![name.to_owned()];
         row.extend(counts.map(|count| count.to_string()));
-        row.push(
-            usage
-                .cost
-                .map_or("unknown".into(), |cost| document.money(cost)),
-        );
+        row.push(prices.show(usage.shown_cost));
         table.rows.push(row);
     }
     table

@@ -114,10 +114,6 @@ fn an_unknown_price_is_never_zero() {
             json!({"cache_write_tokens": 5}),
             "no cache_write_per_million",
         ),
-        (
-            json!({"cached_tokens": 1001}),
-            "more cached tokens than input",
-        ),
     ] {
         let folder = priced(run_with(&[json!({}), keys]));
         folder.run("cost-gate --cost-cap 99").expect(2, cause);
@@ -200,7 +196,7 @@ fn a_call_without_usage_makes_the_cost_unknown() {
         !folder
             .run("usage --prices prices.json")
             .stdout
-            .contains("USD")
+            .contains("  $")
     );
     folder
         .run("cost-gate --cost-cap 1")

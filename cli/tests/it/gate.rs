@@ -16,7 +16,7 @@ fn one_run(good: usize, bad: usize) -> Events {
 #[test]
 fn it_fails_only_above_the_rate() {
     let folder = Folder::with(one_run(3, 1));
-    let expected = "tool_error_rate=0.250 (1/4)\njudged 1 run: r1\njudged 1 server: files\nfail: ";
+    let expected = "tool_error_rate=0.250 (1/4)\njudged 1 run: r1\njudged 1 server: files\n0 of 1 run ended badly\nfail: ";
     folder.run("gate").expect(1, expected);
     folder.run("gate --max-error-rate 25%").expect(0, "pass");
     folder

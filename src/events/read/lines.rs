@@ -137,6 +137,11 @@ pub struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
+    /// Its number, from 1.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
     /// The line without white space around it; none if it is over [`MAX_LINE_BYTES`].
     pub fn bytes(&self) -> Option<&'a [u8]> {
         self.bytes

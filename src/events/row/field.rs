@@ -11,9 +11,22 @@ use serde_json::Value;
 
 use super::text::{Text, TextMap};
 
+/// The type of a key's value, for a reader that checks rows without building them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum ValueType {
+    Text,
+    Map,
+    Bool,
+    Float,
+    U32,
+    U64,
+}
+
 /// A type that a row's key can have.
 pub(crate) trait Field<'a>: Sized {
     type Owned;
+    const TYPE: ValueType;
     const EXPECTED: &'static str;
 
     fn into_owned(self) -> Self::Owned;
@@ -39,6 +52,7 @@ pub(crate) trait Field<'a>: Sized {
 
 impl<'a> Field<'a> for Text<'a> {
     type Owned = Text<'static>;
+    const TYPE: ValueType = ValueType::Text;
     const EXPECTED: &'static str = "a string";
 
     fn into_owned(self) -> Text<'static> {
@@ -60,6 +74,7 @@ impl<'a> Field<'a> for Text<'a> {
 
 impl<'a> Field<'a> for TextMap<'a> {
     type Owned = TextMap<'static>;
+    const TYPE: ValueType = ValueType::Map;
     const EXPECTED: &'static str = "an object";
 
     fn into_owned(self) -> TextMap<'static> {
@@ -78,6 +93,7 @@ impl<'a> Field<'a> for TextMap<'a> {
 
 impl Field<'_> for bool {
     type Owned = Self;
+    const TYPE: ValueType = ValueType::Bool;
     const EXPECTED: &'static str = "true or false";
 
     fn into_owned(self) -> Self {
@@ -95,6 +111,7 @@ impl Field<'_> for bool {
 
 impl Field<'_> for f64 {
     type Owned = Self;
+    const TYPE: ValueType = ValueType::Float;
     const EXPECTED: &'static str = "a number";
 
     fn into_owned(self) -> Self {
@@ -115,9 +132,10 @@ impl Field<'_> for f64 {
 }
 
 macro_rules! count {
-    ($($ty:ty),*) => {$(
+    ($($ty:ty: $name:ident),*) => {$(
         impl Field<'_> for $ty {
             type Owned = Self;
+            const TYPE: ValueType = ValueType::$name;
             const EXPECTED: &'static str = "a whole number from 0";
 
             fn into_owned(self) -> Self {
@@ -140,7 +158,7 @@ macro_rules! count {
     )*};
 }
 
-count!(u32, u64);
+count!(u32: U32, u64: U64);
 
 #[inline]
 pub(crate) fn read_field<'de: 'a, 'a, D, T>(deserializer: D) -> Result<Option<T>, D::Error>

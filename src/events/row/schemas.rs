@@ -21,7 +21,13 @@ macro_rules! row {
             )*
         }
 
-        impl $name<'_> {
+        impl<'a> $name<'a> {
+            /// Each key with the type of its value.
+            #[cfg(feature = "cli")]
+            #[doc(hidden)]
+            pub const KEYS: &'static [(&'static str, super::field::ValueType)] =
+                &[$((stringify!($field), <$ty as Field<'a>>::TYPE),)*];
+
             /// The same row, no longer borrowed from its line.
             pub fn into_owned(self) -> $name<'static> {
                 $name { $($field: self.$field.map(Field::into_owned),)* }

@@ -1,11 +1,13 @@
 //! From rows, in any order, to a tree.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 
+use super::lineage::Lineage;
 use super::node::{Kind, Node, Run, State, Tree};
+use super::sides::CallSide;
 use crate::events::read::{Damage, Reader};
-use crate::events::row::{EvalRow, Row, Side, SpanRow, Text};
+use crate::events::row::{EvalRow, Row, SpanRow, Text};
 
 /// A span nested deeper starts a new root, which bounds every recursion over a tree.
 const MAX_DEPTH: usize = 200;
@@ -70,9 +72,12 @@ impl TreeBuilder {
     /// The tree of all the rows.
     pub fn finish(mut self) -> Tree {
         self.attach_evaluations();
-        let mut parents = self.place();
+        let lineage = self.lineage();
+        let mut parents = self.place(&lineage);
+        let outermost = |(run, _): (&str, _)| (run.to_owned(), lineage.root(run).to_owned());
+        let outermost_runs = lineage.sub_agents().map(outermost).collect();
         self.chain_sides(&mut parents);
-        group_by_run(nest(self.nodes, &parents))
+        group_by_run(nest(self.nodes, &parents), &outermost_runs)
     }
 
     /// Gives a run's evaluations to the first of its nodes, a harness's before a proxy's.
@@ -93,8 +98,24 @@ impl TreeBuilder {
         }
     }
 
+    fn lineage(&self) -> Lineage<&str> {
+        let runs: HashSet<&str> = self
+            .nodes
+            .iter()
+            .filter_map(|node| node.row.run_id())
+            .collect();
+        let links = self.nodes.iter().filter_map(|node| {
+            let Row::Run(row) = &node.row else {
+                return None;
+            };
+            let parent = *runs.get(row.parent_run_id.as_deref()?)?;
+            Some((node.start_us, row.run_id.as_deref()?, parent))
+        });
+        Lineage::new(links.collect())
+    }
+
     /// Each node's parent: by span id or, where that row is missing, by run and turn.
-    fn place(&self) -> Vec<Option<usize>> {
+    fn place<'a>(&'a self, lineage: &Lineage<&'a str>) -> Vec<Option<usize>> {
         let mut runs = HashMap::new();
         let mut turns = HashMap::new();
         for (index, Node { kind, row, .. }) in self.nodes.iter().enumerate() {
@@ -107,22 +128,32 @@ impl TreeBuilder {
                 _ => {}
             }
         }
-        let by_id = |id: Option<&str>| self.by_span_id.get(id?).copied();
-        let by_position = |node: &Node| {
-            let run = match &node.row {
-                Row::Run(row) => row.parent_run_id.as_deref()?,
-                row => row.run_id()?,
+        let parent = |node: &'a Node| {
+            let (row, is_run) = (&node.row, node.kind == Kind::Run);
+            // The run to look in: a sub-agent's parent, or any other span's own.
+            let home = row.run_id().and_then(|run| {
+                if is_run {
+                    lineage.parent(run)
+                } else {
+                    Some(run)
+                }
+            });
+            let by_id = |id: Option<&str>| {
+                let parent = *self.by_span_id.get(id?)?;
+                let run = self.nodes[parent].row.run_id();
+                // A span id says where in its parent a run is, but not whose child it is.
+                (!is_run || run == home.or(row.run_id())).then_some(parent)
             };
-            let turn = node.row.turn().filter(|_| node.kind != Kind::Turn);
-            turn.and_then(|turn| turns.get(&(run, turn)))
-                .or_else(|| runs.get(&(run, node.row.writer())))
-                .or_else(|| runs.get(&(run, None)))
-                .copied()
-        };
-        let parent = |node: &Node| {
-            by_id(node.row.ancestor_span_id())
-                .or_else(|| by_id(node.row.parent_span_id()))
-                .or_else(|| by_position(node))
+            let by_position = || {
+                let (run, turn) = (home?, row.turn().filter(|_| node.kind != Kind::Turn));
+                turn.and_then(|turn| turns.get(&(run, turn)))
+                    .or_else(|| runs.get(&(run, row.writer())))
+                    .or_else(|| runs.get(&(run, None)))
+                    .copied()
+            };
+            by_id(row.ancestor_span_id())
+                .or_else(|| by_id(row.parent_span_id()))
+                .or_else(by_position)
         };
         self.nodes.iter().map(parent).collect()
     }
@@ -130,11 +161,11 @@ impl TreeBuilder {
     /// Makes each side of a call the child of the side before it.
     fn chain_sides(&mut self, parents: &mut Vec<Option<usize>>) {
         let nodes = &self.nodes;
-        let call = |&index: &usize| nodes[index].row.side().and(nodes[index].row.call_id());
+        let call = |&index: &usize| CallSide::of(&nodes[index].row).map(|side| side.call_id);
         let mut sides: Vec<usize> = (0..nodes.len()).filter(|i| call(i).is_some()).collect();
         sides.sort_by_key(|index| {
             let Node { row, start_us, .. } = &nodes[*index];
-            (call(index), has_caller(row), row.side(), *start_us)
+            CallSide::of(row).map(|side| (side.call_id, side.rank(*start_us)))
         });
 
         let mut served = Vec::new();
@@ -184,7 +215,7 @@ fn classify(row: &Row<'_>) -> Option<(Kind, State)> {
 fn identity(Node { kind, row, .. }: &Node) -> Option<String> {
     match (kind, row.span_id()) {
         // Another writer's `span_id` may be that of a span around many calls.
-        (Kind::ToolCall, _) if row.side().and(row.call_id()).is_none() => None,
+        (Kind::ToolCall, _) if CallSide::of(row).is_none() => None,
         (_, Some(id)) => Some(id.to_owned()),
         (Kind::Run, None) => Some(format!("{:?}", (row.run_id(), row.writer()))),
         _ => None,
@@ -193,7 +224,7 @@ fn identity(Node { kind, row, .. }: &Node) -> Option<String> {
 
 /// Whether a side nearer the agent gave the call its id.
 fn has_caller(row: &Row<'_>) -> bool {
-    row.side() > Some(Side::Client) && row.span_id().is_some() && row.span_id() != row.call_id()
+    row.span_id().is_some() && CallSide::of(row).is_some_and(|side| !side.is_outermost())
 }
 
 fn stand_in(served: &Node, parent: &Node) -> Node {
@@ -268,11 +299,15 @@ fn nest(nodes: Vec<Node>, parents: &[Option<usize>]) -> Vec<Node> {
     roots
 }
 
-fn group_by_run(roots: Vec<Node>) -> Tree {
+/// `outermost_runs` keeps a sub-agent with its run where the rows between them are missing.
+fn group_by_run(roots: Vec<Node>, outermost_runs: &HashMap<String, String>) -> Tree {
     let mut runs: Vec<Run> = Vec::new();
     let mut positions = HashMap::new();
     for root in roots {
-        let id = root.row.run_id().map(str::to_owned);
+        let id = root
+            .row
+            .run_id()
+            .map(|id| outermost_runs.get(id).map_or(id, |id| id).to_owned());
         let position = *positions.entry(id.clone()).or_insert(runs.len());
         match runs.get_mut(position) {
             Some(run) => run.roots.push(root),

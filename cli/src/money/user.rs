@@ -1,0 +1,79 @@
+//! The user's prices file.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use super::call::ModelCall;
+use super::rates::Rates;
+use crate::read::open_text;
+
+#[derive(Deserialize)]
+pub(super) struct UserPrices {
+    pub(super) currency: Option<String>,
+    /// By `provider/model` or `model`.
+    models: HashMap<String, ModelPrices>,
+}
+
+#[derive(Deserialize)]
+struct ModelPrices {
+    input_per_million: Option<Price>,
+    cached_per_million: Option<Price>,
+    cache_write_per_million: Option<Price>,
+    cache_write_1h_per_million: Option<Price>,
+    output_per_million: Option<Price>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "serde_json::Value")]
+struct Price(f64);
+
+impl TryFrom<serde_json::Value> for Price {
+    type Error = String;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, String> {
+        let number = value.as_f64().or_else(|| value.as_str()?.parse().ok());
+        let price = number.filter(|price| (0.0..f64::INFINITY).contains(price));
+        price
+            .map(Self)
+            .ok_or_else(|| format!("{value} is not a price like 2.5"))
+    }
+}
+
+impl UserPrices {
+    pub(super) fn load(path: &Path) -> Result<Self> {
+        serde_json::from_str(&open_text(path)?).with_context(|| {
+            format!(
+                "{} is not a prices file as `turnscope usage --help` shows it",
+                path.display()
+            )
+        })
+    }
+
+    /// The entry of the model that answered, else that of the one requested.
+    pub(super) fn rates(&self, call: &ModelCall<'_>) -> Option<Rates> {
+        let find = |model: &str| {
+            let with_provider = call
+                .provider
+                .map(|provider| [provider, "/", model].concat());
+            let entry = with_provider.and_then(|name| self.models.get(&name));
+            entry.or_else(|| self.models.get(model))
+        };
+        let prices =
+            find(call.model.unwrap_or("unknown")).or_else(|| find(call.requested_model?))?;
+        let per_million = [
+            prices.input_per_million,
+            prices.cached_per_million,
+            prices.cache_write_per_million,
+            prices.cache_write_1h_per_million,
+            prices.output_per_million,
+            prices.output_per_million,
+        ];
+        Some(Rates {
+            per_request: 0.0,
+            per_million: per_million.map(|price| price.map(|Price(price)| price)),
+        })
+    }
+}
