@@ -29,7 +29,7 @@ pub use self::recorded::{RecordedSpan, recorded_spans};
 pub use self::sender::{Sender, Sent};
 pub use self::spooled::{SpoolState, SpooledBatch};
 pub use crate::export::transport::SendError;
-use crate::setup::settings::ExportSettings;
+use crate::setup::settings::{Env, ExportSettings};
 use crate::{Builder, ConfigError};
 
 /// The settings in force, with nothing started. It comes from [`Builder::admin`].
@@ -44,8 +44,12 @@ pub struct Admin {
 
 impl Builder {
     /// Resolves the settings as [`build`](Self::build) does, but starts nothing and writes nothing.
+    /// Someone is there to mend a bad variable, so that is an error too.
     pub fn admin(self) -> Result<Admin, ConfigError> {
         let settings = self.resolve()?;
+        if let Some(problem) = settings.ignored.first() {
+            return Err(problem.clone());
+        }
         Ok(Admin {
             service: settings.service,
             resource: settings.resource,
@@ -54,6 +58,11 @@ impl Builder {
             export: settings.export,
         })
     }
+}
+
+/// The path in `EVENTS_FILE`, expanded as a writer expands it.
+pub fn events_file_variable() -> Result<Option<std::path::PathBuf>, ConfigError> {
+    Env::new(std::env::vars_os()).try_path("EVENTS_FILE")
 }
 
 impl Admin {

@@ -30,7 +30,7 @@ pub enum AlertKind {
     RunStalled,
     /// The application's own filter hides turnscope's spans.
     SpansFiltered,
-    /// A setting was bad and is ignored. Only the desktop preset goes on after one.
+    /// A variable was bad, and the program goes on without it.
     BadSetting,
     /// A proxy passed on messages that it could not read.
     MessagesUntraced,

@@ -13,7 +13,7 @@ use super::telemetry::Telemetry;
 use super::{log, metrics};
 use crate::events::write::file::EventsFile;
 use crate::export::{Delivery, Hooks};
-use crate::health::{Alert, AlertKind, Alerts};
+use crate::health::Alerts;
 use crate::layer::{Layer, Recorder, RecorderSettings, RowsGo, Shas, scrub};
 use crate::span::Caller;
 
@@ -35,8 +35,9 @@ pub fn builder() -> Builder {
 impl Builder {
     /// Installs a global subscriber with turnscope's layer and a redacted log on stderr.
     ///
-    /// `RUST_LOG` (default `warn`) filters only the log. Fails on a bad setting, or if there is a
-    /// global subscriber already; then use [`build`](Self::build).
+    /// `RUST_LOG` (default `warn`) filters only the log. Fails on a bad value in the builder, or
+    /// if there is a global subscriber already; then use [`build`](Self::build). A bad variable is
+    /// only an alert.
     pub fn init(self) -> Result<Telemetry, ConfigError> {
         let mut settings = self.resolve()?;
         let log_filter = settings.log_filter.take();
@@ -105,7 +106,7 @@ impl Parts {
             Arc::clone(&alerts),
         );
         for problem in settings.ignored {
-            alerts.announce(Alert::new(AlertKind::BadSetting, problem.to_string()));
+            alerts.announce(problem.to_alert());
         }
 
         let meter = metrics::meter(

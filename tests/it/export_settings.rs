@@ -145,41 +145,6 @@ fn metrics_follow_their_own_variables_and_a_traces_only_backend_causes_no_alert(
 }
 
 #[test]
-fn a_bad_setting_is_an_error_that_names_it_and_repeats_no_secret() {
-    let (collector, folder) = (Collector::start(), tempdir().unwrap());
-    let not_pem = folder.path().join("not.pem");
-    std::fs::write(&not_pem, "hunter2").unwrap();
-    for (name, value) in [
-        (ENDPOINT, "localhost:4318"),
-        (ENDPOINT, "\"http://me:hunter2@localhost\""),
-        (ENDPOINT, "ftp://me:hunter2@localhost"),
-        (ENDPOINT, "http://localhost:99999"),
-        (ENDPOINT, "http://:4318"),
-        (HEADERS, "Authorization: Bearer hunter2"),
-        (HEADERS, "Authorization: Basic hunter2=="),
-        (HEADERS, "x-key=hunter2%0Ahost: elsewhere"),
-        ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "http/json"),
-        ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd"),
-        ("OTEL_EXPORTER_OTLP_TIMEOUT", "10s"),
-        ("OTEL_EXPORTER_OTLP_CERTIFICATE", not_pem.to_str().unwrap()),
-        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "-----BEGIN hunter2"),
-        ("OTEL_EXPORTER_OTLP_CLIENT_KEY", "key.pem"),
-        ("OTEL_TRACES_EXPORTER", "zipkin"),
-        ("OTEL_SDK_DISABLED", "yes"),
-        ("OTEL_BSP_MAX_QUEUE_SIZE", "0"),
-        ("TURNSCOPE_SPOOL_MAX_BYTES", "1GB"),
-    ] {
-        let builder = builder_in(folder.path()).env([(ENDPOINT, &*collector.url()), (name, value)]);
-        let error = builder
-            .build::<tracing_subscriber::Registry>()
-            .map(drop)
-            .expect_err(value);
-        assert_eq!(error.setting(), name);
-        assert!(!error.to_string().contains("hunter2"), "{error}");
-    }
-}
-
-#[test]
 fn the_desktop_preset_sends_nothing_after_a_bad_header() {
     let (collector, folder) = (Collector::start(), tempdir().unwrap());
     let export = to(&collector).header("x key", "secret");

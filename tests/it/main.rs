@@ -1,5 +1,6 @@
 //! The library, tested through its public API.
 
+mod bad_variables;
 mod concurrency;
 mod demo;
 mod events_file;

@@ -16,22 +16,13 @@ fn error_of(builder: Builder) -> String {
 }
 
 #[test]
-fn a_bad_setting_is_an_error_that_names_it() {
+fn a_bad_value_in_code_is_an_error_that_names_it() {
     let scratch = Scratch::new();
-    for (name, value) in [
-        ("OTEL_TRACES_SAMPLER", "sometimes"),
-        ("OTEL_RESOURCE_ATTRIBUTES", "team"),
-        ("TURNSCOPE_ROTATE_BYTES", "10MB"),
-        ("TURNSCOPE_CAPTURE_CONTENT", "maybe"),
-        ("TURNSCOPE_STALL_AFTER_MS", "-1"),
-        ("TURNSCOPE_REDACT", "hunter2("),
-    ] {
-        let error = error_of(scratch.builder().env([(name, value)]));
-        assert!(
-            error.starts_with(name) && !error.contains("hunter2"),
-            "{error}"
-        );
-    }
+    let error = error_of(scratch.builder().redact("hunter2("));
+    assert!(
+        error.starts_with("redact") && !error.contains("hunter2"),
+        "{error}"
+    );
     assert!(error_of(scratch.builder().rotate(1000, 0)).starts_with("rotate"));
 }
 

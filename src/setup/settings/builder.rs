@@ -136,7 +136,7 @@ impl Builder {
 
     /// Defaults for a program on someone's desktop, which a client starts in any folder: the file
     /// is in the user's state folder and rotates, nothing is exported until an endpoint is given,
-    /// and a bad setting is an alert, not an error.
+    /// and a bad value in the builder is an alert, not an error.
     pub fn desktop(self) -> Self {
         Self {
             desktop: true,

@@ -2,16 +2,16 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use super::error::ConfigError;
+use super::path;
 
 /// The environment's variables, and the problems found while settings were read.
 ///
-/// A bad setting reads as unset and is noted, so that the caller can choose between failing and
-/// going on with an alert.
+/// A bad variable reads as unset, and is noted for an alert.
 #[derive(Debug, Default)]
 pub(crate) struct Env {
     vars: HashMap<OsString, OsString>,
@@ -43,16 +43,25 @@ impl Env {
     }
 
     /// An empty variable counts as unset, as the OpenTelemetry specification says.
-    pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
-        self.vars
-            .get(&OsString::from(name))
-            .filter(|value| !value.is_empty())
-            .map(PathBuf::from)
+    pub(crate) fn text(&self, name: &str) -> Option<String> {
+        let value = self.vars.get(OsStr::new(name))?.to_string_lossy();
+        Some(value.trim().to_owned()).filter(|text| !text.is_empty())
     }
 
-    pub(crate) fn text(&self, name: &str) -> Option<String> {
-        let value = self.path(name)?;
-        Some(value.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
+    /// A path with `~` and variables expanded.
+    pub(crate) fn try_path(&self, name: &str) -> Result<Option<PathBuf>, ConfigError> {
+        let value = self.vars.get(OsStr::new(name));
+        let Some(text) = value.and_then(|value| value.to_str()) else {
+            return Ok(value.map(PathBuf::from));
+        };
+        match path::expand(text.trim(), |name| self.text(name)) {
+            Ok(path) => Ok((!path.is_empty()).then(|| path.into())),
+            Err(problem) => Err(ConfigError::new(name, problem)),
+        }
+    }
+
+    pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
+        self.try_path(name).map_err(|error| self.note(error)).ok()?
     }
 
     /// Parses a variable that holds no secret: the error repeats its value.
@@ -71,8 +80,10 @@ impl Env {
     }
 
     pub(crate) fn flag(&self, name: &str) -> Option<bool> {
+        // The specification forbids other spellings of `true` in its own variables.
         self.parse(name, "true or false", |text| match text {
-            "true" | "1" => Some(true),
+            "true" => Some(true),
+            "1" if !name.starts_with("OTEL_") => Some(true),
             "false" | "0" => Some(false),
             _ => None,
         })

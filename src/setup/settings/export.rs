@@ -60,7 +60,12 @@ impl Export {
             };
             reader
                 .read()
-                .map_err(|error| env.note(error))
+                .map_err(|error| {
+                    env.note(error.with_fallback(match signal {
+                        Signal::Traces => "Nothing is exported",
+                        Signal::Metrics => "No metrics are exported",
+                    }))
+                })
                 .ok()
                 .filter(|route| route.configured || !defaults.needs_endpoint)
         };
@@ -79,6 +84,7 @@ impl Export {
         let dir = match self
             .spool_dir
             .clone()
+            .filter(|dir| !dir.as_os_str().is_empty())
             .or_else(|| env.path("TURNSCOPE_SPOOL_DIR"))
         {
             Some(dir) if dir.as_os_str().eq_ignore_ascii_case("off") => return None,
@@ -101,7 +107,6 @@ impl Export {
 
 /// These switches are the operator's, so they hold even where the builder gives an endpoint.
 fn is_switched_off(env: &Env) -> bool {
-    const EXPORTER: &str = "OTEL_TRACES_EXPORTER";
     let lists_otlp = |list: &str| match list {
         "none" => Some(false),
         _ => list
@@ -110,8 +115,7 @@ fn is_switched_off(env: &Env) -> bool {
             .then_some(true),
     };
     env.flag("OTEL_SDK_DISABLED") == Some(true)
-        || (env.text(EXPORTER).is_some()
-            && env.parse(EXPORTER, "otlp or none", lists_otlp) != Some(true))
+        || env.parse("OTEL_TRACES_EXPORTER", "otlp or none", lists_otlp) == Some(false)
 }
 
 fn batching(env: &Env) -> Batching {

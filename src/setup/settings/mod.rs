@@ -7,12 +7,14 @@ mod error;
 mod export;
 mod export_builder;
 mod otel;
+mod path;
 mod resolved;
 mod route;
 mod tls;
 
 pub use builder::Builder;
 pub(crate) use endpoint::Endpoint;
+pub(crate) use env::Env;
 pub use error::ConfigError;
 pub(crate) use export::{Batching, ExportSettings, SpoolSettings};
 pub use export_builder::{Export, Protocol};

@@ -14,26 +14,20 @@ const RESOURCE_ATTRIBUTES: &str = "OTEL_RESOURCE_ATTRIBUTES";
 
 /// The service's name, and the resource that carries it.
 pub(super) fn resource(env: &Env, service: Option<String>) -> (String, Resource) {
-    let mut attributes = Vec::new();
-    for pair in env
-        .text(RESOURCE_ATTRIBUTES)
-        .unwrap_or_default()
-        .split(',')
-        .filter(|pair| !pair.trim().is_empty())
-    {
-        match pair.split_once('=') {
-            Some((key, value)) => {
-                let value = percent_decode_str(value.trim())
-                    .decode_utf8_lossy()
-                    .into_owned();
-                attributes.push(KeyValue::new(key.trim().to_owned(), value));
-            }
-            None => env.reject(
-                RESOURCE_ATTRIBUTES,
-                "expected key=value pairs, separated by commas",
-            ),
-        }
-    }
+    let attribute = |pair: &str| {
+        let (key, value) = pair.split_once('=')?;
+        let value = percent_decode_str(value.trim()).decode_utf8_lossy();
+        Some(KeyValue::new(key.trim().to_owned(), value.into_owned()))
+    };
+    let list = env.text(RESOURCE_ATTRIBUTES).unwrap_or_default();
+    let pairs = list.split(',').filter(|pair| !pair.trim().is_empty());
+    let attributes: Option<Vec<_>> = pairs.map(attribute).collect();
+    // The specification discards the whole list for one bad pair.
+    let attributes = attributes.unwrap_or_else(|| {
+        let expected = "expected key=value pairs, separated by commas";
+        env.reject(RESOURCE_ATTRIBUTES, expected);
+        Vec::new()
+    });
     let named = attributes
         .iter()
         .find(|pair| pair.key == Key::new("service.name"));

@@ -51,7 +51,7 @@ pub(crate) struct Settings {
     pub(crate) log_filter: Option<String>,
     pub(crate) alert_callbacks: Vec<Callback>,
     pub(crate) existing_otel_layer: bool,
-    /// Bad settings that the desktop preset went on without.
+    /// Bad settings that the program goes on without.
     pub(crate) ignored: Vec<ConfigError>,
 }
 
@@ -70,6 +70,7 @@ impl Builder {
         let events_file = self.events_path(&env, &home).map(|path| absolute(&path));
         let spool_parent = events_file
             .as_deref()
+            .filter(|path| !is_device(path))
             .and_then(Path::parent)
             .map_or_else(|| absolute(&home), Path::to_owned);
         let (service, resource) = otel::resource(&env, self.service.take());
@@ -79,8 +80,9 @@ impl Builder {
             service,
             resource,
             sampler: otel::sampler(&env),
+            rotation: (self.rotation(&env))
+                .filter(|_| !events_file.as_deref().is_some_and(is_device)),
             events_file,
-            rotation: self.rotation(&env),
             metrics,
             redactor: self.redactor(&env),
             capture_content: self
@@ -108,7 +110,7 @@ impl Builder {
         if !self.quiet {
             settings.alert_callbacks.push(Arc::new(print_alert));
         }
-        match settings.ignored.first() {
+        match settings.ignored.iter().find(|bad| !bad.is_variable()) {
             Some(problem) if !self.desktop => Err(problem.clone()),
             _ => Ok(settings),
         }
@@ -117,6 +119,7 @@ impl Builder {
     fn events_path(&self, env: &Env, home: &Path) -> Option<PathBuf> {
         self.events_file
             .clone()
+            .filter(|path| path.as_deref() != Some(Path::new("")))
             .unwrap_or_else(|| match env.path("EVENTS_FILE") {
                 Some(path) if path.as_os_str().eq_ignore_ascii_case("off") => None,
                 path => path.or_else(|| Some(home.join(FILE_NAME))),
@@ -124,16 +127,19 @@ impl Builder {
     }
 
     fn rotation(&self, env: &Env) -> Option<Rotation> {
+        const KEEP: &str = "TURNSCOPE_ROTATE_KEEP";
         let (rotation, setting) = match self.rotation {
             Some(rotation) => (rotation, "rotate"),
             None => {
-                let keep = env
-                    .number("TURNSCOPE_ROTATE_KEEP")
-                    .map_or(ROTATE_KEEP, |keep| keep.try_into().unwrap_or(u32::MAX));
+                // A bad count turns rotation off: the default might delete files meant to be kept.
+                let keep = match env.text(KEEP) {
+                    Some(_) => env.number(KEEP)?.try_into().unwrap_or(u32::MAX),
+                    None => ROTATE_KEEP,
+                };
                 let max_bytes = env
                     .number("TURNSCOPE_ROTATE_BYTES")
                     .or(self.desktop.then_some(DESKTOP_ROTATE_BYTES))?;
-                (Rotation { max_bytes, keep }, "TURNSCOPE_ROTATE_KEEP")
+                (Rotation { max_bytes, keep }, KEEP)
             }
         };
         if rotation.keep == 0 {
@@ -177,10 +183,7 @@ impl Builder {
         let from_env = env
             .text("TURNSCOPE_REDACT")
             .map(|pattern| ("TURNSCOPE_REDACT", pattern));
-        let mut max_bytes = self
-            .max_text_bytes
-            .or_else(|| env.number("TURNSCOPE_MAX_TEXT_BYTES")?.try_into().ok())
-            .unwrap_or(MAX_TEXT_BYTES);
+        let mut max_bytes = self.max_text_bytes.unwrap_or_else(|| text_limit(env));
         let mut patterns = Vec::new();
         for (setting, pattern) in self
             .patterns
@@ -192,10 +195,9 @@ impl Builder {
                 Ok(pattern) => patterns.push(pattern),
                 Err(error) => {
                     // Only the last line: the others quote the pattern, which may spell out a secret.
-                    env.reject(
-                        setting,
-                        error.to_string().lines().last().unwrap_or_default(),
-                    );
+                    let text = error.to_string();
+                    let error = ConfigError::new(setting, text.lines().last().unwrap_or_default());
+                    env.note(error.with_fallback("No free text is recorded"));
                     // Without the pattern, no free text is known to be safe.
                     max_bytes = 0;
                 }
@@ -203,6 +205,20 @@ impl Builder {
         }
         Redactor::new(patterns, max_bytes)
     }
+}
+
+/// The standard limits are caps on every exporter of a host, so they only lower ours.
+fn text_limit(env: &Env) -> usize {
+    let limit = |name| usize::try_from(env.number(name)?).ok();
+    let standard = limit("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT")
+        .or_else(|| limit("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"));
+    let ours = limit("TURNSCOPE_MAX_TEXT_BYTES").unwrap_or(MAX_TEXT_BYTES);
+    ours.min(standard.unwrap_or(usize::MAX))
+}
+
+/// Whether `path` is like `/dev/stdout`, which must not be renamed and has no room for a spool.
+fn is_device(path: &Path) -> bool {
+    (path.starts_with("/dev") && !path.starts_with("/dev/shm")) || path.starts_with("/proc")
 }
 
 fn print_alert(alert: &Alert) {

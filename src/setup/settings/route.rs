@@ -10,7 +10,7 @@ use super::endpoint::Endpoint;
 use super::env::Env;
 use super::error::ConfigError;
 use super::export_builder::{Export, Protocol};
-use super::tls::{NamedFile, Tls};
+use super::tls::Tls;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Stands for "no limit", and can still be added to an `Instant`.
@@ -49,7 +49,7 @@ impl RouteReader<'_> {
         let protocol = self.protocol()?;
         let (endpoint, configured) = self.endpoint(protocol)?;
         let Export { gzip, timeout, .. } = *self.export;
-        let timeout = timeout.or_else(|| self.env.millis(&self.variable("TIMEOUT")));
+        let timeout = timeout.or_else(|| self.setting("TIMEOUT", Env::millis));
         Ok(Route {
             signal: self.signal,
             endpoint,
@@ -79,23 +79,33 @@ impl RouteReader<'_> {
             .unwrap_or_else(|| format!("OTEL_EXPORTER_OTLP_{suffix}"))
     }
 
+    /// Reads the signal's own variable, or the general one if that is unset or bad.
+    fn setting<T>(&self, suffix: &str, read: impl Fn(&Env, &str) -> Option<T>) -> Option<T> {
+        let own = self.signal_variable(suffix);
+        own.and_then(|name| read(self.env, &name))
+            .or_else(|| read(self.env, &format!("OTEL_EXPORTER_OTLP_{suffix}")))
+    }
+
     fn protocol(&self) -> Result<Protocol, ConfigError> {
-        let (setting, name) = match self.export.protocol {
-            Some(protocol) => ("Export::protocol".to_owned(), Some(protocol.to_string())),
-            None => (
-                self.variable("PROTOCOL"),
-                self.env.text(&self.variable("PROTOCOL")),
-            ),
+        let has_grpc = cfg!(feature = "grpc");
+        let expected = match has_grpc {
+            true => "http/protobuf or grpc",
+            false => "http/protobuf (gRPC needs turnscope's `grpc` feature)",
         };
-        let problem = match name.map(|name| name.to_ascii_lowercase()).as_deref() {
-            None | Some("http/protobuf") => return Ok(Protocol::HttpProtobuf),
-            Some("grpc") if cfg!(feature = "grpc") => return Ok(Protocol::Grpc),
-            Some("grpc") => {
-                "gRPC needs turnscope's `grpc` feature; or use http/protobuf".to_owned()
-            }
-            Some(other) => format!("expected http/protobuf or grpc, found {other:?}"),
+        let read = |env: &Env, name: &str| {
+            env.parse(name, expected, |text| match text {
+                "http/protobuf" => Some(Protocol::HttpProtobuf),
+                "grpc" if has_grpc => Some(Protocol::Grpc),
+                _ => None,
+            })
         };
-        Err(ConfigError::new(setting, problem))
+        match (self.export.protocol).or_else(|| self.setting("PROTOCOL", read)) {
+            Some(Protocol::Grpc) if !has_grpc => Err(ConfigError::new(
+                "Export::protocol",
+                format_args!("expected {expected}"),
+            )),
+            protocol => Ok(protocol.unwrap_or_default()),
+        }
     }
 
     fn endpoint(&self, protocol: Protocol) -> Result<(Endpoint, bool), ConfigError> {
@@ -126,7 +136,7 @@ impl RouteReader<'_> {
 
     /// gRPC allows `host:port`, which is secure unless `INSECURE` says otherwise.
     fn grpc_endpoint(&self, url: &str) -> Result<Endpoint, &'static str> {
-        let scheme = match self.env.flag(&self.variable("INSECURE")) {
+        let scheme = match self.setting("INSECURE", Env::flag) {
             _ if url.contains("://") => "",
             Some(true) => "http://",
             _ => "https://",
@@ -139,15 +149,13 @@ impl RouteReader<'_> {
     }
 
     fn compression(&self) -> Option<bool> {
-        self.env.parse(
-            &self.variable("COMPRESSION"),
-            "gzip or none",
-            |text| match text {
+        self.setting("COMPRESSION", |env, name| {
+            env.parse(name, "gzip or none", |text| match text {
                 "gzip" => Some(true),
                 "none" => Some(false),
                 _ => None,
-            },
-        )
+            })
+        })
     }
 
     /// Errors give a header's position only: a mistyped list puts secrets where names belong.
@@ -189,22 +197,22 @@ impl RouteReader<'_> {
     }
 
     fn tls(&self) -> Result<Tls, ConfigError> {
-        let file = |given: &Option<PathBuf>, method: &str, suffix| -> Option<NamedFile> {
+        let file = |given: &Option<PathBuf>, method: &str, suffix| -> Result<_, ConfigError> {
             let variable = self.variable(suffix);
-            match given {
+            Ok(match given {
                 Some(path) => Some((format!("Export::{method}"), path.clone())),
-                None => self.env.path(&variable).map(|path| (variable, path)),
-            }
+                None => self.env.try_path(&variable)?.map(|path| (variable, path)),
+            })
         };
         let export = self.export;
         Tls::load(
-            file(&export.certificate, "certificate", "CERTIFICATE"),
+            file(&export.certificate, "certificate", "CERTIFICATE")?,
             file(
                 &export.client_certificate,
                 "client_certificate",
                 "CLIENT_CERTIFICATE",
-            ),
-            file(&export.client_key, "client_certificate", "CLIENT_KEY"),
+            )?,
+            file(&export.client_key, "client_certificate", "CLIENT_KEY")?,
         )
     }
 }
