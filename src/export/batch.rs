@@ -41,6 +41,9 @@ impl Batch {
 
     /// Protobuf messages merge when their bytes are concatenated.
     pub(crate) fn join(batches: &[Self]) -> Self {
+        if let [only] = batches {
+            return only.clone();
+        }
         let bodies: Vec<&[u8]> = batches.iter().map(|batch| &*batch.body).collect();
         Self {
             body: bodies.concat().into(),
@@ -120,14 +123,40 @@ impl HttpClient for Interceptor {
         &self,
         request: http::Request<Bytes>,
     ) -> Result<http::Response<Bytes>, HttpError> {
-        let mut body = request.into_body();
-        // With its `gzip-http` feature on, the exporter cannot be told to ignore the environment.
-        if body.starts_with(&[0x1f, 0x8b]) {
-            let mut plain = Vec::new();
-            flate2::read::GzDecoder::new(&*body).read_to_end(&mut plain)?;
-            body = plain.into();
-        }
-        (self.0)(body);
+        (self.0)(decompress(request.into_body())?);
         Ok(http::Response::default())
+    }
+}
+
+/// With its `gzip-http` or `zstd-http` feature on, which any crate in the build can ask for, the
+/// exporter compresses as the environment says and cannot be told not to.
+fn decompress(body: Bytes) -> Result<Bytes, HttpError> {
+    let mut plain = Vec::new();
+    match &*body {
+        [0x1f, 0x8b, ..] => flate2::read::GzDecoder::new(&*body).read_to_end(&mut plain)?,
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            ruzstd::decoding::StreamingDecoder::new(&*body)?.read_to_end(&mut plain)?
+        }
+        _ => return Ok(body),
+    };
+    Ok(plain.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+
+    use super::*;
+
+    #[test]
+    fn a_body_that_the_exporter_compressed_with_zstd_is_kept_plain() {
+        let plain = b"\x0a\x08\x12\x06\x12\x04\x2a\x02hi".repeat(50);
+        let compressed = compress_to_vec(&*plain, CompressionLevel::Fastest);
+        let kept = Arc::<Mutex<Bytes>>::default();
+        let slot = Arc::clone(&kept);
+        let client = Interceptor(Box::new(move |body| *lock(&slot) = body));
+        let request = http::Request::new(compressed.into());
+        futures_executor::block_on(client.send_bytes(request)).unwrap();
+        assert_eq!(*lock(&kept), plain);
     }
 }

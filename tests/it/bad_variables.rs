@@ -186,3 +186,21 @@ fn the_spools_path_is_expanded_too() {
     let admin = builder.export(to(&collector)).admin().unwrap();
     assert_eq!(admin.spool_dir(), Some(&*folder.path().join("kept")));
 }
+
+/// The upstream exporter, which encodes for us, reads the process's variables itself.
+#[test]
+fn bad_variables_of_the_process_do_not_stop_the_encoder() {
+    if is_agent() {
+        let _telemetry = turnscope::init().unwrap();
+        return call_tools(3);
+    }
+    let (collector, folder) = (Collector::start(), tempdir().unwrap());
+    let mut agent = agent_process(folder.path(), &collector.url());
+    agent.envs([
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "10s"),
+    ]);
+    assert!(agent.output().unwrap().status.success());
+    assert_eq!(collector.spans().len(), 3);
+}
