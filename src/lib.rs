@@ -34,6 +34,7 @@
 pub mod admin;
 pub mod events;
 mod export;
+mod fork;
 mod health;
 mod hex;
 mod keys;

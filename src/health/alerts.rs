@@ -6,7 +6,8 @@ use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::{Alert, AlertKind};
+use super::alert::{Alert, AlertKind};
+use crate::fork::PerProcess;
 use crate::sync::{lock, spawn};
 
 const REMIND_AFTER: Duration = Duration::from_secs(60);
@@ -20,14 +21,14 @@ pub(crate) struct Alerts {
     listeners: Vec<Listener>,
     /// Writes the alert's row, on the thread that raises it.
     recorder: OnceLock<Callback>,
-    incidents: Mutex<HashMap<AlertKind, Instant>>,
+    incidents: PerProcess<Mutex<HashMap<AlertKind, Instant>>>,
 }
 
 impl Alerts {
     pub(crate) fn new(callbacks: impl IntoIterator<Item = Callback>) -> Self {
         let listener = |callback| Listener {
             callback,
-            inbox: OnceLock::new(),
+            inbox: PerProcess::default(),
         };
         Self {
             listeners: callbacks.into_iter().map(listener).collect(),
@@ -48,11 +49,11 @@ impl Alerts {
 
     /// Ends the incident of this kind, and says whether there was one.
     pub(crate) fn resolve(&self, kind: AlertKind) -> bool {
-        lock(&self.incidents).remove(&kind).is_some()
+        lock(self.incidents.get()).remove(&kind).is_some()
     }
 
     pub(crate) fn is_open(&self, kind: AlertKind) -> bool {
-        lock(&self.incidents).contains_key(&kind)
+        lock(self.incidents.get()).contains_key(&kind)
     }
 
     /// Sends an alert that belongs to no incident, or whose caller tracks the incident.
@@ -69,7 +70,7 @@ impl Alerts {
     pub(crate) fn flush(&self, deadline: Instant) {
         let (seen, all_seen) = mpsc::channel();
         for listener in &self.listeners {
-            if let Some(Some(inbox)) = listener.inbox.get() {
+            if let Some(Some(inbox)) = listener.inbox.get().get() {
                 let _ = inbox.try_send(Message::Barrier(seen.clone()));
             }
         }
@@ -78,7 +79,7 @@ impl Alerts {
     }
 
     fn is_due(&self, kind: AlertKind, now: Instant) -> bool {
-        let mut incidents = lock(&self.incidents);
+        let mut incidents = lock(self.incidents.get());
         let due = incidents
             .get(&kind)
             .is_none_or(|last| now - *last >= REMIND_AFTER);
@@ -98,12 +99,12 @@ enum Message {
 /// A callback on a thread of its own, which starts with the first alert.
 struct Listener {
     callback: Callback,
-    inbox: OnceLock<Option<SyncSender<Message>>>,
+    inbox: PerProcess<OnceLock<Option<SyncSender<Message>>>>,
 }
 
 impl Listener {
     fn inbox(&self) -> Option<&SyncSender<Message>> {
-        self.inbox.get_or_init(|| self.start()).as_ref()
+        self.inbox.get().get_or_init(|| self.start()).as_ref()
     }
 
     fn start(&self) -> Option<SyncSender<Message>> {

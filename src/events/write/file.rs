@@ -6,6 +6,10 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
+use same_file::Handle;
+
+use super::pipe::Pipe;
+use crate::events::liveness;
 use crate::measure::sha256_hex;
 use crate::private;
 
@@ -23,13 +27,18 @@ pub(crate) struct EventsFile {
     path: PathBuf,
     rotation: Option<Rotation>,
     open: Option<OpenFile>,
+    /// In place of `open`, if the path names no regular file.
+    pipe: Option<Pipe>,
+    /// The writer that readers are to see as alive while the file is open.
+    writer: Option<String>,
     absences: u64,
 }
 
 #[derive(Debug)]
 struct OpenFile {
     file: File,
-    identity: Identity,
+    /// By inode or file index. Windows hands a creation time on to a new file of the same name.
+    identity: Handle,
     /// Where our last line ended.
     end: u64,
     checked: Instant,
@@ -41,8 +50,22 @@ impl EventsFile {
             path,
             rotation,
             open: None,
+            pipe: None,
+            writer: None,
             absences: 0,
         }
+    }
+
+    /// The same file, for another process to open.
+    pub(super) fn unopened(&self) -> Self {
+        Self::new(self.path.clone(), self.rotation)
+    }
+
+    pub(super) fn set_writer(&mut self, writer: &str) {
+        self.writer = Some(writer.to_owned());
+        self.open
+            .iter()
+            .for_each(|open| liveness::hold(&open.file, writer));
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -58,7 +81,7 @@ impl EventsFile {
     /// across rotation. It does not reveal the path.
     pub(crate) fn fingerprint(&self) -> Option<String> {
         let path = self.path.canonicalize().ok()?;
-        let folder = identity(&path.parent()?.metadata().ok()?);
+        let folder = folder_identity(&path.parent()?.metadata().ok()?);
         Some(sha256_hex(format!("{folder:?}{:?}", path.file_name()?).as_bytes())[..12].to_owned())
     }
 
@@ -77,18 +100,32 @@ impl EventsFile {
                 self.open = None;
             }
         }
+        if self.open.is_none() && self.pipe.is_none() && is_special(&self.path) {
+            self.pipe = Some(Pipe::open(&self.path)?);
+        }
+        if let Some(pipe) = &mut self.pipe {
+            return pipe.append(lines);
+        }
         // After an error the file is opened anew, which also ends a line that we left torn.
-        let mut open = self
-            .open
-            .take()
-            .map_or_else(|| OpenFile::new(&self.path), Ok)?;
+        let mut open = self.open.take().map_or_else(|| self.open_file(), Ok)?;
         open.append(lines)?;
         match self.rotation {
             // If renaming fails, rows go on into the same file and the next append tries again.
-            Some(rotation) if open.end >= rotation.max_bytes => drop(self.rotate(&open, rotation)),
+            Some(rotation) if open.end >= rotation.max_bytes => {
+                let _ = self.rotate(&open, rotation);
+                self.open = self.open_file().ok();
+            }
             _ => self.open = Some(open),
         }
         Ok(())
+    }
+
+    fn open_file(&self) -> io::Result<OpenFile> {
+        let open = OpenFile::new(&self.path)?;
+        self.writer
+            .iter()
+            .for_each(|writer| liveness::hold(&open.file, writer));
+        Ok(open)
     }
 
     fn rotate(&self, full: &OpenFile, rotation: Rotation) -> io::Result<()> {
@@ -110,8 +147,7 @@ impl EventsFile {
         for n in (1..first_free.unwrap_or(rotation.keep)).rev() {
             fs::rename(self.sibling(n), self.sibling(n + 1))?;
         }
-        fs::rename(&self.path, self.sibling(1))?;
-        OpenFile::new(&self.path).map(drop)
+        fs::rename(&self.path, self.sibling(1))
     }
 
     fn sibling(&self, suffix: impl std::fmt::Display) -> PathBuf {
@@ -133,8 +169,8 @@ impl OpenFile {
             .open(path)?;
         let metadata = file.metadata()?;
         let mut open = Self {
+            identity: Handle::from_file(file.try_clone()?)?,
             file,
-            identity: identity(&metadata),
             end: metadata.len(),
             checked: Instant::now(),
         };
@@ -180,7 +216,12 @@ impl OpenFile {
     }
 
     fn is_at(&self, path: &Path) -> bool {
-        fs::metadata(path).is_ok_and(|metadata| identity(&metadata) == self.identity)
+        // Opening a pipe could block. With no descriptor to spare, the open file is our best guess.
+        path.is_file()
+            && Handle::from_path(path).map_or_else(
+                |error| error.kind() != io::ErrorKind::NotFound,
+                |handle| handle == self.identity,
+            )
     }
 
     /// Deleted, as opposed to renamed by a rotation.
@@ -199,9 +240,7 @@ impl OpenFile {
 }
 
 /// Device, inode and birth time, as far as the system tells them.
-type Identity = (Option<(u64, u64)>, Option<SystemTime>);
-
-fn identity(metadata: &Metadata) -> Identity {
+fn folder_identity(metadata: &Metadata) -> (Option<(u64, u64)>, Option<SystemTime>) {
     #[cfg(unix)]
     let inode = {
         use std::os::unix::fs::MetadataExt;
@@ -210,4 +249,8 @@ fn identity(metadata: &Metadata) -> Identity {
     #[cfg(not(unix))]
     let inode = None;
     (inode, metadata.created().ok())
+}
+
+fn is_special(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| !metadata.is_file())
 }

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 use super::file::EventsFile;
+use crate::fork::PerProcess;
 use crate::health::{Alert, AlertKind, Alerts};
 use crate::sync::lock;
 
@@ -47,8 +48,20 @@ struct State {
     failing: bool,
 }
 
+impl State {
+    fn new(file: Option<EventsFile>) -> Mutex<Self> {
+        Mutex::new(Self {
+            lines: Lines::default(),
+            file,
+            failing: false,
+        })
+    }
+}
+
 pub(crate) struct Journal {
-    state: Mutex<State>,
+    /// A forked child opens the file anew, and leaves the waiting lines to its parent.
+    state: PerProcess<Mutex<State>>,
+    unopened: Option<EventsFile>,
     alerts: Arc<Alerts>,
     pub(crate) path: Option<PathBuf>,
     pub(crate) fingerprint: Option<String>,
@@ -60,18 +73,16 @@ impl Journal {
     pub(crate) fn new(file: Option<EventsFile>, alerts: Arc<Alerts>) -> Self {
         let mut journal = Self {
             path: file.as_ref().map(|file| file.path().to_owned()),
-            state: Mutex::new(State {
-                lines: Lines::default(),
-                file,
-                failing: false,
-            }),
+            unopened: file.as_ref().map(EventsFile::unopened),
+            state: PerProcess::new(State::new(file)),
             alerts,
             fingerprint: None,
             rows_lost: AtomicU64::new(0),
             absences: AtomicU64::new(0),
         };
         journal.write(Urgency::NowChecked, Instant::now(), |_| ());
-        let fingerprint = lock(&journal.state)
+        let fingerprint = journal
+            .state()
             .file
             .as_ref()
             .and_then(EventsFile::fingerprint);
@@ -79,8 +90,20 @@ impl Journal {
         journal
     }
 
+    fn state(&self) -> MutexGuard<'_, State> {
+        let in_child = || State::new(self.unopened.as_ref().map(EventsFile::unopened));
+        lock(self.state.get_or(in_child))
+    }
+
+    /// Lets readers see that `writer` is alive. A forked child calls it again with its own id.
+    pub(crate) fn set_writer(&self, writer: &str) {
+        if let Some(file) = &mut self.state().file {
+            file.set_writer(writer);
+        }
+    }
+
     pub(crate) fn in_memory(&self) -> Vec<u8> {
-        lock(&self.state).lines.bytes.clone()
+        self.state().lines.bytes.clone()
     }
 
     pub(crate) fn flush(&self) {
@@ -94,7 +117,7 @@ impl Journal {
         now: Instant,
         add: impl FnOnce(&mut Lines) -> T,
     ) -> T {
-        let mut state = lock(&self.state);
+        let mut state = self.state();
         let added = add(&mut state.lines);
         let due = match urgency {
             Urgency::Soon => state.lines.bytes.len() > MAX_WAITING_BYTES,

@@ -16,6 +16,7 @@ use super::error::ConfigError;
 use super::export::{ExportDefaults, ExportSettings};
 use super::otel;
 use crate::events::write::file::Rotation;
+use crate::fork;
 use crate::health::{Alert, Callback};
 use crate::redact::Redactor;
 
@@ -222,6 +223,8 @@ fn is_device(path: &Path) -> bool {
 }
 
 fn print_alert(alert: &Alert) {
+    // A child could never take the lock on stderr.
+    let _busy = fork::postpone();
     let _ = std::io::stderr().write_all(format!("turnscope: {alert}\n").as_bytes());
 }
 
