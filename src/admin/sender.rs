@@ -144,7 +144,10 @@ impl Sender {
                 .map_or(Duration::ZERO, |until| until - Instant::now());
             attempts_left -= 1;
             if attempts_left == 0
-                || failure.kind == FailureKind::Misconfigured
+                || matches!(
+                    failure.kind,
+                    FailureKind::Misconfigured | FailureKind::NotRetryable
+                )
                 || pause > LONGEST_PAUSE
             {
                 return Err(failure);

@@ -13,7 +13,7 @@ use crate::export::transport::FailureKind;
 pub enum SpoolState {
     /// The next process with these settings sends it.
     Waiting,
-    /// It was meant for another endpoint or account, so these settings leave it alone.
+    /// Only `spool send` sends it: it was meant for another account, or may not be retried.
     Held,
     /// A running process owns it.
     InUse,

@@ -21,17 +21,8 @@ pub(crate) fn send(transport: &mut Transport, batch: Batch) -> Attempt {
     let mut attempt = Attempt::default();
     let mut pieces = vec![batch];
     while let Some(piece) = pieces.pop() {
-        let failure = match transport.send(&piece.body) {
-            Ok(accepted) => {
-                let rejected = accepted.rejected.min(piece.spans);
-                attempt.delivered += piece.spans - rejected;
-                if rejected > 0 {
-                    let partial = SendError::new(FailureKind::Rejected, "partial success");
-                    attempt.reject(rejected, partial.quoting(accepted.reason));
-                }
-                continue;
-            }
-            Err(failure) => failure,
+        let Err(failure) = attempt.request(transport, &piece) else {
+            continue;
         };
         let may_be_too_large = failure.kind == FailureKind::TooLarge
             || (failure.kind == FailureKind::Broken && piece.body.len() > SUSPECT_BYTES);
@@ -48,7 +39,26 @@ pub(crate) fn send(transport: &mut Transport, batch: Batch) -> Attempt {
     attempt
 }
 
+/// Sends batches that were joined. After a failure all are unsent, to be tried one by one.
+pub(crate) fn send_joined(transport: &mut Transport, batch: Batch) -> Attempt {
+    let mut attempt = Attempt::default();
+    let failure = attempt.request(transport, &batch).err();
+    attempt.unsent = failure.map(|failure| (batch, failure));
+    attempt
+}
+
 impl Attempt {
+    fn request(&mut self, transport: &mut Transport, batch: &Batch) -> Result<(), SendError> {
+        let accepted = transport.send(&batch.body)?;
+        let rejected = accepted.rejected.min(batch.spans);
+        self.delivered += batch.spans - rejected;
+        if rejected > 0 {
+            let partial = SendError::new(FailureKind::Rejected, "partial success");
+            self.reject(rejected, partial.quoting(accepted.reason));
+        }
+        Ok(())
+    }
+
     fn reject(&mut self, spans: u64, why: SendError) {
         self.rejected += spans;
         self.rejection = Some(why);

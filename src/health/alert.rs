@@ -14,6 +14,8 @@ pub enum AlertKind {
     NoCollector,
     /// The collector refused spans for good.
     SpansRejected,
+    /// The answer allowed no retry, so spans wait in the spool for `turnscope spool send`.
+    SpansHeld,
     /// Spans could be neither sent nor kept.
     SpansDropped,
     /// The spool passed its size or age cap, and its oldest spans were evicted.
@@ -52,6 +54,7 @@ impl AlertKind {
             Self::ExportRecovered => "export_recovered",
             Self::NoCollector => "no_collector",
             Self::SpansRejected => "spans_rejected",
+            Self::SpansHeld => "spans_held",
             Self::SpansDropped => "spans_dropped",
             Self::SpoolFull => "spool_full",
             Self::SpoolNotWritable => "spool_not_writable",

@@ -105,6 +105,9 @@ impl Parts {
             },
             Arc::clone(&alerts),
         );
+        if let Some(journal) = &recorder.journal {
+            journal.set_writer(&recorder.writer);
+        }
         for problem in settings.ignored {
             alerts.announce(problem.to_alert());
         }
@@ -122,10 +125,10 @@ impl Parts {
         let delivery = settings
             .export
             .map(|export| Arc::new(Delivery::start(export, settings.resource.clone(), hooks)));
-        let mut telemetry = Telemetry::new(recorder, delivery);
+        let telemetry = Telemetry::new(recorder, delivery);
         if let Some((meter, provider)) = meter {
             metrics::observe(&meter, &telemetry);
-            telemetry.meter_provider = provider;
+            telemetry.shutdown.set_meter_provider(provider);
         }
         let provider = SdkTracerProvider::builder()
             .with_resource(settings.resource)

@@ -8,7 +8,8 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::{PeriodicReader, SdkMeterProvider};
 
 use super::settings::{ExportSettings, MetricsSink, scope};
-use super::telemetry::{Telemetry, counts};
+use super::shutdown::counts;
+use super::telemetry::Telemetry;
 use crate::health::{AlertKind, Counts};
 use crate::keys;
 use crate::layer::Instruments;

@@ -6,6 +6,7 @@ mod log_fields;
 mod metrics;
 mod processor;
 pub(crate) mod settings;
+mod shutdown;
 mod telemetry;
 
 pub(crate) use assemble::Parts;

@@ -11,6 +11,7 @@ use opentelemetry_sdk::trace::{self, Span, SpanData};
 
 use crate::export::{Delivery, EXIT_LIMIT};
 use crate::health::Counts;
+use crate::keys;
 
 /// turnscope's redaction, queue and spool, for a tracer provider of the application's own.
 ///
@@ -51,7 +52,13 @@ impl trace::SpanProcessor for SpanProcessor {
             .as_ref()
             .filter(|_| span.span_context.is_sampled())
         {
+            let ends_run = span.attributes.iter().any(|pair| {
+                pair.key.as_str() == keys::OPERATION && pair.value.as_str() == keys::INVOKE_AGENT
+            });
             delivery.push(span);
+            if ends_run {
+                delivery.send_soon();
+            }
         }
     }
 

@@ -183,8 +183,10 @@ fn the_spools_path_is_expanded_too() {
     let home = folder.path().to_str().unwrap();
     let variables = [("HOME", home), ("TURNSCOPE_SPOOL_DIR", "${HOME}/kept")];
     let builder = builder_in(folder.path()).env(variables);
-    let admin = builder.export(to(&collector)).admin().unwrap();
-    assert_eq!(admin.spool_dir(), Some(&*folder.path().join("kept")));
+    let mut agent = Agent::from(builder.export(to(&collector)));
+    agent.call_tools(1);
+    assert_eq!(agent.shutdown().spooled, 1);
+    assert!(folder.path().join("kept").is_dir());
 }
 
 /// The upstream exporter, which encodes for us, reads the process's variables itself.

@@ -144,7 +144,7 @@ fn retryable_codes_are_retried_and_retry_info_is_obeyed() {
 }
 
 #[test]
-fn final_codes_partial_success_and_a_huge_span_are_counted_as_rejected() {
+fn final_codes_partial_success_and_a_huge_span_are_counted_and_not_retried() {
     let replies = [
         Err(Status::invalid_argument("no")),
         Err(Status::resource_exhausted("quota")),
@@ -152,14 +152,15 @@ fn final_codes_partial_success_and_a_huge_span_are_counted_as_rejected() {
     ];
     let (collector, folder) = (collector(replies, None), tempdir().unwrap());
     let agent = Agent::start(folder.path(), collector.export);
-    for rejected in [5, 10, 12] {
+    for rejected in [5, 5, 7] {
         agent.call_tools(5);
         assert_eq!(agent.flush(PATIENCE).rejected, rejected);
     }
     agent.call_tools(20);
     agent.end_huge_span(200_000);
     let counts = agent.flush(PATIENCE);
-    assert_eq!((counts.rejected, counts.delivered), (13, 23));
+    assert_eq!((counts.rejected, counts.delivered), (8, 23));
+    assert_eq!(counts.spooled, 5, "a spent quota is no fault of the spans");
     agent.alert(SpansRejected);
 }
 

@@ -105,7 +105,7 @@ fn retry_after_is_obeyed_in_seconds_and_as_a_date_even_by_a_flush() {
 
 #[test]
 fn a_final_status_is_not_retried_and_later_success_does_not_hide_it() {
-    for status in [400, 500] {
+    for status in [400, 422] {
         let collector = Collector::start();
         collector.first([Reply::Custom(
             status,
@@ -135,7 +135,7 @@ fn a_final_status_is_not_retried_and_later_success_does_not_hide_it() {
 #[test]
 fn a_collector_that_goes_from_failing_to_rejecting_has_not_recovered() {
     let collector = Collector::start();
-    collector.first([503, 500].map(Reply::Status));
+    collector.first([503, 400].map(Reply::Status));
     let (mut agent, _folder) = agent_with_spans(&collector, 1);
     assert_eq!(agent.shutdown_within(PATIENCE).rejected, 1);
     assert_eq!(agent.alert_kinds(), [ExportFailing, SpansRejected]);

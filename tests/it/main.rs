@@ -1,9 +1,11 @@
 //! The library, tested through its public API.
 
+mod backlog;
 mod bad_variables;
 mod concurrency;
 mod demo;
 mod events_file;
+mod events_pipe;
 mod exit;
 mod export_grpc;
 mod export_load;
@@ -11,6 +13,7 @@ mod export_replies;
 mod export_settings;
 mod export_tls;
 mod foreign_spans;
+mod gateway_replies;
 mod leaks;
 mod mcp_messages;
 mod mcp_sdks;
@@ -27,3 +30,4 @@ mod spans;
 mod spool;
 mod subscribers;
 mod support;
+mod ways_out;

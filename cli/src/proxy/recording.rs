@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
@@ -70,7 +69,7 @@ impl Recording {
     pub(super) fn mark_early(&mut self) {
         self.tap.close(Outcome::Cancelled);
         self.mark(None);
-        let _ = self.telemetry.flush(EARLY_FLUSH_LIMIT);
+        self.telemetry.flush_to_spool(EARLY_FLUSH_LIMIT);
     }
 
     /// Ends the open calls with `outcome`. Spans that cannot be sent in time go to the spool.
@@ -130,7 +129,7 @@ fn environment(args: &ProxyArgs) -> HashMap<OsString, OsString> {
     let log_filter = env::var_os("TURNSCOPE_LOG").unwrap_or("off".into());
     vars.insert("RUST_LOG".into(), log_filter);
     if let Some(path) = args.events_file.as_ref().filter(|path| !is_blank(path)) {
-        vars.insert("EVENTS_FILE".into(), expand_home(path.as_ref()).into());
+        vars.insert("EVENTS_FILE".into(), path.clone());
     }
     // Rotation deletes rows in the end, and a file that the user named is theirs to keep.
     if (vars.get(OsStr::new("EVENTS_FILE"))).is_some_and(|path| !is_blank(path)) {
@@ -142,12 +141,4 @@ fn environment(args: &ProxyArgs) -> HashMap<OsString, OsString> {
 
 fn is_blank(path: &OsStr) -> bool {
     path.as_encoded_bytes().trim_ascii().is_empty()
-}
-
-/// No shell stands between a client's configuration file and our arguments.
-fn expand_home(path: &Path) -> PathBuf {
-    match path.strip_prefix("~").ok().zip(env::home_dir()) {
-        Some((below_home, home)) => home.join(below_home),
-        None => path.to_owned(),
-    }
 }

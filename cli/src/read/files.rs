@@ -29,8 +29,8 @@ impl FileArgs {
     pub(crate) fn paths(&self) -> Vec<PathBuf> {
         let mut paths = self.files.clone();
         if paths.is_empty() {
-            let path = std::env::var_os("EVENTS_FILE").filter(|path| !path.is_empty());
-            paths.push(path.unwrap_or_else(|| "events.jsonl".into()).into());
+            let path = turnscope::admin::events_file_variable().ok().flatten();
+            paths.push(path.unwrap_or_else(|| "events.jsonl".into()));
         }
         if self.rotated {
             paths = paths.iter().flat_map(|path| with_rotated(path)).collect();

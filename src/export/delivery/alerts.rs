@@ -74,6 +74,15 @@ impl ExportAlerts {
         self.raise(AlertKind::SpansRejected, spans, message);
     }
 
+    pub(super) fn held(&self, spans: u64, why: &SendError) {
+        let message = format!(
+            "{} did not take {spans} span(s): {why}. OTLP allows no retry after that answer, so they are held in {} until you run `turnscope spool send`",
+            self.endpoint,
+            self.spool()
+        );
+        self.raise(AlertKind::SpansHeld, spans, message);
+    }
+
     pub(super) fn dropped(&self, spans: u64, reason: &str) {
         let message = format!(
             "dropped {spans} span(s) meant for {}: {reason}",

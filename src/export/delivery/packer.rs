@@ -1,6 +1,7 @@
 //! The thread that encodes spans, and moves batches from memory to the spool when they wait.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use opentelemetry_sdk::Resource;
@@ -12,8 +13,11 @@ use super::spooling;
 use super::state::{Phase, Shared, State, sleep};
 use crate::export::batch::Encoder;
 use crate::export::transport::SendError;
+use crate::fork;
 use crate::sync::lock;
 
+/// A batch that the collector has not taken by then goes to disk, where no signal can lose it.
+const SPILL_AFTER: Duration = Duration::from_millis(500);
 /// Encoded batches beyond this size wait on disk.
 const SPILL_ABOVE_BYTES: usize = 8 << 20;
 /// Where the disk cannot be used, the oldest batches beyond this size are dropped.
@@ -38,22 +42,22 @@ struct Packer<'a> {
     retry_spool_at: Option<Instant>,
 }
 
-pub(super) fn run(shared: &Shared, resource: &Resource, prepare: &Prepare) {
+/// `resource` changes when a tracer provider of the application's own adopts our processor.
+pub(super) fn run(shared: &Shared, resource: &Mutex<Resource>, prepare: &Prepare) {
     let mut packer = Packer {
         shared,
         retry_spool_at: None,
     };
-    let mut encoder = None;
+    let mut encoder: Option<(Resource, Encoder)> = None;
     loop {
-        match packer.next_job() {
+        let job = packer.next_job();
+        let _busy = fork::postpone();
+        match job {
             Job::Pack(chunk) => {
-                let new_resource = lock(&shared.new_resource).take();
-                encoder = new_resource.as_ref().map(Encoder::new).or(encoder);
-                packer.pack(
-                    chunk,
-                    prepare,
-                    encoder.get_or_insert_with(|| Encoder::new(resource)),
-                );
+                let resource = lock(resource).clone();
+                encoder.take_if(|(encoded_for, _)| *encoded_for != resource);
+                let new = || (resource.clone(), Encoder::new(&resource));
+                packer.pack(chunk, prepare, &mut encoder.get_or_insert_with(new).1);
             }
             Job::Spill(key) => {
                 if !spooling::spill(shared, key) {
@@ -81,7 +85,8 @@ impl Packer<'_> {
         loop {
             let now = Instant::now();
             let is_due = |time: Option<Instant>| time.is_some_and(|time| time <= now);
-            let (spill_at, stuck_at) = (self.spill_time(&state, now), stuck_time(&state, now));
+            let (to_spill, spill_at) = self.next_spill(&state, now).unzip();
+            let stuck_at = stuck_time(&state, now);
             let is_flushed = state
                 .queue
                 .first()
@@ -89,17 +94,17 @@ impl Packer<'_> {
             if state.overflowed > 0 {
                 return Job::ReportOverflow(std::mem::take(&mut state.overflowed));
             }
-            if is_due(stuck_at) && state.sending.is_some() {
+            if is_due(stuck_at) && !state.sending.is_empty() {
                 state.failure = Some(SendError::no_answer(STUCK_AFTER));
                 return Job::ReportStuck;
             }
             if is_due(spill_at)
-                && let Some((&key, _)) = state.backlog.in_memory().last_key_value()
+                && let Some(key) = to_spill
             {
                 state.packing = Some(key);
                 return Job::Spill(key);
             }
-            if (is_due(state.queue.due()) || is_flushed || state.phase != Phase::Running)
+            if (is_due(state.queue.due(now)) || is_flushed || state.phase != Phase::Running)
                 && let Some(chunk) = state.queue.pop()
             {
                 state.packing = Some(Key::Own(chunk.first));
@@ -110,7 +115,7 @@ impl Packer<'_> {
             }
             let pack_at = state
                 .queue
-                .due()
+                .due(now)
                 .or((now < linger_until).then_some(linger_until));
             state.packer_is_idle = pack_at.is_none();
             let until = [pack_at, spill_at, stuck_at].into_iter().flatten().min();
@@ -118,19 +123,24 @@ impl Packer<'_> {
         }
     }
 
-    /// When batches in memory are to go to disk, if nothing changes.
-    fn spill_time(&self, state: &State, now: Instant) -> Option<Instant> {
-        let can_spill = state.collector_exists && self.shared.settings.spool.is_some();
-        if !can_spill || state.backlog.in_memory().is_empty() {
+    /// Which batch in memory is next to go to disk and when, if nothing changes.
+    fn next_spill(&self, state: &State, now: Instant) -> Option<(Key, Instant)> {
+        if !state.collector_exists || self.shared.settings.spool.is_none() {
             return None;
         }
-        let time = match state.phase {
-            _ if state.failure.is_some() || state.backlog.memory_bytes() > SPILL_ABOVE_BYTES => now,
-            Phase::Running => return None,
-            Phase::Draining { spill_at } => spill_at,
-            Phase::Closing | Phase::Closed => now,
+        let in_memory = state.backlog.in_memory();
+        let (&oldest, &(_, since)) = in_memory.first_key_value()?;
+        let is_urgent = state.failure.is_some()
+            || state.backlog.memory_bytes() > SPILL_ABOVE_BYTES
+            || !state.phase.is_sending();
+        let (key, time) = if is_urgent {
+            (*in_memory.last_key_value()?.0, now)
+        } else if oldest <= Key::Own(state.flush_to) {
+            (oldest, state.spill_flushed_at.min(since + SPILL_AFTER))
+        } else {
+            (oldest, since + SPILL_AFTER)
         };
-        Some(self.retry_spool_at.map_or(time, |retry| retry.max(time)))
+        Some((key, time.max(self.retry_spool_at.unwrap_or(time))))
     }
 
     fn pack(&self, mut chunk: Chunk, prepare: &Prepare, encoder: &mut Encoder) {
@@ -159,7 +169,7 @@ impl Packer<'_> {
             }
         };
         drop(state);
-        self.shared.wake_sender.notify_one();
+        self.shared.wake_sender.notify_all();
         if dropped > 0 {
             self.shared.alerts.dropped(dropped, &reason);
         }
@@ -178,7 +188,7 @@ impl Packer<'_> {
                 dropped += shared.state().backlog.discard(key);
             }
         }
-        *lock(&shared.spool) = None;
+        spooling::close(shared);
         match dropped {
             0 => {}
             _ if collector_exists => shared.alerts.dropped(
@@ -194,8 +204,7 @@ impl Packer<'_> {
 /// When the request under way, or one that is about to start, would count as stuck.
 fn stuck_time(state: &State, now: Instant) -> Option<Instant> {
     let since = state
-        .sending
-        .map(|(_, since)| since)
+        .sending_since()
         .or(state.backlog.oldest().map(|_| now));
     since
         .filter(|_| state.failure.is_none() && state.phase.is_sending())
@@ -204,14 +213,13 @@ fn stuck_time(state: &State, now: Instant) -> Option<Instant> {
 
 /// Drops the oldest batches beyond the cap on memory, and says how many spans they had.
 fn shed_memory(state: &mut State) -> u64 {
-    let in_flight = state.sending.map(|(key, _)| key);
     let mut dropped = 0;
     while state.backlog.memory_bytes() > MAX_MEMORY_BYTES
         && let Some(&key) = state
             .backlog
             .in_memory()
             .keys()
-            .find(|&&key| Some(key) != in_flight)
+            .find(|key| !state.sending.contains_key(key))
     {
         dropped += state.backlog.discard(key);
     }

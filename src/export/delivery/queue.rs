@@ -18,7 +18,8 @@ pub(super) struct Chunk {
     /// The number of its first span among all that ended, from 1.
     pub(super) first: u64,
     bytes: usize,
-    opened: Instant,
+    /// When it is to be sent even if it is not full.
+    due: Instant,
 }
 
 pub(super) struct Queue {
@@ -50,7 +51,7 @@ impl Queue {
                 spans: Vec::with_capacity(limits.batch_spans.min(512)),
                 first: number,
                 bytes: 0,
-                opened: Instant::now(),
+                due: Instant::now() + limits.delay,
             });
         }
         self.spans += 1;
@@ -62,18 +63,24 @@ impl Queue {
         })
     }
 
+    /// Makes every span due by `time`, and says whether that is sooner than before.
+    pub(super) fn make_due_by(&mut self, time: Instant) -> bool {
+        let later = self.chunks.back_mut().filter(|chunk| chunk.due > time);
+        later.map(|chunk| chunk.due = time).is_some()
+    }
+
     /// The number of the oldest span.
     pub(super) fn first(&self) -> Option<u64> {
         self.chunks.front().map(|chunk| chunk.first)
     }
 
     /// When the oldest chunk is to be sent: at once if it is full.
-    pub(super) fn due(&self) -> Option<Instant> {
+    pub(super) fn due(&self, now: Instant) -> Option<Instant> {
         self.chunks
             .front()
             .map(|chunk| match chunk.is_full(self.limits) {
-                true => chunk.opened,
-                false => chunk.opened + self.limits.delay,
+                true => now,
+                false => chunk.due,
             })
     }
 

@@ -1,13 +1,16 @@
 //! The thread that sends batches, from memory and from the spool.
 
+use std::io;
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use super::backlog::{Key, Location};
+use super::request;
 use super::spooling::{self, Remaining};
 use super::state::{Phase, Shared, State, sleep};
 use crate::export::attempt::{self, Attempt};
 use crate::export::backoff::Backoff;
+use crate::export::batch::Batch;
 use crate::export::transport::{FailureKind, SendError, Transport};
 use crate::sync::lock;
 
@@ -21,17 +24,20 @@ const BETWEEN_RECOVERIES: Duration = Duration::from_secs(60);
 enum Job {
     Scan,
     Recover,
-    Send(Key),
+    Send(Vec<Key>),
 }
 
 struct Sender<'a> {
     shared: &'a Shared,
+    role: Role,
     transport: Transport,
     next_scan: Instant,
     left: Remaining,
     /// After a failure, all later batches get their turn before the failed one is tried again,
     /// so that one bad batch cannot hold up the others.
     cursor: Option<Key>,
+    /// False from the failure of a joined request until the spool is drained.
+    may_join: bool,
     /// The outage is over once the spans up to this number have left.
     outage_to: Option<u64>,
     /// The outage is over, but that has not been said yet.
@@ -39,13 +45,23 @@ struct Sender<'a> {
     next_recovery: Instant,
 }
 
-pub(super) fn run(shared: &Shared) {
+/// Which batches a sender takes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Main,
+    /// At exit, this process's own, so that they need not wait for a slow answer to the main one.
+    Exit,
+}
+
+pub(super) fn run(shared: &Shared, role: Role) {
     let mut sender = Sender {
         shared,
+        role,
         transport: Transport::new(shared.settings.traces.clone()),
         next_scan: Instant::now(),
         left: Remaining::Nothing,
         cursor: None,
+        may_join: true,
         outage_to: None,
         has_recovered: false,
         next_recovery: Instant::now(),
@@ -54,13 +70,16 @@ pub(super) fn run(shared: &Shared) {
         match job {
             Job::Scan => sender.scan(),
             Job::Recover => sender.recover(),
-            Job::Send(key) => {
-                sender.send(key);
+            Job::Send(keys) => {
+                sender.send(&keys);
                 shared.update(|state| {
-                    state.sending = None;
-                    state.scan_wanted |=
-                        sender.left == Remaining::More && state.backlog.on_disk().is_empty();
+                    state.sending.retain(|key, _| !keys.contains(key));
+                    let is_drained = state.backlog.on_disk().is_empty();
+                    state.scan_wanted |= sender.left == Remaining::More && is_drained;
+                    sender.may_join |= is_drained;
                 });
+                // The other sender may wait for a batch that this request did not settle.
+                shared.wake_sender.notify_all();
             }
         }
     }
@@ -74,22 +93,40 @@ impl Sender<'_> {
             if recover_at.is_some_and(|time| time <= Instant::now()) {
                 return Some(Job::Recover);
             }
-            let backlog = &state.backlog;
-            let next = backlog.next_after(self.cursor).or_else(|| backlog.oldest());
-            let scan_at =
-                (next.is_some() || self.left != Remaining::Nothing).then_some(self.next_scan);
-            if state.scan_wanted || scan_at.is_some_and(|time| time <= Instant::now()) {
+            let is_main = self.role == Role::Main;
+            let next = self.next_batch(&state);
+            let has_work = next.is_some() || self.left != Remaining::Nothing;
+            let scan_at = (is_main && has_work).then_some(self.next_scan);
+            if (is_main && state.scan_wanted) || scan_at.is_some_and(|time| time <= Instant::now())
+            {
                 return Some(Job::Scan);
             }
             let retry_at = next.and(state.backoff.until());
-            if let (Some(key), None) = (next, retry_at) {
-                state.sending = Some((key, Instant::now()));
-                return Some(Job::Send(key));
+            if let (Some(first), None) = (next, retry_at) {
+                let max_spans = self.shared.settings.batching.request_spans;
+                let keys = match self.may_join && state.failure.is_none() {
+                    true => request::joined(&state, first, max_spans),
+                    false => vec![first],
+                };
+                let now = Instant::now();
+                state.sending.extend(keys.iter().map(|&key| (key, now)));
+                return Some(Job::Send(keys));
             }
             let until = [scan_at, retry_at, recover_at].into_iter().flatten().min();
             state = sleep(&self.shared.wake_sender, state, until);
         }
         None
+    }
+
+    fn next_batch(&self, state: &State) -> Option<Key> {
+        let after = |key| request::first_free_after(state, key);
+        match self.role {
+            Role::Main => (self.cursor.and_then(|cursor| after(Some(cursor))))
+                .or_else(|| after(Some(Key::Unconfirmed(u64::MAX))))
+                .or_else(|| after(None)),
+            Role::Exit if state.failure.is_none() => after(Some(Key::Recovered(u64::MAX))),
+            Role::Exit => None,
+        }
     }
 
     fn recovery_time(&self, state: &State) -> Option<Instant> {
@@ -137,33 +174,50 @@ impl Sender<'_> {
         exists
     }
 
-    fn send(&mut self, key: Key) {
-        let shared = self.shared;
+    fn send(&mut self, keys: &[Key]) {
+        let (shared, is_joined) = (self.shared, keys.len() > 1);
         if !self.collector_exists() {
-            let spans = shared.state().backlog.discard(key);
-            return shared.alerts.no_collector(spans);
+            let spans = keys.iter().map(|&key| shared.state().backlog.discard(key));
+            return shared.alerts.no_collector(spans.sum());
         }
+        let batches = keys.iter().map(|&key| spooling::fetch(shared, key));
+        let batches: io::Result<Vec<_>> = batches.filter_map(Result::transpose).collect();
         let mut delivered = 0;
-        let failure = match spooling::fetch(shared, key) {
-            Ok(None) => return,
-            Ok(Some(batch)) => {
-                let attempt = attempt::send(&mut self.transport, batch);
+        let failure = match batches {
+            Ok(batches) if batches.is_empty() => return,
+            Ok(batches) => {
+                let attempt = match is_joined {
+                    true => attempt::send_joined(&mut self.transport, Batch::join(&batches)),
+                    false => attempt::send(&mut self.transport, Batch::join(&batches)),
+                };
                 delivered = attempt.delivered;
-                self.record(key, attempt)
+                self.record(keys, attempt)
             }
             Err(error) => Some(SendError::new(
                 FailureKind::Unavailable,
                 format!("cannot read the spool: {error}"),
             )),
         };
-        match failure {
-            Some(failure) => self.failed(key, &failure),
-            None => self.answered(key, delivered > 0),
+        let Some(failure) = failure else {
+            return self.answered(keys[keys.len() - 1], delivered > 0);
+        };
+        match failure.kind {
+            FailureKind::NotRetryable => self.hold(keys, &failure),
+            FailureKind::Throttled(_) | FailureKind::Misconfigured => {
+                self.failed(keys[0], &failure)
+            }
+            // One of the batches may be at fault. Starting at a random one lets a chain of short
+            // processes, each of which gives up at its first failure, get past it.
+            _ if is_joined => {
+                self.may_join = false;
+                self.cursor = fastrand::choice(keys).copied();
+            }
+            _ => self.failed(keys[0], &failure),
         }
     }
 
     /// Counts what the attempt achieved, and passes its failure on.
-    fn record(&self, key: Key, attempt: Attempt) -> Option<SendError> {
+    fn record(&self, keys: &[Key], attempt: Attempt) -> Option<SendError> {
         let shared = self.shared;
         let (unsent, failure) = attempt.unsent.unzip();
         if attempt.delivered + attempt.rejected == 0 {
@@ -175,21 +229,44 @@ impl Sender<'_> {
         if !state.phase.is_sending() {
             return failure;
         }
-        let location = state.backlog.take(key);
+        let taken = keys.iter().filter_map(|&key| state.backlog.take(key));
+        let locations: Vec<_> = taken.collect();
         state.backlog.counts.delivered += attempt.delivered;
         state.backlog.counts.rejected += attempt.rejected;
         if let Some(batch) = unsent {
-            state.backlog.put(key, Location::Memory(batch));
+            state.backlog.put(keys[0], Location::Memory(batch));
         }
         drop(state);
-        if let (Some(Location::Disk(entry)), Some(spool)) = (location, spool.as_mut()) {
-            spool.remove(&entry);
+        for location in locations {
+            if let (Location::Disk(entry), Some(spool)) = (location, spool.as_mut()) {
+                spool.remove(&entry);
+            }
         }
         drop(spool);
         if let Some(rejection) = attempt.rejection {
             shared.alerts.rejected(attempt.rejected, &rejection);
         }
         failure
+    }
+
+    /// Pauses as after any failure, so that a short fault does not sweep a whole backlog aside.
+    fn hold(&self, keys: &[Key], failure: &SendError) {
+        let shared = self.shared;
+        let (mut held, mut rejected) = (0, 0);
+        for &key in keys {
+            let spans = spooling::hold(shared, key);
+            (held, rejected) = (held + spans.0, rejected + spans.1);
+        }
+        if held > 0 {
+            shared.alerts.held(held, failure);
+        }
+        if rejected > 0 {
+            shared.alerts.rejected(rejected, failure);
+        }
+        let mut state = shared.state();
+        let is_awaited = state.waiters > 0;
+        state.backoff.failed(failure.kind, is_awaited);
+        state.failures += 1;
     }
 
     fn failed(&mut self, key: Key, failure: &SendError) {

@@ -90,7 +90,7 @@ fn evict(
         }
         if let Some(key) = key {
             let mut state = shared.state();
-            if state.sending.is_none_or(|(in_flight, _)| in_flight != key) {
+            if !state.sending.contains_key(&key) {
                 evicted += state.backlog.discard(key);
                 drop(state);
                 spool.remove(&entry);
@@ -165,14 +165,13 @@ pub(super) fn scan(shared: &Shared, collector_exists: impl FnOnce() -> bool) -> 
 
 /// The batch, from wherever it is. One whose file is damaged or gone is counted as dropped.
 pub(super) fn fetch(shared: &Shared, key: Key) -> std::io::Result<Option<Batch>> {
-    let location = shared.state().backlog.get(key);
-    let entry = match location {
-        Some(Location::Memory(batch)) => return Ok(Some(batch)),
-        Some(Location::Disk(entry)) => entry,
-        None => return Ok(None),
-    };
+    let locate = || shared.state().backlog.get(key);
+    if let Some(Location::Memory(batch)) = locate() {
+        return Ok(Some(batch));
+    }
+    // The file's name holds still only under the spool's lock.
     let mut spool = lock(&shared.spool);
-    let Some(spool) = spool.as_mut() else {
+    let (Some(spool), Some(Location::Disk(entry))) = (spool.as_mut(), locate()) else {
         return Ok(None);
     };
     match spool.read(&entry) {
@@ -193,12 +192,51 @@ pub(super) fn fetch(shared: &Shared, key: Key) -> std::io::Result<Option<Batch>>
 /// Marks our files as refused, so that a process with a corrected key or path may send them.
 pub(super) fn mark_misconfigured(shared: &Shared, spool: &mut Spool) {
     for (key, entry) in own_files(shared) {
-        if entry.condition == FileState::Waiting
+        if entry.condition != FileState::Misconfigured
             && let Ok(marked) = spool.claim(&entry, FileState::Misconfigured)
         {
             let backlog = &mut shared.state().backlog;
             backlog.take(key);
             backlog.put(key, Location::Disk(marked));
+        }
+    }
+}
+
+/// Leaves a batch in the spool for `spool send`, or counts it as rejected if that fails.
+/// Returns how many spans were held, and how many rejected.
+pub(super) fn hold(shared: &Shared, key: Key) -> (u64, u64) {
+    spill(shared, key);
+    let spool = lock(&shared.spool);
+    let state = shared.state();
+    let location = state.backlog.get(key).filter(|_| state.phase.is_sending());
+    drop(state);
+    let (held, rejected) = match (&location, spool.as_ref()) {
+        (Some(Location::Disk(entry)), Some(spool)) if spool.hold(entry).is_ok() => (entry.spans, 0),
+        (Some(location), _) => (0, location.spans()),
+        (None, _) => return (0, 0),
+    };
+    let backlog = &mut shared.state().backlog;
+    if backlog.take(key).is_none() {
+        return (0, 0);
+    }
+    backlog.counts.spooled += held;
+    backlog.counts.rejected += rejected;
+    (held, rejected)
+}
+
+/// Leaves the spool to other processes. Batches that we took over and sent without an answer go to
+/// the back of the line, or each short process would spend its time on the same ones.
+pub(super) fn close(shared: &Shared) {
+    let Some(mut spool) = lock(&shared.spool).take() else {
+        return;
+    };
+    for (key, entry) in own_files(shared) {
+        let is_unanswered = shared.state().sending.contains_key(&key);
+        if is_unanswered
+            && matches!(key, Key::Recovered(_))
+            && entry.condition == FileState::Waiting
+        {
+            let _ = spool.claim(&entry, FileState::Unconfirmed);
         }
     }
 }

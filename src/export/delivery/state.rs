@@ -1,5 +1,6 @@
 //! What the application's threads, the packer and the sender share.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -16,30 +17,19 @@ use crate::setup::settings::ExportSettings;
 use crate::sync::lock;
 
 /// Phases only advance.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
     Running,
     /// No new spans are taken, and sending goes on.
-    Draining {
-        spill_at: Instant,
-    },
+    Draining,
     /// Sending has stopped. The packer keeps what it can.
     Closing,
     Closed,
 }
 
 impl Phase {
-    fn rank(self) -> u8 {
-        match self {
-            Self::Running => 0,
-            Self::Draining { .. } => 1,
-            Self::Closing => 2,
-            Self::Closed => 3,
-        }
-    }
-
     pub(super) fn is_sending(self) -> bool {
-        self.rank() < Self::Closing.rank()
+        self < Self::Closing
     }
 }
 
@@ -49,14 +39,16 @@ pub(super) struct State {
     pub(super) backlog: Backlog,
     /// Spans up to this number are not to wait for their batch to fill.
     pub(super) flush_to: u64,
+    /// When those of them that are still in memory go to the spool.
+    pub(super) spill_flushed_at: Instant,
     /// How many callers wait in `flush` or `shutdown`.
     pub(super) waiters: usize,
     /// The packer sleeps with no time limit, so the next span must wake it.
     pub(super) packer_is_idle: bool,
     /// The batch that the packer is encoding or writing.
     pub(super) packing: Option<Key>,
-    /// The batch that the sender has in hand, and since when.
-    pub(super) sending: Option<(Key, Instant)>,
+    /// The batches whose request is under way, and since when.
+    pub(super) sending: BTreeMap<Key, Instant>,
     /// The sender is to look for other processes' batches, or is looking.
     pub(super) scan_wanted: bool,
     pub(super) backoff: Backoff,
@@ -71,12 +63,17 @@ pub(super) struct State {
 }
 
 impl State {
+    /// When the oldest request that is under way began.
+    pub(super) fn sending_since(&self) -> Option<Instant> {
+        self.sending.values().min().copied()
+    }
+
     /// Whether the spans up to number `last`, and all recovered ones, have left.
     pub(super) fn is_clear_to(&self, last: u64) -> bool {
         let unfinished = [
             self.queue.first().map(Key::Own),
             self.packing,
-            self.sending.map(|(key, _)| key),
+            self.sending.keys().next().copied(),
             self.backlog.oldest(),
         ];
         !self.scan_wanted
@@ -94,8 +91,6 @@ pub(super) struct Shared {
     /// Locked before the state, and whenever the backlog's entries on disk change. `None` if the
     /// spool is off or closed.
     pub(super) spool: Mutex<Option<Spool>>,
-    /// For the packer to take, and to encode later batches with.
-    pub(super) new_resource: Mutex<Option<Resource>>,
     pub(super) wake_packer: Condvar,
     pub(super) wake_sender: Condvar,
     wake_waiters: Condvar,
@@ -108,10 +103,11 @@ impl Shared {
             queue: Queue::new(settings.batching),
             backlog: Backlog::default(),
             flush_to: 0,
+            spill_flushed_at: Instant::now(),
             waiters: 0,
             packer_is_idle: false,
             packing: None,
-            sending: None,
+            sending: BTreeMap::new(),
             scan_wanted: true,
             backoff: Backoff::default(),
             failure: None,
@@ -123,7 +119,6 @@ impl Shared {
         Self {
             alerts: ExportAlerts::new(alerts, &settings),
             spool: Mutex::new(settings.spool_for(resource)),
-            new_resource: Mutex::new(None),
             settings,
             state: Mutex::new(state),
             wake_packer: Condvar::new(),
@@ -150,20 +145,19 @@ impl Shared {
     /// False if that phase was reached before.
     pub(super) fn enter(&self, phase: Phase) -> bool {
         let is_new = self.update(|state| {
-            let is_new = phase.rank() > state.phase.rank();
-            if is_new {
-                state.phase = phase;
-            }
-            is_new
+            let before = state.phase;
+            state.phase = phase.max(before);
+            phase > before
         });
         self.wake_workers();
         is_new
     }
 
     /// Asks for everything to be sent now, and returns the number of the last span.
-    pub(super) fn request_flush(&self) -> u64 {
+    pub(super) fn request_flush(&self, spill_at: Instant) -> u64 {
         let last = self.update(|state| {
             state.flush_to = state.backlog.counts.ended;
+            state.spill_flushed_at = spill_at;
             state.scan_wanted = true;
             state.backoff.retry_now();
             state.flush_to
@@ -172,18 +166,20 @@ impl Shared {
         last
     }
 
-    pub(super) fn wait_until(&self, deadline: Instant, is_done: impl Fn(&State) -> bool) {
+    /// Says whether `is_done` came true before `deadline`.
+    pub(super) fn wait_until(&self, deadline: Instant, is_done: impl Fn(&State) -> bool) -> bool {
         let mut state = self.state();
         state.waiters += 1;
         while !is_done(&state) && Instant::now() < deadline {
             state = sleep(&self.wake_waiters, state, Some(deadline));
         }
         state.waiters -= 1;
+        is_done(&state)
     }
 
     fn wake_workers(&self) {
         self.wake_packer.notify_one();
-        self.wake_sender.notify_one();
+        self.wake_sender.notify_all();
     }
 }
 

@@ -1,7 +1,6 @@
 //! What only the crate can arrange: another default endpoint, and a packer that is held up.
 
 use std::path::Path;
-use std::sync::Mutex;
 
 use opentelemetry_sdk::testing::trace::new_test_export_span_data;
 

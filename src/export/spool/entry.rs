@@ -52,16 +52,28 @@ pub(crate) enum FileState {
     Waiting,
     /// The collector refused the key or the path.
     Misconfigured,
+    /// A process took it over and sent it, but ended before the answer. It has probably arrived.
+    Unconfirmed,
+    /// The answer allowed no retry, so only `spool send` sends it.
+    Held,
     Damaged,
 }
 
 impl FileState {
-    pub(super) const ALL: [Self; 3] = [Self::Waiting, Self::Misconfigured, Self::Damaged];
+    pub(super) const ALL: [Self; 5] = [
+        Self::Waiting,
+        Self::Misconfigured,
+        Self::Unconfirmed,
+        Self::Held,
+        Self::Damaged,
+    ];
 
     pub(super) fn extension(self) -> &'static str {
         match self {
             Self::Waiting => "batch",
             Self::Misconfigured => "refused",
+            Self::Unconfirmed => "unconfirmed",
+            Self::Held => "held",
             Self::Damaged => "damaged",
         }
     }
@@ -125,11 +137,11 @@ impl Entry {
     pub(super) fn may_go_to(&self, address: Address) -> bool {
         let same_account = self.address.account == address.account;
         match self.condition {
-            FileState::Waiting => same_account,
+            FileState::Waiting | FileState::Unconfirmed => same_account,
             FileState::Misconfigured => {
                 same_account || self.address.service_at_host == address.service_at_host
             }
-            FileState::Damaged => false,
+            FileState::Held | FileState::Damaged => false,
         }
     }
 

@@ -8,7 +8,6 @@ mod owner;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::PathBuf;
 
@@ -19,9 +18,12 @@ use serde::{Deserialize, Serialize};
 use self::entry::Address;
 pub(crate) use self::entry::{Entry, FileState};
 use super::batch::Batch;
+use crate::fork::random;
 use crate::setup::settings::{ExportSettings, Route, SpoolSettings};
 
 const FORMAT: &str = "spool.v1";
+/// An owner that has no lock file, and so never counts as running.
+const NOBODY: u64 = 0;
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 
 /// A file's first line. The request's body follows it.
@@ -200,6 +202,16 @@ impl Spool {
         Ok(ours)
     }
 
+    /// Gives up one of our files, so that `spool send` can take it while this process runs.
+    pub(crate) fn hold(&self, entry: &Entry) -> io::Result<()> {
+        let held = Entry {
+            owner: NOBODY,
+            condition: FileState::Held,
+            ..*entry
+        };
+        fs::rename(self.path(entry), self.path(&held))
+    }
+
     /// Fails with `InvalidData` if the file is damaged.
     pub(crate) fn read(&self, entry: &Entry) -> io::Result<Batch> {
         let (header, mut rest) = self.open(entry)?;
@@ -244,11 +256,6 @@ fn crc32(bytes: &[u8]) -> u32 {
     let mut crc = flate2::Crc::new();
     crc.update(bytes);
     crc.sum()
-}
-
-/// Seeded by the operating system, so that processes started in the same instant differ.
-fn random() -> u64 {
-    RandomState::new().hash_one(std::process::id())
 }
 
 impl ExportSettings {

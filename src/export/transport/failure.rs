@@ -21,6 +21,8 @@ pub(crate) enum FailureKind {
     /// The key or the path is wrong. The batch is good, and waits for the right one.
     Misconfigured,
     TooLarge,
+    /// OTLP forbids a retry, but nothing says that the batch is bad. It waits for `spool send`.
+    NotRetryable,
     /// The collector will never take this batch.
     Rejected,
 }

@@ -14,7 +14,7 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 use tonic::{Code, Status};
 
 use super::failure::{CHECK_KEY, FailureKind, SendError};
-use super::protocol::{Accepted, MAX_REPLY_BYTES, RpcStatus, USER_AGENT};
+use super::protocol::{Accepted, MAX_REPLY_BYTES, RpcStatus, USER_AGENT, says_too_large};
 use crate::setup::settings::{Route, Signal};
 
 /// Nothing drives the connection between calls, so one that has lain idle is not trusted.
@@ -116,8 +116,6 @@ fn classify(status: &Status) -> SendError {
     }
     let failure = |kind| SendError::new(kind, format!("gRPC status {:?}", status.code()));
     let message = status.message();
-    // gRPC has no code for this. These are the words of grpc-go, of grpc-java and of tonic.
-    let too_large = ["larger than max", "exceeds maximum size", "too large"];
     let kind = match (status.code(), retry_delay(status)) {
         (Code::Unauthenticated | Code::PermissionDenied, _) => {
             return failure(FailureKind::Misconfigured).fixed_by(CHECK_KEY);
@@ -127,11 +125,7 @@ fn classify(status: &Status) -> SendError {
                 .quoting(message)
                 .fixed_by(USE_GRPC_PORT);
         }
-        (Code::ResourceExhausted | Code::OutOfRange, None)
-            if too_large.iter().any(|words| message.contains(words)) =>
-        {
-            FailureKind::TooLarge
-        }
+        (_, None) if says_too_large(message) => FailureKind::TooLarge,
         (Code::ResourceExhausted, Some(delay)) => FailureKind::Throttled(delay),
         (
             Code::Cancelled
@@ -142,7 +136,8 @@ fn classify(status: &Status) -> SendError {
             | Code::DataLoss,
             delay,
         ) => delay.map_or(FailureKind::Unavailable, FailureKind::Throttled),
-        _ => FailureKind::Rejected,
+        (Code::InvalidArgument, _) => FailureKind::Rejected,
+        _ => FailureKind::NotRetryable,
     };
     failure(kind).quoting(message)
 }

@@ -13,7 +13,7 @@ use ureq::Agent;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
 use super::failure::{CHECK_KEY, CHECK_PATH, FailureKind, SendError, USE_HTTP_PORT};
-use super::protocol::{Accepted, MAX_REPLY_BYTES, RpcStatus, USER_AGENT};
+use super::protocol::{Accepted, MAX_REPLY_BYTES, RpcStatus, USER_AGENT, says_too_large};
 use crate::setup::settings::{Route, Tls, crypto};
 
 /// Above this size we ask first, or a server's 413 would reach us as a broken connection.
@@ -127,13 +127,14 @@ fn classify(reply: &Response<Vec<u8>>) -> Result<Accepted, SendError> {
     let failure = |kind| SendError::new(kind, format!("HTTP {status}"));
     let explained = |kind| failure(kind).quoting(explanation(body));
     Err(match status.as_u16() {
-        200..300 => match Accepted::decode(body).or_else(|| accepted_in_json(body)) {
+        200..300 => match accepted(reply) {
             Some(accepted) => return Ok(accepted),
             None => {
-                let cause =
-                    format!("HTTP {status}, but with a web page or other text, not an OTLP reply");
+                let cause = format!(
+                    "HTTP {status}, but with a web page, an error or other text, not an OTLP reply"
+                );
                 SendError::new(FailureKind::Misconfigured, cause).fixed_by(
-                    "use the collector's OTLP port (usually 4318), not its UI or a login page",
+                    "check the key, and use the collector's OTLP port (usually 4318), not its UI or a login page",
                 )
             }
         },
@@ -151,21 +152,45 @@ fn classify(reply: &Response<Vec<u8>>) -> Result<Accepted, SendError> {
             explained(FailureKind::Misconfigured).fixed_by("the port expects TLS, so use https://")
         }
         413 => failure(FailureKind::TooLarge),
-        _ => explained(FailureKind::Rejected),
+        _ if says_too_large(&explanation(body)) => explained(FailureKind::TooLarge),
+        400 | 422 => explained(FailureKind::Rejected),
+        _ => explained(FailureKind::NotRetryable),
     })
+}
+
+/// `None` unless the body of a successful reply is an OTLP response.
+fn accepted(reply: &Response<Vec<u8>>) -> Option<Accepted> {
+    let body = reply.body().as_slice();
+    let content_type = reply.headers().get(CONTENT_TYPE);
+    let content_type = content_type.and_then(|value| value.to_str().ok());
+    // Short texts decode as protobuf with unknown fields. A real response starts with field 1.
+    let is_protobuf = matches!(body, [] | [0x0a, ..])
+        || content_type.is_some_and(|value| value.contains("protobuf"));
+    let in_protobuf = Accepted::decode(body).filter(|_| is_protobuf);
+    in_protobuf.or_else(|| accepted_in_json(body))
 }
 
 /// Some backends answer in JSON whatever they were sent.
 fn accepted_in_json(body: &[u8]) -> Option<Accepted> {
     let reply: serde_json::Value = serde_json::from_slice(body).ok()?;
-    let partial = &reply["partialSuccess"];
-    let rejected = &partial["rejectedSpans"];
+    // Langfuse answers with the job that it has queued for the spans.
+    if reply["name"] == "otel-ingestion-job" {
+        return Some(Accepted::default());
+    }
+    let fields: Vec<_> = reply.as_object()?.iter().collect();
+    let partial = match fields[..] {
+        [] => return Some(Accepted::default()),
+        [(key, partial)] if key == "partialSuccess" || key == "partial_success" => partial,
+        _ => return None,
+    };
+    let field = |camel: &str, snake: &str| partial.get(camel).unwrap_or(&partial[snake]);
+    let rejected = field("rejectedSpans", "rejected_spans");
     Some(Accepted {
         rejected: rejected
             .as_u64()
             .or_else(|| rejected.as_str()?.parse().ok())
             .unwrap_or(0),
-        reason: partial["errorMessage"]
+        reason: field("errorMessage", "error_message")
             .as_str()
             .unwrap_or_default()
             .to_owned(),

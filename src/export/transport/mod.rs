@@ -12,6 +12,7 @@ pub(crate) use failure::FailureKind;
 pub use failure::SendError;
 
 use self::protocol::{Accepted, MAX_REQUEST_BYTES};
+use crate::fork;
 use crate::redact::Redactor;
 use crate::setup::settings::Route;
 
@@ -43,6 +44,10 @@ impl Transport {
                 "larger than OTLP's limit of 64 MiB",
             ));
         }
+        if cfg!(target_vendor = "apple") && fork::generation() > 0 {
+            let cause = "this system's network libraries may crash a forked process";
+            return Err(SendError::new(FailureKind::Unavailable, cause));
+        }
         let mut reply = match self.route.protocol {
             #[cfg(feature = "grpc")]
             crate::Protocol::Grpc => self.grpc.send(&self.route, body),
@@ -57,6 +62,7 @@ impl Transport {
 
     /// Servers echo what they were sent.
     fn without_credentials(&self, quote: &str) -> String {
+        let _busy = fork::postpone();
         let values = self
             .route
             .headers

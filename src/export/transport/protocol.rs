@@ -8,6 +8,15 @@ pub(super) const USER_AGENT: &str = concat!("turnscope/", env!("CARGO_PKG_VERSIO
 pub(super) const MAX_REQUEST_BYTES: usize = 64 << 20;
 pub(super) const MAX_REPLY_BYTES: usize = 4 << 20;
 
+/// Whether a failure's message says that the request was too large. gRPC has no code for that, and
+/// Go's HTTP servers answer 400. These are the words of those, of grpc-java and of tonic.
+pub(super) fn says_too_large(message: &str) -> bool {
+    let message = message.to_ascii_lowercase();
+    ["too large", "larger than max", "exceeds maximum size"]
+        .iter()
+        .any(|words| message.contains(words))
+}
+
 /// The collector took the request, though perhaps not every span in it.
 #[derive(Debug, Default)]
 pub(crate) struct Accepted {

@@ -41,6 +41,8 @@ pub(crate) struct SpoolSettings {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Batching {
     pub(crate) batch_spans: usize,
+    /// How many spans a request of joined batches may have.
+    pub(crate) request_spans: usize,
     pub(crate) queue_spans: usize,
     /// The longest that a span waits for its batch to fill.
     pub(crate) delay: Duration,
@@ -124,10 +126,10 @@ fn batching(env: &Env) -> Batching {
             .map(NonZeroUsize::get)
     };
     let queue_spans = size("OTEL_BSP_MAX_QUEUE_SIZE").unwrap_or(usize::MAX);
+    let batch_spans = size("OTEL_BSP_MAX_EXPORT_BATCH_SIZE");
     Batching {
-        batch_spans: size("OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
-            .unwrap_or(BATCH_SPANS)
-            .min(queue_spans),
+        batch_spans: batch_spans.unwrap_or(BATCH_SPANS).min(queue_spans),
+        request_spans: batch_spans.unwrap_or(usize::MAX),
         queue_spans,
         delay: env
             .millis("OTEL_BSP_SCHEDULE_DELAY")

@@ -31,10 +31,12 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// What the collector does with a request. Only `Accept` and `Partial` keep spans.
+/// What the collector does with a request. Only `Accept`, `Slow` and `Partial` keep spans.
 #[derive(Clone, Debug)]
 pub enum Reply {
     Accept,
+    /// Keeps the spans at once, and answers after this time.
+    Slow(Duration),
     /// Rejects this many spans from the end of the request.
     Partial(usize, &'static str),
     Status(u16),
@@ -199,6 +201,10 @@ fn serve(stream: impl Read + Write, tcp: &TcpStream, log: &Mutex<Log>) -> io::Re
         let protobuf = "content-type: application/x-protobuf\r\n".to_owned();
         let (status, headers, body) = match reply {
             Reply::Accept => (200, protobuf, Vec::new()),
+            Reply::Slow(delay) => {
+                thread::sleep(delay);
+                (200, protobuf, Vec::new())
+            }
             Reply::Partial(rejected, message) => {
                 let partial_success = Some(ExportTracePartialSuccess {
                     rejected_spans: rejected as i64,
@@ -235,7 +241,7 @@ impl Log {
             .map_or(Reply::Accept, |script| script(&request));
         match reply {
             _ if request.path.ends_with("/metrics") => {}
-            Reply::Accept => self.accepted.push((self.requests.len(), 0)),
+            Reply::Accept | Reply::Slow(_) => self.accepted.push((self.requests.len(), 0)),
             Reply::Partial(rejected, _) => self.accepted.push((self.requests.len(), rejected)),
             _ => {}
         }

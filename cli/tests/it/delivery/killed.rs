@@ -21,7 +21,7 @@ fn work() -> ! {
     let mut turn = || {
         turnscope::model_call("scripted", "model").trace_blocking(|_| ());
         for _ in 0..3 {
-            let label = format!("call-{}", random.u64(..));
+            let label = format!("call-{}-of-{}", random.u32(..), random.u32(..));
             let pause = Duration::from_micros(if random.u16(..1000) == 0 { 300_000 } else { 50 });
             turnscope::tool("Read")
                 .label(&label)
