@@ -94,3 +94,62 @@ fn a_file_in_the_first_format_is_sent() {
     .expect(0);
     assert_eq!(collector.map_spans(|span| span.name), ["hi"]);
 }
+
+/// Release 0.1.0 wrote these files: two of service `one` while its collector was down, and one of
+/// service `two` after a 401.
+#[test]
+fn a_spool_of_the_first_release_opens_and_is_sent_whole() {
+    let (collector, folder) = (Collector::start(), tempdir().unwrap());
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/spool-0.1.0");
+    for file in fixture.read_dir().unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
+    }
+    // `list` makes no request. A batch is `waiting` if these settings would send it unasked.
+    for (service, key, states) in [
+        ("one", "x-team=one", ["waiting", "held"]),
+        ("two", "x-team=corrected", ["held", "waiting"]),
+    ] {
+        let settings = [
+            (super::ENDPOINT, "http://127.0.0.1:44318"),
+            ("OTEL_SERVICE_NAME", service),
+            ("OTEL_EXPORTER_OTLP_HEADERS", key),
+        ];
+        let list = ["spool", "list", "--dir", ".", "--format", "json"];
+        let list = turnscope(folder.path(), &settings, &list).expect(0).json();
+        assert_eq!([0, 1].map(|n| &list["groups"][n]["state"]), states);
+    }
+    let send = [
+        "spool",
+        "send",
+        "--dir",
+        ".",
+        "--endpoint",
+        &collector.url(),
+    ];
+    turnscope(folder.path(), &[], &send).expect(0);
+    assert_eq!(
+        collector.map_spans(|span| format!("{} {}", span.service, span.name)),
+        ["one", "one", "two"]
+            .map(|service| ["tool.Read", "agent.run"].map(|name| format!("{service} {name}")))
+            .concat()
+    );
+}
+
+#[test]
+fn a_batch_held_after_a_500_goes_out_on_command() {
+    if is_agent() {
+        let _telemetry = turnscope::init().unwrap();
+        return turnscope::tool("Read").trace_blocking(|_| ());
+    }
+    let (collector, folder) = (Collector::start(), tempdir().unwrap());
+    collector.first([500, 500].map(Reply::Status));
+    leave_a_span(folder.path(), &collector, "one");
+    let spool = |action| {
+        let args = ["spool", action, "--endpoint", &collector.url()];
+        turnscope(folder.path(), &[], &args)
+    };
+    spool("list").expect(0).says("held");
+    spool("send").expect(1).says("HTTP 500");
+    spool("send").expect(0).says("sent 1 span ");
+    assert_eq!(collector.requests().len(), 3);
+}
