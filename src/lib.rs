@@ -26,11 +26,12 @@
 //! | retry tool calls safely | [`retry`] |
 //! | learn what arrived | [`Telemetry`], [`Counts`], [`Builder::on_alert`] |
 //! | read events files | [`events`] |
-//! | probe, replay and resend, as the command line does | [`admin`] |
 //! | assert on runs in your tests | [`testing`] |
 //!
 //! The manual is in the package's `docs/` folder.
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod admin;
 pub mod events;
 mod export;

@@ -8,13 +8,13 @@ use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, SpanData};
 
+use super::recorded::RecordedSpan;
 use super::restore::{bare_span, restore};
-use super::{RecordedSpan, SendError};
 use crate::export::attempt;
 use crate::export::backoff::Backoff;
 use crate::export::batch::{Batch, Encoder};
 use crate::export::spool::Spool;
-use crate::export::transport::{FailureKind, Transport};
+use crate::export::transport::{FailureKind, SendError, Transport};
 use crate::setup::settings::ExportSettings;
 
 const ATTEMPTS: u32 = 5;

@@ -3,9 +3,10 @@
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use super::{Admin, SendError, Sender};
+use super::resolved::Admin;
+use super::sender::Sender;
 use crate::export::spool::{Entry, FileState};
-use crate::export::transport::FailureKind;
+use crate::export::transport::{FailureKind, SendError};
 
 /// What will become of a spooled batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

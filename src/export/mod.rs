@@ -9,6 +9,8 @@ pub(crate) mod batch;
 mod delivery;
 mod metrics;
 pub(crate) mod spool;
+// `SendError` is public only through `admin`.
+#[cfg_attr(not(feature = "cli"), allow(unreachable_pub, dead_code))]
 pub(crate) mod transport;
 
 pub(crate) use delivery::{Delivery, EXIT_LIMIT, Hooks};

@@ -12,5 +12,6 @@ mod telemetry;
 pub(crate) use assemble::Parts;
 pub use assemble::{builder, init};
 pub use processor::SpanProcessor;
+#[cfg(feature = "cli")]
 pub(crate) use settings::scope;
 pub use telemetry::Telemetry;

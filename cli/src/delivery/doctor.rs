@@ -12,7 +12,7 @@ use turnscope::Export;
 use turnscope::admin::{Admin, SpoolState};
 use turnscope::events::Printable;
 
-use super::{EXPORT_IS_OFF, EndpointArgs, exit_code};
+use super::shared::{EXPORT_IS_OFF, EndpointArgs, exit_code};
 use crate::output::{self, Format, count};
 
 /// Check that a span reaches the backend with the settings in force

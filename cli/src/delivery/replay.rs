@@ -8,7 +8,7 @@ use turnscope::Export;
 use turnscope::admin::SendError;
 
 use super::jaeger::Jaeger;
-use super::{EndpointArgs, each_run, exit_code, is_sampled, report_sent, sender};
+use super::shared::{EndpointArgs, each_run, exit_code, is_sampled, report_sent, sender};
 use crate::output::Format;
 use crate::read::FileArgs;
 use crate::runs::SelectArgs;

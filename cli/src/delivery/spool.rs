@@ -12,7 +12,7 @@ use turnscope::Export;
 use turnscope::admin::{Admin, SpoolState, SpooledBatch};
 use turnscope::events::Millis;
 
-use super::{EndpointArgs, exit_code, report_sent, sender};
+use super::shared::{EndpointArgs, exit_code, report_sent, sender};
 use crate::output::{self, Format};
 use crate::table::Table;
 

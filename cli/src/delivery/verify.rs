@@ -10,7 +10,7 @@ use turnscope::admin::RecordedSpan;
 use turnscope::events::{Printable, State};
 
 use super::jaeger::Jaeger;
-use super::{each_run, exit_code, is_sampled};
+use super::shared::{each_run, exit_code, is_sampled};
 use crate::output::{self, Format, count};
 use crate::read::FileArgs;
 use crate::runs::SelectArgs;

@@ -14,6 +14,7 @@ mod tls;
 
 pub use builder::Builder;
 pub(crate) use endpoint::Endpoint;
+#[cfg(feature = "cli")]
 pub(crate) use env::Env;
 pub use error::ConfigError;
 pub(crate) use export::{Batching, ExportSettings, SpoolSettings};
