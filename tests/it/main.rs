@@ -16,6 +16,7 @@ mod foreign_spans;
 mod gateway_replies;
 mod leaks;
 mod mcp_messages;
+mod mcp_odd_servers;
 mod mcp_sdks;
 mod mcp_wrappers;
 mod metrics;

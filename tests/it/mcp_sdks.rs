@@ -1,9 +1,6 @@
 //! Real processes: our example server, the proxy, and the official Python and TypeScript SDKs.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader};
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
 
 use rmcp::model::*;
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
@@ -12,10 +9,10 @@ use rmcp::{RoleClient, ServiceError};
 use serde_json::{Value, json};
 use turnscope::{Export, mcp};
 
-use crate::support::again::{self, peer};
-use crate::support::collector::{Collector, Span, SpanKind, wait_until};
+use crate::support::collector::{Span, SpanKind, wait_until};
 use crate::support::mcp::*;
-use crate::support::scratch::{Scratch, traced};
+use crate::support::scratch::traced;
+use crate::support::stage::{Argv, Stage, built, node, python, with};
 
 /// What every peer's client calls, and how each call must end.
 const CALLS: [(&str, &str); 4] = [
@@ -26,97 +23,7 @@ const CALLS: [(&str, &str); 4] = [
 ];
 const OUTCOMES: [&str; 4] = ["echo:ok", "fail:tool_result", "reject:protocol", "echo:ok"];
 
-type Argv = Vec<String>;
-
-fn with(command: &[String], more: &[&str]) -> Argv {
-    command
-        .iter()
-        .cloned()
-        .chain(more.iter().map(|word| word.to_string()))
-        .collect()
-}
-
-fn built(name: &str) -> Argv {
-    vec![again::built(name).to_str().unwrap().into()]
-}
-
-/// An SDK's client and server.
-fn python(release: &str) -> [Argv; 2] {
-    let python = peer(&format!("TURNSCOPE_TEST_MCP_PYTHON_{release}"));
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/peers/python");
-    ["client.py", "server.py"]
-        .map(|script| vec![python.clone(), folder.join(script).to_str().unwrap().into()])
-}
-
-fn node(script: &str) -> Argv {
-    vec![
-        "node".into(),
-        format!("{}/{script}", peer("TURNSCOPE_TEST_MCP_NODE")),
-    ]
-}
-
-/// One file and one collector for all the processes of a test.
-struct Stage {
-    scratch: Scratch,
-    collector: Collector,
-    listening: Vec<Child>,
-}
-
 impl Stage {
-    fn new() -> Self {
-        Self {
-            scratch: Scratch::new(),
-            collector: Collector::start(),
-            listening: Vec::new(),
-        }
-    }
-
-    fn command(&self, argv: &[String]) -> Command {
-        let mut command = Command::new(&argv[0]);
-        command
-            .args(&argv[1..])
-            .current_dir(&self.scratch.folder)
-            .env_clear();
-        command
-            .envs(std::env::vars().filter(|(name, _)| ["PATH", "SystemRoot"].contains(&&**name)));
-        command
-            .env("HOME", self.scratch.folder.path())
-            .env("EVENTS_FILE", self.scratch.file());
-        command.envs(
-            ["PEER_OTLP", "OTEL_EXPORTER_OTLP_ENDPOINT"].map(|name| (name, self.collector.url())),
-        );
-        command.env("OTEL_BSP_SCHEDULE_DELAY", "20");
-        command
-    }
-
-    /// How a client reaches `server`: its command, or its URL.
-    fn serve(&mut self, server: &[String], http: bool, proxied: bool) -> Argv {
-        let proxy = |more: &[&str]| with(&with(&built("turnscope"), &["proxy"]), more);
-        match (http, proxied) {
-            (false, false) => with(server, &["stdio"]),
-            (false, true) => [proxy(&["--"]), with(server, &["stdio"])].concat(),
-            (true, false) => vec![self.listen(&with(server, &["http"]), false)],
-            (true, true) => {
-                let upstream = self.listen(&with(server, &["http"]), false);
-                vec![self.listen(&proxy(&["--listen", "0", "--upstream", &upstream]), true)]
-            }
-        }
-    }
-
-    fn listen(&mut self, argv: &[String], says_url_on_stderr: bool) -> String {
-        let (output, its_end) = std::io::pipe().unwrap();
-        let mut command = self.command(argv);
-        match says_url_on_stderr {
-            true => command.stderr(its_end),
-            false => command.stdout(its_end).stderr(Stdio::null()),
-        };
-        self.listening
-            .push(command.stdin(Stdio::piped()).spawn().unwrap());
-        drop(command);
-        let line = BufReader::new(output).lines().next().unwrap().unwrap();
-        line.split(' ').next_back().unwrap().into()
-    }
-
     async fn connect(
         &self,
         target: &[String],
@@ -212,15 +119,6 @@ impl Stage {
     }
 }
 
-impl Drop for Stage {
-    fn drop(&mut self) {
-        for child in &mut self.listening {
-            let _ = child.kill();
-            let _ = child.wait();
-        }
-    }
-}
-
 /// Whether over HTTP, and the generation as rmcp and as the other SDKs name it.
 fn settings() -> [(bool, ClientLifecycleMode, &'static str); 4] {
     [
@@ -266,13 +164,13 @@ fn in_each_pairing([their_client, their_server]: [Argv; 2]) {
 #[test]
 #[ignore = "needs the Python SDK"]
 fn peer_the_oldest_python_sdk_forms_one_tree_with_us_in_each_pairing() {
-    in_each_pairing(python("OLDEST"));
+    in_each_pairing(["client.py", "server.py"].map(|script| python("OLDEST", script)));
 }
 
 #[test]
 #[ignore = "needs the Python SDK"]
 fn peer_the_latest_python_sdk_forms_one_tree_with_us_in_each_pairing() {
-    in_each_pairing(python("LATEST"));
+    in_each_pairing(["client.py", "server.py"].map(|script| python("LATEST", script)));
 }
 
 #[test]

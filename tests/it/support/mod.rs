@@ -7,3 +7,4 @@ pub(crate) mod exporting;
 pub(crate) mod mcp;
 pub(crate) mod model;
 pub(crate) mod scratch;
+pub(crate) mod stage;
