@@ -116,10 +116,8 @@ fn an_http_error_that_names_the_context_stops_it() {
         "extra field: _meta",
     );
     let _client = both.send("POST /mcp", "", &tool_call(2, "Read"));
-    assert_eq!(
-        both.accept().head_and_body().1,
-        tool_call(2, "Read").as_bytes()
-    );
+    let mut server = both.accept();
+    assert_eq!(server.head_and_body().1, tool_call(2, "Read").as_bytes());
     assert!(both.proxy.calls().is_empty());
 }
 

@@ -296,7 +296,7 @@ fn an_empty_flag_is_unset() {
 
 #[test]
 fn the_home_folder_is_expanded_in_the_flag() {
-    for path in ["~/events.jsonl", "~/./events.jsonl"] {
+    for path in ["~/events.jsonl", "${HOME}/events.jsonl"] {
         let mut proxy = Proxy::start_in(
             TempDir::new().unwrap(),
             &["--events-file", path, "--", "true"],

@@ -17,7 +17,7 @@ use crate::proxy::recording::{Fault, Recording};
 const SETTLE: Duration = Duration::from_millis(100);
 /// How long a signalled server has to exit before the marker is written without it. Some clients
 /// send SIGKILL half a second after their first signal.
-const MARKER_AFTER_SIGNAL: Duration = Duration::from_millis(60);
+const MARKER_AFTER_SIGNAL: Duration = Duration::from_millis(100);
 
 pub(super) enum Event {
     AskedToStop,
