@@ -11,6 +11,7 @@ mod latencies;
 #[allow(dead_code)]
 mod money;
 mod output;
+mod process;
 mod proxy;
 #[allow(dead_code)]
 mod read;

@@ -1,23 +1,12 @@
-//! What it takes for a process to stand in for another: its pipes, signals and exit status.
+//! What the proxy needs of the operating system: its pipes, descriptors and stop signals.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
-use std::process::{ExitCode, ExitStatus};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 #[cfg(unix)]
 pub(super) use unix::*;
 #[cfg(windows)]
 pub(super) use windows::*;
-
-#[derive(Clone, Default)]
-pub(super) struct SignalFlags {
-    /// Set in the handler itself: a server that got the signal too may exit before any thread runs.
-    pub(super) asked_to_stop: Arc<AtomicBool>,
-    /// From then on its process id may be another's, and gets no signal.
-    pub(super) server_is_gone: Arc<AtomicBool>,
-}
 
 /// Waits on a pipe that a parent such as Node left non-blocking. The mode is shared with that
 /// parent, so it is not ours to change.
@@ -59,38 +48,17 @@ impl Write for Blocking {
     }
 }
 
-/// Ends this process the way that the server ended.
-pub(super) fn exit_like(status: ExitStatus) -> ExitCode {
-    #[cfg(unix)]
-    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
-        let _ = signal_hook::low_level::emulate_default_handler(signal);
-        // The Rust runtime ignores SIGPIPE, so that one is reported as a shell would.
-        std::process::exit(128 + signal);
-    }
-    // Windows has exit codes that `ExitCode` cannot hold.
-    std::process::exit(status.code().unwrap_or(1))
-}
-
 #[cfg(unix)]
 mod unix {
     use std::fs::File;
     use std::io;
     use std::os::fd::AsFd;
-    use std::process::{Child, Command};
-    use std::sync::Arc;
-    use std::sync::atomic::Ordering::SeqCst;
 
     use rustix::event::{PollFd, PollFlags, poll};
-    use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
-    use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-    use signal_hook::iterator::SignalsInfo;
-    use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    use signal_hook::consts::SIGHUP;
 
-    use super::{Ready, SignalFlags};
-
-    const STOP: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
-    /// Linux's `si_code` for a signal from a terminal.
-    const SI_KERNEL: i32 = 0x80;
+    use super::Ready;
 
     /// Standard input and output with no buffer, and such that the client sees them close.
     pub(crate) fn take_stdio() -> io::Result<(File, File)> {
@@ -133,50 +101,6 @@ mod unix {
         (error.raw_os_error()).is_some_and(|code| codes.contains(&code))
     }
 
-    /// SIGKILL cannot be passed on, so the kernel is asked to do it.
-    #[cfg(target_os = "linux")]
-    #[allow(unsafe_code)]
-    pub(crate) fn end_with_parent(server: &mut Command) {
-        let ask = || {
-            Ok(rustix::process::set_parent_process_death_signal(Some(
-                Signal::KILL,
-            ))?)
-        };
-        // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
-        unsafe { std::os::unix::process::CommandExt::pre_exec(server, ask) };
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    pub(crate) fn end_with_parent(_: &mut Command) {}
-
-    /// The server stays in our process group, so that a client which kills the group reaches it.
-    pub(crate) fn pass_signals_to(
-        server: &Child,
-        flags: SignalFlags,
-        asked_to_stop: impl Fn() + Send + 'static,
-    ) -> io::Result<()> {
-        let server = Pid::from_child(server);
-        let mut signals =
-            SignalsInfo::<WithRawSiginfo>::new(STOP.iter().chain(&[SIGUSR1, SIGUSR2]))?;
-        for signal in STOP {
-            signal_hook::flag::register(signal, Arc::clone(&flags.asked_to_stop))?;
-        }
-        std::thread::Builder::new().spawn(move || {
-            for info in signals.forever() {
-                if STOP.contains(&info.si_signo) {
-                    asked_to_stop();
-                }
-                // Ctrl-C reaches the whole group, and a second one would cut short its clean-up.
-                let has_it = info.si_code == SI_KERNEL && info.si_signo != SIGHUP;
-                let is_due = !has_it && !flags.server_is_gone.load(SeqCst);
-                if let Some(signal) = Signal::from_named_raw(info.si_signo).filter(|_| is_due) {
-                    let _ = kill_process(server, signal);
-                }
-            }
-        })?;
-        Ok(())
-    }
-
     /// Starts to listen at once, so that no signal is missed before the first poll.
     pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
         use tokio::signal::unix::{SignalKind, signal};
@@ -209,9 +133,8 @@ mod windows {
     use std::fs::File;
     use std::io;
     use std::os::windows::io::AsHandle;
-    use std::process::{Child, Command};
 
-    use super::{Ready, SignalFlags};
+    use super::Ready;
 
     /// No pipe reports `WouldBlock` here.
     pub(super) fn wait_until(_: &File, _: &Ready) -> io::Result<()> {
@@ -230,26 +153,6 @@ mod windows {
     /// The codes are `WSAEMFILE` and `WSAENOBUFS`.
     pub(crate) fn is_out_of_resources(error: &io::Error) -> bool {
         matches!(error.raw_os_error(), Some(10024 | 10055))
-    }
-
-    /// A server sees its input end when the proxy is killed, which tells it to exit.
-    pub(crate) fn end_with_parent(_: &mut Command) {}
-
-    /// The console itself gives Ctrl-C to the server too.
-    pub(crate) fn pass_signals_to(
-        _: &Child,
-        _: SignalFlags,
-        asked_to_stop: impl Fn() + Send + 'static,
-    ) -> io::Result<()> {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
-        std::thread::Builder::new().spawn(move || {
-            while runtime.block_on(tokio::signal::ctrl_c()).is_ok() {
-                asked_to_stop();
-            }
-        })?;
-        Ok(())
     }
 
     pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {

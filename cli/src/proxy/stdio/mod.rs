@@ -7,7 +7,7 @@ mod supervise;
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read};
 use std::process::{Child, Command, ExitCode, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
@@ -20,8 +20,9 @@ use turnscope::mcp::Link;
 use self::pump::{Sender, pump};
 use self::supervise::{Event, Input, supervise};
 use super::ProxyArgs;
-use super::os::{self, Blocking, SignalFlags};
+use super::os::{self, Blocking};
 use super::recording::{Fault, Recording};
+use crate::process::{self, SignalFlags};
 
 pub(super) fn run(args: &ProxyArgs, command: &[OsString]) -> anyhow::Result<ExitCode> {
     let (program, arguments) = command.split_first().context("no command after `--`")?;
@@ -30,7 +31,7 @@ pub(super) fn run(args: &ProxyArgs, command: &[OsString]) -> anyhow::Result<Exit
     let mut server = Command::new(program);
     server.args(arguments);
     server.stdin(Stdio::piped()).stdout(Stdio::piped());
-    os::end_with_parent(&mut server);
+    process::end_with_parent(&mut server);
     // Early, so that the server starts up while the proxy does.
     let server = server.spawn();
 
@@ -38,7 +39,7 @@ pub(super) fn run(args: &ProxyArgs, command: &[OsString]) -> anyhow::Result<Exit
     let flags = SignalFlags::default();
     if let Ok(server) = &server {
         let events = events.clone();
-        os::pass_signals_to(server, flags.clone(), move || {
+        process::pass_signals_to(server, flags.clone(), move || {
             drop(events.send(Event::AskedToStop))
         })?;
     }
@@ -49,10 +50,7 @@ pub(super) fn run(args: &ProxyArgs, command: &[OsString]) -> anyhow::Result<Exit
         Ok(server) => server,
         Err(error) => {
             recording.finish(Outcome::Cancelled, Some(Fault::StartFailed));
-            eprintln!("turnscope: cannot start {program:?}: {error}");
-            // As a shell reports it.
-            let not_found = error.kind() == ErrorKind::NotFound;
-            return Ok(ExitCode::from(if not_found { 127 } else { 126 }));
+            return Ok(process::cannot_start(program, &error));
         }
     };
     let traffic = Arc::new(Traffic {
@@ -61,7 +59,7 @@ pub(super) fn run(args: &ProxyArgs, command: &[OsString]) -> anyhow::Result<Exit
     });
     relay(client, server, &traffic, flags.clone(), events)?;
     let status = supervise(&inbox, &traffic, &flags, recording)?;
-    Ok(os::exit_like(status))
+    Ok(process::exit_like(status))
 }
 
 struct Traffic {
@@ -102,7 +100,7 @@ fn relay(
 
     thread::Builder::new().spawn(move || {
         let status = server.wait();
-        flags.server_is_gone.store(true, SeqCst);
+        flags.child_is_gone.store(true, SeqCst);
         events.send(Event::Exited(status))
     })?;
     Ok(())

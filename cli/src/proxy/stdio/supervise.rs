@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use turnscope::Outcome;
 
 use super::Traffic;
-use crate::proxy::os::SignalFlags;
+use crate::process::SignalFlags;
 use crate::proxy::recording::{Fault, Recording};
 
 /// How long the server's exit and the end of its output wait for each other.
