@@ -17,6 +17,11 @@ impl Latencies {
         }
     }
 
+    pub(crate) fn append(&mut self, other: Self) {
+        self.whole_us.extend(other.whole_us);
+        self.other_ms.extend(other.other_ms);
+    }
+
     fn len(&self) -> usize {
         self.whole_us.len() + self.other_ms.len()
     }

@@ -24,6 +24,15 @@ impl Table {
         }
     }
 
+    /// The numbers that `entry` has under `keys` in JSON, as cells; a null is an empty cell.
+    pub(crate) fn numbers(entry: &impl serde::Serialize, keys: &[&str]) -> Vec<String> {
+        let json = serde_json::json!(entry);
+        let cell = |key: &&str| json[key].as_number().map(ToString::to_string);
+        keys.iter()
+            .map(|key| cell(key).unwrap_or_default())
+            .collect()
+    }
+
     fn lines(&self) -> impl Iterator<Item = &Vec<String>> {
         [&self.headings].into_iter().chain(&self.rows)
     }

@@ -21,7 +21,10 @@ pub(crate) struct ModelTotals {
 impl ModelTotals {
     /// Of the row of one model call that ended. With no prices, its cost is unknown.
     pub(crate) fn of(row: &Brief<'_>, prices: Option<&Prices>) -> Self {
-        let call = ModelCall::of(row);
+        Self::of_call(&ModelCall::of(row), prices)
+    }
+
+    pub(crate) fn of_call(call: &ModelCall<'_>, prices: Option<&Prices>) -> Self {
         let lacks_usage = call.lacks_usage();
         Self {
             calls: 1,
@@ -29,7 +32,7 @@ impl ModelTotals {
             without_usage: lacks_usage.into(),
             failed_without_usage: (lacks_usage && call.failed).into(),
             tokens: call.tokens,
-            cost: prices.map_or(Cost::Unknown, |prices| prices.cost(&call)),
+            cost: prices.map_or(Cost::Unknown, |prices| prices.cost(call)),
         }
     }
 

@@ -1,37 +1,44 @@
-//! `turnscope report`: calls, time, bytes and errors by tool.
+//! `turnscope report`: calls, time, bytes and errors by tool, and tokens and cost by model.
 
+mod group;
 mod html;
+mod models;
 mod tally;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::ValueEnum;
 use serde::Serialize;
-use turnscope::events::Millis;
+use turnscope::events::{Millis, Printable};
 
+use self::group::{Bucket, By, parse_bucket};
+use self::models::{ModelEntry, ModelTally};
 use self::tally::{Entry, Tally};
+use crate::money::{Cost, PriceArgs, Prices};
 use crate::output;
-use crate::read::{FileArgs, What, protect};
-use crate::runs::{Ids, Picked, SelectArgs};
-use crate::table::Table;
+use crate::read::{FileArgs, Seen, What, protect};
+use crate::runs::{Counted, Gap, GapKind, Ids, Ledger, Picked, SelectArgs};
+use crate::table::{Table, code};
 
 const SQL: &str = include_str!("report.sql");
 
-/// Sum up calls, time, bytes and errors for each tool
+/// Sum up calls, time, bytes and errors for each tool, and tokens and cost for each model
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   turnscope report events.jsonl
   turnscope report --since 7d --by server --format markdown
   turnscope report --bucket search=Grep,Glob --bucket write=Edit,Write
+  turnscope report --table models --format csv
   turnscope report --format html -o report.html
   turnscope report --sql | duckdb")]
 pub(crate) struct ReportArgs {
     #[command(flatten)]
     files: FileArgs,
 
-    /// Split each tool's figures by this as well
+    /// Split the figures of each tool and model by this as well
     #[arg(long, value_name = "KEY")]
     by: Option<By>,
 
@@ -39,6 +46,13 @@ pub(crate) struct ReportArgs {
     #[arg(long, value_name = "NAME=TOOL,...", value_parser = parse_bucket)]
     #[arg(default_values = ["inspect=Read,Grep", "mutate=Bash,Edit"])]
     bucket: Vec<Bucket>,
+
+    /// Print only this table. CSV has room for one, which is the tools' unless you say
+    #[arg(long, value_name = "WHICH")]
+    table: Option<Which>,
+
+    #[command(flatten)]
+    prices: PriceArgs,
 
     /// How to write the report. The HTML page has each run's waterfall too
     #[arg(long, value_enum, default_value_t)]
@@ -48,7 +62,7 @@ pub(crate) struct ReportArgs {
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     output: PathBuf,
 
-    /// Print the DuckDB query that gives the same figures, and read nothing
+    /// Print the DuckDB query that gives the same figures by tool, and read nothing
     #[arg(long, exclusive = true)]
     sql: bool,
 
@@ -68,45 +82,10 @@ enum ReportFormat {
     Html,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-#[value(rename_all = "snake_case")]
-enum By {
-    Server,
-    Tenant,
-    Run,
-    #[value(alias = "tools-sha")]
-    ToolsSha,
-    #[value(alias = "prompt-sha")]
-    PromptSha,
-}
-
-impl By {
-    /// The key of the rows, which also names the column.
-    fn key(self) -> &'static str {
-        match self {
-            Self::Server => "server",
-            Self::Tenant => "tenant",
-            Self::Run => "run_id",
-            Self::ToolsSha => "tools_sha",
-            Self::PromptSha => "prompt_sha",
-        }
-    }
-}
-
-#[derive(Clone)]
-struct Bucket {
-    name: String,
-    tools: Vec<String>,
-}
-
-fn parse_bucket(text: &str) -> Result<Bucket, &'static str> {
-    let (name, tools) = text
-        .split_once('=')
-        .ok_or("write it like inspect=Read,Grep")?;
-    Ok(Bucket {
-        name: name.trim().into(),
-        tools: tools.split(',').map(|tool| tool.trim().into()).collect(),
-    })
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Which {
+    Tools,
+    Models,
 }
 
 #[derive(Serialize)]
@@ -116,6 +95,12 @@ struct Report<'a> {
     damaged_lines: u64,
     group_by: Option<&'static str>,
     tools: Vec<Entry<'a>>,
+    models: Vec<ModelEntry>,
+    #[serde(flatten)]
+    cost: Cost,
+    currency: Option<&'a str>,
+    /// Where the prices are from.
+    prices: String,
 }
 
 pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
@@ -123,21 +108,41 @@ pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
         output::print(|out| Ok(out.write_all(SQL.as_bytes())?))?;
         return Ok(ExitCode::SUCCESS);
     }
-    protect(&args.files.paths(), &args.output)?;
+    let mut sources = args.files.paths();
+    sources.extend(args.prices.path().map(Into::into));
+    protect(&sources, &args.output)?;
+    let prices = args.prices.load()?;
     let mut inputs = args.files.open()?;
     let picked = match args.format {
         ReportFormat::Html => Some(args.select.pick(&mut inputs, Ids::Abbreviated)?),
         _ => args.select.pick_if_asked(&mut inputs, Ids::Abbreviated)?,
     };
-    let mut tally = Tally::new(args.by);
-    let damaged = inputs.scan(|row, _| {
-        if row.what == What::Call && Picked::wants(picked.as_ref(), row) {
-            tally.add(row);
+    let (mut tally, mut models) = (Tally::new(args.by), ModelTally::new(args.by, &prices));
+    let (mut ledger, mut seen) = (Ledger::new(Counted::Both), Seen::default());
+    let damaged = inputs.scan(|row, line| {
+        let is_new = match row.what {
+            _ if !Picked::wants(picked.as_ref(), row) => false,
+            What::Call => tally.add(row),
+            What::ModelCall => seen.insert_row(row),
+            _ => true,
+        };
+        if is_new {
+            models.add(row);
+            ledger.add(row, line);
         }
         Ok(())
     })?;
     damaged.warn()?;
+    let gaps = ledger.close().gaps;
+    Gap::warn(&gaps);
 
+    let models = models.finish();
+    let cost = models
+        .iter()
+        .map(|entry| entry.cost)
+        .reduce(|sum, cost| sum + cost);
+    let cost = cost.unwrap_or(Cost::Unknown);
+    let is_whole = damaged.lines == 0 && gaps.iter().all(|gap| gap.kind == GapKind::Server);
     let tools = tally.finish(&args.bucket);
     let report = Report {
         calls: tools.iter().map(|entry| entry.calls).sum(),
@@ -145,21 +150,63 @@ pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
         damaged_lines: damaged.lines,
         group_by: args.by.map(By::key),
         tools,
+        models,
+        cost: if is_whole { cost } else { cost.or_more() },
+        currency: prices.currency(),
+        prices: prices.source(),
     };
-    if report.calls == 0 {
+    if report.calls == 0 && report.models.is_empty() {
         output::warn("there are no tool calls to report");
     }
     output::save(&args.output, |out| match (args.format, &picked) {
         (ReportFormat::Html, Some(picked)) => html::write(out, &report, &inputs, picked),
         (ReportFormat::Json, _) => output::json(out, &report),
-        (ReportFormat::Csv, _) => Ok(report.exact_table().write_csv(out)?),
-        (ReportFormat::Markdown, _) => Ok(report.table().write_markdown(out)?),
-        _ => Ok(report.table().write_text(out)?),
+        (ReportFormat::Csv, _) => Ok(match args.table {
+            Some(Which::Models) => {
+                models::exact_table(&report.models, report.group_by).write_csv(out)
+            }
+            _ => report.exact_table().write_csv(out),
+        }?),
+        _ => report.write_tables(out, args, &prices),
     })?;
     Ok(ExitCode::SUCCESS)
 }
 
 impl Report<'_> {
+    /// As text or Markdown. Unless it is asked for, a table with no lines gives way to the other.
+    fn write_tables(&self, out: &mut dyn Write, args: &ReportArgs, prices: &Prices) -> Result<()> {
+        let (has_tools, has_models) = match args.table {
+            Some(which) => (which == Which::Tools, which == Which::Models),
+            None => (
+                !self.tools.is_empty() || self.models.is_empty(),
+                !self.models.is_empty(),
+            ),
+        };
+        let is_markdown = args.format == ReportFormat::Markdown;
+        let write = if is_markdown {
+            Table::write_markdown
+        } else {
+            Table::write_text
+        };
+        if has_tools {
+            write(&self.table(), out)?;
+        }
+        if has_models {
+            out.write_all(if has_tools { b"\n" } else { b"" })?;
+            write(&models::table(&self.models, self.group_by, prices), out)?;
+            let total = format!(
+                "total cost {}; prices: {}",
+                prices.show(self.cost),
+                self.prices
+            );
+            match is_markdown {
+                true => writeln!(out, "\n{}", code(&total))?,
+                false => writeln!(out, "{}", Printable(&total))?,
+            }
+        }
+        Ok(())
+    }
+
     fn table_of(&self, figures: &[&str], cells: impl Fn(&Entry<'_>) -> Vec<String>) -> Table {
         let names: Vec<&str> = self
             .group_by
@@ -241,9 +288,7 @@ impl Report<'_> {
             .chain(channels.iter().map(|s| &**s))
             .collect();
         self.table_of(&headings, |entry| {
-            let json = serde_json::json!(entry);
-            let figures = figures.iter().map(|name| json[name].as_number());
-            let figures = figures.map(|figure| figure.map(ToString::to_string).unwrap_or_default());
+            let figures = Table::numbers(entry, &figures).into_iter();
             let channels = entry.errors_by_channel.iter();
             figures
                 .chain(channels.map(|(_, errors)| errors.to_string()))

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
-use super::{Bucket, By};
+use super::group::{Bucket, By};
 use crate::latencies::Latencies;
 use crate::output::round;
 use crate::read::{Brief, CHANNELS, Calls};
@@ -82,14 +82,9 @@ impl Tally {
         }
     }
 
-    pub(super) fn add(&mut self, row: &Brief<'_>) {
-        let group = self.by.and_then(|by| match by {
-            By::Server => row.server,
-            By::Tenant => row.tenant,
-            By::Run => row.run_id,
-            By::ToolsSha => row.tools_sha,
-            By::PromptSha => row.prompt_sha,
-        });
+    /// Returns false for a second copy of a call's outermost side.
+    pub(super) fn add(&mut self, row: &Brief<'_>) -> bool {
+        let group = self.by.and_then(|by| by.group(row));
         let channel = || {
             CHANNELS
                 .iter()
@@ -107,9 +102,8 @@ impl Tally {
             retries_exhausted: row.retries_exhausted == Some(true),
             refused: row.refused == Some(true),
         };
-        if let Some(call) = self.calls.offer(row, call) {
-            self.count(call);
-        }
+        let counted = self.calls.offer(row, call).map(|call| self.count(call));
+        counted.is_some() || !row.is_outermost()
     }
 
     fn count(&mut self, call: Call) {
