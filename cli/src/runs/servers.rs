@@ -48,10 +48,11 @@ pub(crate) struct ServerReport {
 
 impl Servers {
     pub(super) fn add_marker(&mut self, marker: u64, row: &Brief<'_>, line: Line<'_>) {
+        // Only a proxy's markers have a server.
+        let Some(name) = row.server else { return };
         let end = match (row.what, row.error_type) {
             (_, Some("server_start_failed")) => End::StartFailed,
             (_, Some("server_died")) => End::Died,
-            _ if row.server.is_none() => return,
             (What::RunStart, _) if self.sessions.contains_key(&marker) => return,
             (What::RunStart, _) => End::Never,
             _ => End::Clean,
@@ -63,7 +64,7 @@ impl Servers {
         let session = Session {
             run: key(row.run_id),
             writer: key(row.writer),
-            name: row.server.unwrap_or("behind a proxy").to_owned(),
+            name: name.to_owned(),
             command_sha: command_sha(),
             extent_us: row.extent_us(),
             end,

@@ -1,9 +1,12 @@
 //! The `turnscope` command, tested as a process.
 
 mod cost;
+mod damage;
 mod delivery;
 mod gate;
+mod gate_evidence;
 mod inputs;
+mod money;
 mod picking;
 mod proxy_http;
 mod proxy_http_recovery;
@@ -13,5 +16,8 @@ mod proxy_restarts;
 mod proxy_stdio;
 mod report;
 mod report_page;
+mod rotation;
+mod run_model;
+mod stored_files;
 mod support;
 mod tree;
