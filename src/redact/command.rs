@@ -100,7 +100,11 @@ impl Command {
 fn password_of_login(login: &str) -> Option<&str> {
     let (user, password) = login.split_once([':', '%'])?;
     let is_login = user.contains(char::is_alphabetic) && !password.starts_with('/');
-    (is_login && user != password).then_some(password)
+    match password {
+        // Some services take their key as the user.
+        "" => Some(user).filter(|user| is_secret(user, Secrecy::Likely)),
+        _ => (is_login && user != password).then_some(password),
+    }
 }
 
 /// Calls `hide` with each secret that its position gives away.

@@ -9,9 +9,11 @@ pub(super) fn is_secret(value: &str, secrecy: Secrecy) -> bool {
         return false;
     }
     match secrecy {
-        Secrecy::Possible => looks_generated(value),
+        Secrecy::Possible => looks_generated(value) && !is_uuid(value),
         Secrecy::Likely => looks_generated(value) || looks_like_password(value),
-        Secrecy::Credential | Secrecy::Password => !is_keyword(value) && !is_message(value),
+        Secrecy::Credential | Secrecy::Password => {
+            !is_keyword(value) && !is_message(value) && !is_quantity(value)
+        }
     }
 }
 
@@ -35,7 +37,12 @@ fn is_stand_in(value: &str) -> bool {
         || [('<', '>'), ('{', '}'), ('%', '%'), ('[', ']')]
             .iter()
             .any(|&(open, close)| enclosed(open, close) && !words_mix_with_digits(value))
-        || matches!(value, "%s" | "%v" | "%q")
+        || matches!(
+            value,
+            "%s" | "%v" | "%q" | "!secret" | "!vault" | "!Ref" | "!Sub" | "&'a" | "&'static"
+        )
+        || value.ends_with("xxxxxx")
+        || value.ends_with("XXXXXX")
         || first.eq_ignore_ascii_case("your") && !words_mix_with_digits(value)
 }
 
@@ -49,21 +56,40 @@ fn is_location(value: &str) -> bool {
         || value[scheme.len()..].starts_with("://")
 }
 
+/// A small number, a duration, a board's pin, or the version of a package such as `jsonwebtoken`.
+fn is_quantity(value: &str) -> bool {
+    let number = value
+        .trim_start_matches("GPIO")
+        .trim_start_matches(['^', '~', '=', '>', 'v'])
+        .trim_end_matches("ms");
+    number.starts_with(|c: char| c.is_ascii_digit())
+        && number
+            .split('.')
+            .all(|part| part.len() < 4 && part.bytes().all(|b| b.is_ascii_digit()))
+}
+
 /// Such as a form's complaint about a password.
 fn is_message(value: &str) -> bool {
     value.contains(' ') && value.split(' ').any(complains)
 }
 
+fn is_uuid(value: &str) -> bool {
+    value.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+}
+
 fn looks_generated(value: &str) -> bool {
-    let digits = value.split('-');
+    let digits = value.trim_start_matches("0x").split('-');
     let is_hex_key =
-        value.len() >= 20 && digits.clone().all(is_hex) && words_mix_with_digits(value);
+        value.len() >= 20 && digits.clone().all(is_hex) && value.contains(char::is_alphabetic);
     is_hex_key
         || !value.contains(' ')
-            && (value.len() >= 16 && is_random(value) && !value.contains([':', '.'])
+            && (value.len() >= 16
+                && is_random(value)
+                && !is_hex(value)
+                && !value.contains([':', '.'])
                 || digits
                     .into_iter()
-                    .any(|part| part.len() >= 32 && is_hex(part)))
+                    .any(|part| part.len() == 32 && is_hex(part)))
 }
 
 /// Mixes letters, digits and symbols as no word, name or version does.
@@ -122,11 +148,12 @@ fn is_variable(path: &str, after: &str, spaced: bool) -> bool {
         .is_some_and(|(owner, _)| names_secret || owner.contains('_') || holds_settings(owner));
     let is_constant = path.contains('_') && !path.contains(char::is_lowercase);
     let operators = [
-        ",", ")", "}", "= ", "{", "| ", "|| ", "?? ", "or ", "if ", "+ ",
+        ", ", ")", "}", "= ", "{", "| ", "|| ", "?? ", "or ", "if ", "+ ",
     ];
-    let is_operand = operators
-        .iter()
-        .any(|it| after.trim_start().starts_with(it));
+    let is_operand = after.trim_end() == ","
+        || operators
+            .iter()
+            .any(|it| after.trim_start().starts_with(it));
     // People call a password `my_secret_password`, but hardly `access_token`.
     let is_issued = words(path).last().is_some_and(names_issued);
     is_member
@@ -145,13 +172,13 @@ vocabulary! {
 
 vocabulary! {
     /// Names of algorithms and encodings, which mix letters and digits.
-    is_technical: "sha" "base" "oauth" "utf" "argon" "pbkdf" "aes" "rsa" "ecdsa" "ipv" "http" "tlsv"
-    "uint" "int" "float" "auth" "25519"
+    pub(super) is_technical: "sha" "base" "oauth" "utf" "argon" "pbkdf" "aes" "rsa" "ecdsa" "ipv" "http" "tlsv"
+    "md" "win" "windows" "python" "sqlite" "secp" "ecdh" "chacha" "uint" "int" "float" "auth" "25519"
 }
 
 vocabulary! {
     complains: "must" "required" "invalid" "incorrect" "enter" "cannot" "should" "missing" "expired"
-    "please" "forgot" "too" "not"
+    "please" "forgot" "too" "not" "your" "reset" "confirm"
 }
 
 vocabulary! {
@@ -161,6 +188,7 @@ vocabulary! {
     "object" "usize" "u32" "u64" "i32" "i64" "varchar" "optional" "required" "redacted" "hidden"
     "masked" "empty" "unset" "missing" "invalid" "expired" "revoked" "valid" "ok" "enabled"
     "disabled" "include" "omit" "same-origin" "inherit" "read" "write" "bearer" "basic" "n/a" "todo"
+    "default" "nullptr" "auto"
 }
 
 vocabulary! {
@@ -172,4 +200,5 @@ vocabulary! {
     "unknown" "unexpected" "expected" "found" "command" "field" "value" "authentication" "signature"
     "token" "request" "connection" "context" "minimum" "new" "await" "match" "try" "function" "async"
     "typeof" "lambda" "impl" "mut" "flag" "option" "instead" "when" "only" "changed" "updated"
+    "password"
 }

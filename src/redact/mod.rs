@@ -3,8 +3,9 @@
 //! | file | knows |
 //! |---|---|
 //! | `secret_name` | what a secret is called |
-//! | `named`, `value`, `literal` | how a value follows a name, where it ends, and whether it is real |
+//! | `named`, `mention`, `value`, `literal` | how a value follows a name, where it ends, and whether it is real |
 //! | `command`, `call` | secrets that only their position gives away |
+//! | `nearby` | what a password that a person chose looks like |
 //! | `shape` | keys, cards, IBANs, logins and e-mail addresses |
 //! | `json`, `walk` | JSON's tokens, and what its structure says about them |
 //! | `cut` | how to shorten text and JSON |
@@ -19,7 +20,9 @@ mod content;
 mod cut;
 mod json;
 mod literal;
+mod mention;
 mod named;
+mod nearby;
 mod secret_name;
 mod shape;
 #[cfg(test)]
@@ -57,9 +60,11 @@ struct Field {
 
 impl Field {
     fn named(key: &str) -> Self {
+        let is_public = shape::labels_public_value(key);
         Self {
-            secrecy: secrecy(key),
-            is_public: shape::labels_public_value(key),
+            // Backends group by ids such as `session.id`.
+            secrecy: secrecy(key).filter(|&secrecy| !is_public || secrecy > Secrecy::Possible),
+            is_public,
             nesting: 0,
         }
     }
@@ -164,6 +169,7 @@ impl Redactor {
             named::find(window, &mut hide);
             command::find(window, &mut hide);
             call::find(window, &mut hide);
+            nearby::find(window, &mut hide);
         }
         self.replace(text, secrets, max_bytes)
     }

@@ -22,11 +22,14 @@ pub(crate) fn is_secret_name(key: &str) -> bool {
 
 /// Judges a name by its last secret word, the word before that, and all words after it.
 pub(super) fn secrecy(name: &str) -> Option<Secrecy> {
-    let (mut verdict, mut before, mut is_question) = (None, "", false);
+    let (mut verdict, mut before) = (None, "");
+    let (mut is_question, mut is_label) = (false, false);
     for word in words(name) {
         if let Some(secrecy) = lowercase(word, |word| of_word(before, word)) {
             verdict = if is_question || counts(before) {
                 None
+            } else if word.eq_ignore_ascii_case("id") {
+                Some(secrecy)
             } else {
                 verdict.max(Some(secrecy))
             };
@@ -36,9 +39,17 @@ pub(super) fn secrecy(name: &str) -> Option<Secrecy> {
             verdict = verdict.min(Some(Secrecy::Likely));
         }
         is_question |= before.is_empty() && asks(word);
+        is_label |= before.is_empty() && labels(word)
+            || before.eq_ignore_ascii_case("public") && word.eq_ignore_ascii_case("key");
         before = word;
     }
-    verdict
+    verdict.map(|secrecy| {
+        if is_label {
+            secrecy.min(Secrecy::Possible)
+        } else {
+            secrecy
+        }
+    })
 }
 
 fn of_word(before: &str, word: &str) -> Option<Secrecy> {
@@ -50,11 +61,15 @@ fn of_word(before: &str, word: &str) -> Option<Secrecy> {
         "key" | "keys" if grants_access(before) => Credential,
         "tokens" if grants_access(before) && !follows("write") => Credential,
         "pass" | "pw" if has_accounts(before) => Password,
+        "auth" if follows("basic") => Credential,
         "passe" if follows("de") => Password,
         "phrase" if follows("seed") || follows("recovery") || follows("pass") => Password,
         "code" if is_one_time(before) => Credential,
         "pin" if before.is_empty() || has_accounts(before) => Credential,
         "id" if follows("session") => Possible,
+        "id" if follows("secret") => Likely,
+        "secret" if follows("existing") || follows("pull") || follows("tls") => return None,
+        "community" => Possible,
         "pwd"
         | "pswd"
         | "psw"
@@ -103,6 +118,7 @@ fn of_word(before: &str, word: &str) -> Option<Secrecy> {
         _ if word.len() < 6 => return None,
         _ if ends_with(&PASSWORD_ENDINGS) => Password,
         _ if ends_with(&["secret", "token"]) => Credential,
+        _ if ends_with(&["pwd", "pass"]) && word != "bypass" => Likely,
         _ if word.strip_suffix("key").is_some_and(grants_access) => Credential,
         _ if word.is_ascii() => return None,
         _ if PASSWORD_IN_SENTENCE.iter().any(|stem| word.contains(stem)) => Password,
@@ -144,7 +160,7 @@ vocabulary! {
 vocabulary! {
     /// Before `pass`, makes it a password and not a compiler's or a test's.
     has_accounts: "db" "database" "user" "admin" "root" "smtp" "mail" "email" "ftp" "ssh" "mysql"
-    "pg" "postgres" "redis" "mongo" "ldap" "auth" "default" "login" "key" "store" "become" "card"
+    "pg" "postgres" "redis" "mongo" "ldap" "auth" "default" "login" "key" "store" "become" "bind" "card"
     "my" "your" "the" "sim"
 }
 
@@ -155,6 +171,11 @@ vocabulary! {
 vocabulary! {
     /// First in a name, makes it a switch.
     asks: "is" "has" "use" "no" "allow" "enable" "disable" "show" "hide" "skip" "ask" "needs"
+}
+
+vocabulary! {
+    /// First in a name, makes it that of a name or a caption: `HEADER_API_KEY = "X-Api-Key"`.
+    labels: "header" "field" "label" "column" "pref" "attr" "err" "error" "msg" "forgot" "hint"
 }
 
 vocabulary! {

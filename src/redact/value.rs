@@ -59,6 +59,8 @@ pub(super) struct Place {
     pub(super) in_query: bool,
     /// After a spaced `:` or `=`, where a sentence or a phrase can follow.
     pub(super) spaced: bool,
+    /// The name starts a line of a configuration file, so the value may fill the rest.
+    pub(super) starts_line: bool,
     /// A header such as `Cookie`, whose value is a list of pairs.
     pub(super) has_pairs: bool,
 }
@@ -69,6 +71,7 @@ impl Place {
             secrecy,
             in_query: false,
             spaced: false,
+            starts_line: false,
             has_pairs: false,
         }
     }
@@ -159,8 +162,8 @@ fn bare_secret(text: &str, place: Place) -> Option<&str> {
     let mut end = bare(text, place).len();
     if place.has_pairs {
         end += further_pairs(&text[end..], judged.contains('='));
-    } else if place.spaced && judged.chars().all(char::is_alphabetic) {
-        end += further_words(after, place.secrecy);
+    } else if place.starts_line || place.spaced && judged.chars().all(char::is_alphabetic) {
+        end += further_words(after, place);
     }
     Some(&text[..end])
 }
@@ -191,7 +194,7 @@ pub(super) fn bare(text: &str, place: Place) -> &str {
 /// Whether `text` starts as `Initial Catalog=` does.
 fn starts_pair(text: &str) -> bool {
     let name = leading(head(text, 32), |c| {
-        c.is_ascii_alphabetic() || "_- ".contains(c)
+        c.is_ascii_alphabetic() || "_-. ".contains(c)
     });
     let after = &text[name.len()..];
     name.len() >= 2 && after.starts_with('=') && !after.starts_with("==") && after.len() > 1
@@ -220,12 +223,13 @@ fn further_pairs(text: &str, has_first: bool) -> usize {
 }
 
 /// The length of the rest of a passphrase that fills its line.
-fn further_words(line: &str, secrecy: Secrecy) -> usize {
+fn further_words(line: &str, place: Place) -> usize {
     let line = line.trim_end();
     let is_plain = |word: &str| {
-        word.chars().all(char::is_alphanumeric) && !is_prose(word) && !is_keyword(word)
+        word.chars().all(char::is_alphanumeric)
+            && (place.starts_line || !is_prose(word) && !is_keyword(word))
     };
-    let is_phrase = secrecy == Secrecy::Password && line.split(' ').all(is_plain);
+    let is_phrase = place.secrecy == Secrecy::Password && line.split(' ').all(is_plain);
     if is_phrase { line.len() } else { 0 }
 }
 

@@ -1,5 +1,6 @@
 //! Card numbers and IBANs, known by their check digits.
 
+use super::key::is_labelled;
 use crate::redact::words::runs;
 
 /// Each country that has IBANs, and their length there.
@@ -19,10 +20,10 @@ pub(super) fn find<'a>(text: &'a str, hide: &mut impl FnMut(&'a str)) {
             _ => continue,
         };
         // Such as the fraction of a decimal, or the middle of a UUID.
-        if matches!(
-            bytes[..run.start],
-            [.., b'0'..=b'9' | b'a'..=b'f', b'.' | b'-']
-        ) {
+        let is_part = matches!(bytes[..run.start], [.., last, b'.' | b'-' | b'_'] if last.is_ascii_alphanumeric());
+        // One in ten ids has a valid check digit by chance, and 64-bit ids have 19 digits.
+        let is_id = run.len() == 19 || is_labelled(&text[..run.start]);
+        if is_part || is_id {
             continue;
         }
         if let Some(length) = grouped(&bytes[run.start..], is_number) {

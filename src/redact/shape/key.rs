@@ -1,7 +1,9 @@
 //! Keys: those of known issuers, PEM blocks, and long random strings from anyone.
 
 use super::random::{is_hex, is_random};
-use crate::redact::words::{head, leading, range_in, runs, tail, trailing, vocabulary, words};
+use crate::redact::words::{
+    head, is_identifier, leading, range_in, runs, tail, trailing, vocabulary, words,
+};
 
 /// No key is shorter.
 const MIN_BYTES: usize = 16;
@@ -31,13 +33,19 @@ pub(super) fn find<'a>(text: &'a str, is_public: bool, hide: &mut impl FnMut(&'a
         } else if word.starts_with("eyJ") && word.len() > 10 && after.starts_with('.') {
             done = run.end + further_parts(after);
             hide(&text[run.start..done]);
+        } else if let Some(hash) = password_hash(text, run.start) {
+            done = range_in(text, hash).end;
+            hide(hash);
         } else if word.len() < MIN_BYTES {
             continue;
         } else if word.contains('/') && is_path(before, word) {
             in_path(before, word, hide);
-        } else if is_issued(before, word) || !is_public && is_key(word) && !is_labelled(before) {
+        } else if is_issued(before, word)
+            || is_id_with_key(word, after)
+            || !is_public && is_key(word) && !is_labelled(before)
+        {
             done = run.end + further_parts(after);
-            hide(&text[run.start - account_number(before)..done]);
+            hide(&text[run.start - earlier_parts(before)..done]);
         }
     }
 }
@@ -70,6 +78,20 @@ fn pem_block(text: &str) -> (usize, bool) {
     (start + end, true)
 }
 
+/// A hash such as `$6$salt$digest`, whose scheme starts at `at`.
+fn password_hash(text: &str, at: usize) -> Option<&str> {
+    let start = text[..at].strip_suffix('$')?.len();
+    let (scheme, _) = head(&text[at..], 12).split_once('$')?;
+    let hash = leading(head(&text[start..], 160), |c| {
+        c.is_ascii_alphanumeric() || "$./+=,".contains(c)
+    });
+    let is_hash = matches!(
+        scheme,
+        "1" | "2a" | "2b" | "2y" | "5" | "6" | "y" | "apr1" | "argon2id"
+    );
+    (is_hash && hash.len() >= 26).then_some(hash)
+}
+
 /// The length of the padding and the dotted parts that go on from a key, as in a JSON Web Token.
 fn further_parts(text: &str) -> usize {
     let mut rest = text;
@@ -83,13 +105,22 @@ fn further_parts(text: &str) -> usize {
     text.len() - rest.trim_start_matches('=').len()
 }
 
-/// The length of the `123456:` with which some keys begin.
-fn account_number(before: &str) -> usize {
-    let start = tail(before, 16).strip_suffix(':').unwrap_or_default();
-    match trailing(start, |c| c.is_ascii_digit()).len() {
-        0..6 => 0,
-        digits => digits + 1,
+/// The length of the parts with which some keys begin, such as `123456:` or `aB8Q~`.
+fn earlier_parts(before: &str) -> usize {
+    let near = tail(before, 64);
+    let mut rest = near;
+    while let Some(start) = rest.strip_suffix(['.', '~', '!', ':']) {
+        let part = trailing(start, is_identifier);
+        let is_number = part.len() >= 6 && part.bytes().all(|b| b.is_ascii_digit());
+        let is_scrambled = !rest.ends_with(':')
+            && part.contains(char::is_numeric)
+            && part.contains(char::is_uppercase);
+        if !is_number && !is_scrambled {
+            break;
+        }
+        rest = &start[..start.len() - part.len()];
     }
+    near.len() - rest.len()
 }
 
 /// A run with slashes is base64 unless its segments are words, as a path's are.
@@ -112,7 +143,12 @@ fn in_path<'a>(before: &str, path: &'a str, hide: &mut impl FnMut(&'a str)) {
     for segment in path.split('/') {
         let is_secret = is_url && is_key(segment) && !labels_public_value(parent)
             || is_hook && segment.len() >= 20 && (is_hex(segment) || is_random(segment));
-        if is_secret || is_issued("", segment) {
+        // As in `https://rpc.example/v3/KEY`.
+        let is_api_key = is_url
+            && matches!(parent.as_bytes(), [b'v', b'0'..=b'9'])
+            && segment.len() == 32
+            && is_hex(segment);
+        if is_secret || is_api_key || is_issued("", segment) {
             hide(segment);
         }
         parent = segment;
@@ -140,18 +176,30 @@ fn is_issued(before: &str, run: &str) -> bool {
     is_aws || parts(run).any(is_generated) && (before.ends_with("ya29.") || is_known())
 }
 
+/// A random id, a dot, and a key in hex.
+fn is_id_with_key(run: &str, after: &str) -> bool {
+    let key = head(after, 33).strip_prefix('.').unwrap_or_default();
+    key.len() == 32
+        && is_hex(key)
+        && !is_hex(run)
+        && run.contains(char::is_uppercase)
+        && !run.contains(['-', '_'])
+}
+
 fn is_key(run: &str) -> bool {
     let longest = parts(run).max_by_key(|part| part.len()).unwrap_or_default();
     let prefix = &run[..range_in(run, longest).start];
     let has = |class: fn(&u8) -> bool| run.as_bytes().iter().any(class);
     let is_mixed = has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase);
-    // Mangled symbols, SSH public keys, and ULIDs.
-    let is_identifier = run.starts_with("_Z")
+    // Mangled symbols, IPFS addresses, SSH public keys, and ULIDs.
+    let is_name = run.starts_with("_Z")
         || run.starts_with("_R")
+        || run.starts_with("baf") && run.len() == 59
+        || run.starts_with("Qm") && run.len() == 46
         || run.starts_with("AAAAB3Nza")
         || run.starts_with("AAAAC3Nza")
         || longest.len() == 26 && longest.starts_with("01");
-    if is_identifier || parts(prefix).any(labels_public_value) {
+    if is_name || parts(prefix).any(labels_public_value) {
         return false;
     }
     let hex = trailing(longest, |c| c.is_ascii_hexdigit());
@@ -175,9 +223,9 @@ fn is_key(run: &str) -> bool {
 }
 
 /// Whether the word before a run, as in `request id: X` or `SHA256:X`, says that it is no secret.
-fn is_labelled(before: &str) -> bool {
+pub(in crate::redact) fn is_labelled(before: &str) -> bool {
     let label = tail(before, 40).trim_end_matches(|c: char| " :=\"'\\,(".contains(c));
-    labels_public_value(trailing(label, |c| c.is_ascii_alphanumeric() || c == '_'))
+    labels_public_value(trailing(label, is_identifier))
 }
 
 /// Whether `name` is that of an id, a digest or an encoded file.

@@ -5,8 +5,8 @@ mod address;
 mod key;
 mod random;
 
-pub(super) use key::labels_public_value;
-pub(super) use random::{is_hex, is_random};
+pub(super) use key::{is_labelled, labels_public_value};
+pub(super) use random::{is_hex, is_random, oddness};
 
 /// Calls `hide` with each part of `text` that its shape gives away. `is_public` says that the text
 /// is labelled as an id or a digest, so that its being random means nothing.

@@ -30,11 +30,15 @@ const FOLLOWERS: [&str; 26] = [
     "aei",
 ];
 
-/// Whether many neighbours in `text` are ones that words do not have. In identifiers up to about a
-/// quarter are, and in random letters and digits about two thirds.
 pub(in crate::redact) fn is_random(text: &str) -> bool {
+    text.len() > 10 && oddness(text.as_bytes()) >= 40
+}
+
+/// How many of a hundred neighbours in `text` are ones that words do not have: up to about 25 in
+/// identifiers, and about 65 in random letters and digits.
+pub(in crate::redact) fn oddness(text: &[u8]) -> usize {
     let (mut odd, mut all) = (0, 0);
-    for pair in text.as_bytes().windows(2) {
+    for pair in text.windows(2) {
         let (a, b) = (pair[0], pair[1]);
         if !a.is_ascii_alphanumeric() || !b.is_ascii_alphanumeric() {
             continue;
@@ -51,7 +55,7 @@ pub(in crate::redact) fn is_random(text: &str) -> bool {
             }
         };
     }
-    all >= 20 && odd * 5 >= all * 2
+    odd * 100 / all.max(1)
 }
 
 pub(in crate::redact) fn is_hex(text: &str) -> bool {
