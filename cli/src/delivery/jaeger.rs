@@ -8,11 +8,32 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use http::{Response, StatusCode, Uri};
 use serde::Deserialize;
+use turnscope::admin::RecordedSpan;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
+use crate::output;
+use crate::runs::parse_time;
+
+/// How far a trace may reach beyond the spans that a file has of it: a day, in microseconds.
+const MARGIN_US: u64 = 24 * 3600 * 1_000_000;
 const TIMEOUT: Duration = Duration::from_secs(60);
 const NOT_JAEGER: &str = "the answer is not from Jaeger's query API; give --jaeger the URL of its UI (usually port 16686)";
+
+#[derive(clap::Args)]
+pub(super) struct LookbackArgs {
+    /// How far back Jaeger finds a trace by its id. An older span that it does not show may still be there
+    #[arg(long, value_name = "AGE", default_value = "72h", value_parser = parse_time)]
+    lookback: u64,
+}
+
+impl LookbackArgs {
+    /// Whether Jaeger may have `span` and yet not show it. On Elasticsearch it looks a trace up
+    /// only within `max_span_age`, 72 hours by default, whatever times the request gives.
+    pub(super) fn excludes(&self, span: &RecordedSpan<'_>) -> bool {
+        (span.node().start_us).is_some_and(|start| start < self.lookback)
+    }
+}
 
 pub(super) struct Jaeger {
     agent: Agent,
@@ -85,10 +106,11 @@ impl Jaeger {
         Ok(jaeger)
     }
 
-    /// Empty if Jaeger has nothing of it.
-    pub(super) fn trace(&self, id: &str) -> Result<Trace> {
+    /// The trace that `spans` are part of. Empty if Jaeger shows nothing of it.
+    pub(super) fn trace(&self, id: &str, spans: &[RecordedSpan<'_>]) -> Result<Trace> {
         let mut trace = Trace::new();
-        let Some(response) = self.get(&format!("traces/{id}"))? else {
+        let query = time_range(spans).unwrap_or_default();
+        let Some(response) = self.get(&format!("traces/{id}{query}"))? else {
             return Ok(trace);
         };
         // A large trace comes as several messages.
@@ -122,6 +144,16 @@ impl Jaeger {
             status => bail!("Jaeger answered HTTP {status}"),
         }
     }
+}
+
+/// A query that tells the storage where to look, in the old spelling and that of newer releases.
+fn time_range(spans: &[RecordedSpan<'_>]) -> Option<String> {
+    let starts = || spans.iter().filter_map(|span| span.node().start_us);
+    let start = output::time(starts().min()?.saturating_sub(MARGIN_US))?;
+    let end = output::time(starts().max()?.saturating_add(MARGIN_US))?;
+    Some(format!(
+        "?start_time={start}&end_time={end}&startTime={start}&endTime={end}"
+    ))
 }
 
 fn body(response: Response<Body>) -> impl std::io::Read {

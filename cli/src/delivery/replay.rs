@@ -7,7 +7,7 @@ use anyhow::Result;
 use turnscope::Export;
 use turnscope::admin::SendError;
 
-use super::jaeger::Jaeger;
+use super::jaeger::{Jaeger, LookbackArgs};
 use super::shared::{EndpointArgs, each_run, exit_code, is_sampled, report_sent, sender};
 use crate::output::Format;
 use crate::read::FileArgs;
@@ -33,6 +33,9 @@ pub(crate) struct ReplayArgs {
     #[arg(long, value_name = "URL")]
     jaeger: Option<String>,
 
+    #[command(flatten)]
+    lookback: LookbackArgs,
+
     /// Also send the spans of traces that were sampled out
     #[arg(long)]
     unsampled: bool,
@@ -49,25 +52,29 @@ pub(crate) fn run(args: &ReplayArgs) -> Result<ExitCode> {
     let admin = args.endpoint.builder(Export::new()).admin()?;
     let mut sender = sender(&admin)?;
     let jaeger = args.jaeger.as_deref().map(Jaeger::connect).transpose()?;
-    let (mut unsampled, mut present) = (0, 0);
+    let (mut unsampled, mut present, mut too_old) = (0, 0, 0);
     let replayed = each_run(&args.files, &args.select, |spans| {
         let mut traces = HashMap::new();
-        for span in spans {
-            if !is_sampled(&span) && !args.unsampled {
+        for span in &spans {
+            if !is_sampled(span) && !args.unsampled {
                 unsampled += 1;
                 continue;
             }
             if let Some(jaeger) = &jaeger {
                 let trace = match traces.entry(span.trace_id()) {
                     Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(new) => new.insert(jaeger.trace(&span.trace_id())?),
+                    Entry::Vacant(new) => new.insert(jaeger.trace(&span.trace_id(), &spans)?),
                 };
                 if trace.contains_key(&span.span_id()) {
                     present += 1;
                     continue;
                 }
+                if args.lookback.excludes(span) {
+                    too_old += 1;
+                    continue;
+                }
             }
-            sender.replay(&span)?;
+            sender.replay(span)?;
         }
         Ok(())
     });
@@ -78,6 +85,11 @@ pub(crate) fn run(args: &ReplayArgs) -> Result<ExitCode> {
     let sent = sender.sent();
     let unsent = [
         ("already_there", present, "already in Jaeger"),
+        (
+            "too_old",
+            too_old,
+            "too old for Jaeger to show (a longer --lookback sends them)",
+        ),
         (
             "unsampled",
             unsampled,

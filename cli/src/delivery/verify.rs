@@ -9,7 +9,7 @@ use serde::Serialize;
 use turnscope::admin::RecordedSpan;
 use turnscope::events::{Printable, State};
 
-use super::jaeger::Jaeger;
+use super::jaeger::{Jaeger, LookbackArgs, Trace};
 use super::shared::{each_run, exit_code, is_sampled};
 use crate::output::{self, Format, count};
 use crate::read::FileArgs;
@@ -33,6 +33,9 @@ pub(crate) struct VerifyArgs {
     #[arg(long, value_name = "URL")]
     jaeger: String,
 
+    #[command(flatten)]
+    lookback: LookbackArgs,
+
     /// How long to wait in all for spans that are still on their way
     #[arg(long, value_name = "SECONDS", default_value_t = 3)]
     wait: u32,
@@ -47,9 +50,11 @@ pub(crate) struct VerifyArgs {
 
 #[derive(Default, Serialize)]
 struct Findings {
-    /// How many of the file's spans were looked for.
+    /// How many of the file's spans were judged.
     spans: usize,
     unsampled: usize,
+    /// Not shown by Jaeger, but older than the look-up window.
+    too_old: usize,
     missing: Vec<Missing>,
     orphans: Vec<Orphan>,
 }
@@ -83,19 +88,25 @@ pub(crate) fn run(args: &VerifyArgs) -> Result<ExitCode> {
             }
         }
         for (trace_id, spans) in traces {
-            findings.spans += spans.len();
-            let (missing, orphans) = loop {
-                let (missing, orphans) = compare(&jaeger, &trace_id, &spans)?;
-                if (missing.is_empty() && orphans.is_empty()) || Instant::now() >= deadline {
-                    break (missing, orphans);
+            let found = loop {
+                let trace = jaeger.trace(&trace_id, &spans)?;
+                let found = compare(&trace, &trace_id, &spans, &args.lookback);
+                if found.is_whole() || Instant::now() >= deadline {
+                    break found;
                 }
                 std::thread::sleep(ASK_AGAIN_AFTER);
             };
-            findings.missing.extend(missing);
-            findings.orphans.extend(orphans);
+            findings.spans += found.spans;
+            findings.too_old += found.too_old;
+            findings.missing.extend(found.missing);
+            findings.orphans.extend(found.orphans);
         }
         Ok(())
     })?;
+    ensure!(
+        findings.spans > 0 || findings.too_old == 0,
+        "Jaeger shows none of the spans, but all are older than --lookback; give a longer one if it looks further back"
+    );
     ensure!(
         findings.spans > 0,
         "every span was sampled out, so there is nothing to look for"
@@ -111,31 +122,31 @@ pub(crate) fn run(args: &VerifyArgs) -> Result<ExitCode> {
         Format::Json => output::json(out, &findings),
         Format::Text => Ok(findings.write(out)?),
     })?;
-    Ok(exit_code(
-        findings.missing.is_empty() && findings.orphans.is_empty(),
-    ))
+    Ok(exit_code(findings.is_whole()))
 }
 
 fn compare(
-    jaeger: &Jaeger,
+    trace: &Trace,
     trace_id: &str,
     spans: &[RecordedSpan<'_>],
-) -> Result<(Vec<Missing>, Vec<Orphan>)> {
-    let trace = jaeger.trace(trace_id)?;
-    let missing = spans
+    lookback: &LookbackArgs,
+) -> Findings {
+    let (too_old, missing): (Vec<_>, Vec<_>) = spans
         .iter()
         .filter(|span| !trace.contains_key(&span.span_id()))
-        .map(|span| Missing {
-            trace_id: trace_id.to_owned(),
-            span_id: span.span_id(),
-            name: span.node().name(),
-            service: span.node().row.service().map(str::to_owned),
-            unfinished: span.node().state != State::Ended,
-        });
+        .partition(|span| lookback.excludes(span));
+    let missing = missing.into_iter().map(|span| Missing {
+        trace_id: trace_id.to_owned(),
+        span_id: span.span_id(),
+        name: span.node().name(),
+        service: span.node().row.service().map(str::to_owned),
+        unfinished: span.node().state != State::Ended,
+    });
     // What lies above a run belongs to someone else, who may export elsewhere or not at all.
     let mut outside: HashSet<String> = spans
         .iter()
         .filter(|span| span.is_root())
+        .chain(too_old.iter().copied())
         .map(RecordedSpan::span_id)
         .collect();
     let mut climbing: Vec<String> = outside.iter().cloned().collect();
@@ -158,10 +169,20 @@ fn compare(
             span_id: id.clone(),
             parent_span_id: parents[0].clone(),
         });
-    Ok((missing.collect(), orphans.collect()))
+    Findings {
+        spans: spans.len() - too_old.len(),
+        unsampled: 0,
+        too_old: too_old.len(),
+        missing: missing.collect(),
+        orphans: orphans.collect(),
+    }
 }
 
 impl Findings {
+    fn is_whole(&self) -> bool {
+        self.missing.is_empty() && self.orphans.is_empty()
+    }
+
     fn write(&self, out: &mut dyn std::io::Write) -> std::io::Result<()> {
         for Missing {
             trace_id,
@@ -208,6 +229,13 @@ impl Findings {
                 out,
                 "not looked for: {}, sampled out",
                 count(self.unsampled, "span")
+            )?;
+        }
+        if self.too_old > 0 {
+            let spans = count(self.too_old, "span");
+            writeln!(
+                out,
+                "not judged: {spans}, too old for Jaeger to show (see --lookback)"
             )?;
         }
         if !self.missing.is_empty() {

@@ -81,7 +81,7 @@ fn parse_attribute(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.into(), value.into()))
 }
 
-fn parse_time(text: &str) -> Result<u64, String> {
+pub(crate) fn parse_time(text: &str) -> Result<u64, String> {
     let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>()?);
     let ago = || {
         let now = Timestamp::now().to_zoned_datetime(TimeZone::UTC);

@@ -24,6 +24,12 @@ fn query_api(spans: &'static [(&str, &str)]) -> String {
                 .collect();
             let (status, body) = match &head[0] {
                 line if line.starts_with("GET /api/v3/services") => (200, "{}".to_owned()),
+                // Like a storage that finds a trace of 2020 only if it is told where to look.
+                line if line.contains("/traces/2020")
+                    && !line.contains("start_time=2020-09-12") =>
+                {
+                    (404, String::new())
+                }
                 line if line.starts_with("GET /api/v3/traces/") && !spans.is_empty() => {
                     (200, spans.iter().map(message).collect())
                 }
@@ -40,7 +46,19 @@ fn query_api(spans: &'static [(&str, &str)]) -> String {
 }
 
 fn verify(url: &str, options: &[&str]) -> Ran {
-    let args = [&["verify", "--wait", "0", "--jaeger", url], options].concat();
+    let args = [
+        &[
+            "verify",
+            "--wait",
+            "0",
+            "--lookback",
+            "100y",
+            "--jaeger",
+            url,
+        ],
+        options,
+    ]
+    .concat();
     turnscope(folder_with(KILLED_RUN).path(), &[], &args)
 }
 
@@ -76,6 +94,7 @@ fn replay_can_send_only_what_jaeger_lacks() {
     let (jaeger, collector) = (query_api(&[("a5", "a4")]), Collector::start());
     let args = [
         "replay",
+        "--lookback=100y",
         "--jaeger",
         &jaeger,
         "--endpoint",
@@ -101,4 +120,34 @@ fn without_jaeger_there_is_no_verdict() {
         .expect(2)
         .says("cannot reach");
     assert!(!ran.err.contains("hunter2"));
+}
+
+#[test]
+fn a_run_older_than_the_look_up_window_is_not_taken_for_a_lost_one() {
+    let old_run = KILLED_RUN
+        .replace("18000000", "16000000")
+        .replace("0af7", "2020");
+    let (folder, collector) = (folder_with(&old_run), Collector::start());
+    let ask = |jaeger: &str, args: &[&str]| {
+        let variables = [(super::ENDPOINT, &*collector.url())];
+        turnscope(
+            folder.path(),
+            &variables,
+            &[args, &["--jaeger", jaeger]].concat(),
+        )
+    };
+    let (shows_nothing, shows_the_end) = (query_api(&[]), query_api(&[("a5", "a4")]));
+    ask(&shows_nothing, &["verify"])
+        .expect(2)
+        .says("--lookback");
+    ask(&shows_the_end, &["verify"])
+        .expect(0)
+        .says("1 of 1 span, and 0 orphans")
+        .says("not judged: 4 spans");
+    ask(&shows_nothing, &["replay"]).says("5 spans, too old");
+    assert!(collector.requests().is_empty());
+
+    ask(&shows_nothing, &["verify", "--wait=0", "--lookback=100y"]).expect(1);
+    ask(&shows_the_end, &["replay", "--lookback=100y"]).expect(0);
+    assert_eq!(collector.spans().len(), 4);
 }
