@@ -1,7 +1,8 @@
-# `docker compose up` runs the demo once. Then open Jaeger at http://127.0.0.1:16686.
+# `docker compose up` runs the demo twice: a good run, and one that wanders.
+# Then open Jaeger at http://127.0.0.1:16686.
 services:
   jaeger:
-    image: jaegertracing/jaeger:2.12.0
+    image: jaegertracing/jaeger:2.20.0
     command: ["--config", "/etc/jaeger/jaeger.yaml"]
     environment:
       JAEGER_LISTEN_HOST: 0.0.0.0
@@ -20,7 +21,7 @@ services:
     ports:
       - "127.0.0.1:9090:9090"
 
-  demo:
+  demo: &demo
     build:
       context: .
       dockerfile: deploy/Dockerfile
@@ -30,3 +31,7 @@ services:
       OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318
       OTEL_METRICS_EXPORTER: otlp
     depends_on: [jaeger]
+
+  demo-wander:
+    <<: *demo
+    command: ["--deliver-within", "30", "--scenario", "wander"]

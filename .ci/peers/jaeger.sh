@@ -7,7 +7,8 @@ if [ ! -x "$CACHE/jaeger" ]; then
   mkdir -p "$CACHE/jaeger-build"
   (
     cd "$CACHE/jaeger-build" || exit
-    # Module v1.75.0 holds Jaeger 2.12.0, the version that docker-compose.yml pins.
+    # Module v1.75.0 holds Jaeger 2.12.0. The Go module proxy has no version for the one that
+    # docker-compose.yml pins, because its tag says v2 and its module path does not.
     go mod init jaegertool
     go get -tool github.com/jaegertracing/jaeger/cmd/jaeger@v1.75.0
     go build -o "$CACHE/jaeger" github.com/jaegertracing/jaeger/cmd/jaeger

@@ -31,4 +31,5 @@ mod spans;
 mod spool;
 mod subscribers;
 mod support;
+mod through_a_collector;
 mod ways_out;
