@@ -147,6 +147,10 @@ impl Redactor {
     }
 
     fn redact<'a>(&self, text: &'a str, field: Field, max_bytes: usize) -> Cow<'a, str> {
+        let needs_no_rule = self.own_patterns.is_empty() && field.secrecy.is_none();
+        if needs_no_rule && text.len() <= max_bytes && is_plain_label(text) {
+            return Cow::Borrowed(text);
+        }
         if field.nesting <= json::MAX_NESTING && json::is_json(text) {
             let clean = walk::redact(self, text, field, max_bytes, max_bytes);
             return match text.len().max(clean.len()) > max_bytes {
@@ -165,12 +169,11 @@ impl Redactor {
             hide(value);
         }
         shape::find(window, field.is_public, &mut hide);
-        if !is_one_word(window) {
-            named::find(window, &mut hide);
-            command::find(window, &mut hide);
-            call::find(window, &mut hide);
-            nearby::find(window, &mut hide);
-        }
+
+        named::find(window, &mut hide);
+        command::find(window, &mut hide);
+        call::find(window, &mut hide);
+        nearby::find(window, &mut hide);
         self.replace(text, secrets, max_bytes)
     }
 
@@ -219,10 +222,19 @@ impl Redactor {
     }
 }
 
-/// Most labels are a path or an identifier, in which no value can follow a name.
-fn is_one_word(text: &str) -> bool {
-    text.bytes()
-        .all(|b| b.is_ascii_alphanumeric() || matches!(b, b'_' | b'-' | b'.' | b'/'))
+/// Most labels are a path or an identifier of short words, which no finder needs to see: it has no
+/// place for a name's value, no stretch as long as a key's, and too few digits for a card.
+fn is_plain_label(text: &str) -> bool {
+    let (mut stretch, mut unusual) = (0, 0);
+    text.bytes().all(|byte| {
+        match byte {
+            b'a'..=b'z' => stretch += 1,
+            b'A'..=b'Z' | b'0'..=b'9' => (stretch, unusual) = (stretch + 1, unusual + 1),
+            b'_' | b'-' | b'.' | b'/' => stretch = 0,
+            _ => return false,
+        }
+        stretch < if unusual == 0 { 12 } else { 10 } && unusual < 8
+    })
 }
 
 /// A name or an id, which is not redacted, cut to a length that no real one reaches.
