@@ -1,4 +1,4 @@
-//! Span names and attribute keys. The GenAI and MCP conventions still move, so they live only here.
+//! Span names, and the attribute keys that more than one file needs.
 
 /// The `tracing` target of our spans.
 pub(crate) const TARGET: &str = "turnscope::span";
@@ -6,8 +6,6 @@ pub(crate) const TARGET: &str = "turnscope::span";
 pub(crate) const RUN_SPAN: &str = "agent.run";
 pub(crate) const TURN_SPAN: &str = "agent.turn";
 pub(crate) const MODEL_SPAN: &str = "agent.model_call";
-pub(crate) const TOOL_SPAN_PREFIX: &str = "tool.";
-pub(crate) const SERVED_SPAN_PREFIX: &str = "tools/call ";
 
 pub(crate) const OPERATION: &str = "gen_ai.operation.name";
 pub(crate) const INVOKE_AGENT: &str = "invoke_agent";
@@ -21,11 +19,9 @@ pub(crate) const ERROR_TYPE: &str = "error.type";
 
 pub(crate) const PROVIDER: &str = "gen_ai.provider.name";
 pub(crate) const REQUEST_MODEL: &str = "gen_ai.request.model";
-pub(crate) const REQUEST_STREAM: &str = "gen_ai.request.stream";
 pub(crate) const RESPONSE_ID: &str = "gen_ai.response.id";
 pub(crate) const RESPONSE_MODEL: &str = "gen_ai.response.model";
 pub(crate) const FINISH_REASONS: &str = "gen_ai.response.finish_reasons";
-pub(crate) const TIME_TO_FIRST_CHUNK: &str = "gen_ai.response.time_to_first_chunk";
 pub(crate) const USAGE_PREFIX: &str = "gen_ai.usage.";
 pub(crate) const INPUT_TOKENS: &str = "gen_ai.usage.input_tokens";
 pub(crate) const OUTPUT_TOKENS: &str = "gen_ai.usage.output_tokens";
@@ -59,30 +55,17 @@ pub(crate) const TOOL_RESULT: &str = "gen_ai.tool.call.result";
 pub(crate) const INPUT_MESSAGES: &str = "gen_ai.input.messages";
 pub(crate) const OUTPUT_MESSAGES: &str = "gen_ai.output.messages";
 
-// What rig records in place of the conventions' keys.
-pub(crate) const RIG_REASONING_TOKENS: &str = "gen_ai.usage.reasoning_tokens";
-pub(crate) const RIG_REQUEST_ID: &str = "rig.provider_request_id";
-/// The target of the span around each model call of an agent's loop.
-pub(crate) const RIG_AGENT_CHAT: &str = "rig::agent_chat";
-pub(crate) const RIG_TOOL_OUTCOME: &str = "gen_ai.tool.call.outcome";
-pub(crate) const RIG_TOOL_ERROR_TYPE: &str = "gen_ai.tool.error.type";
+/// rmcp logs payloads even at WARN, and its connection span would join unrelated requests.
+pub(crate) fn is_rmcp_target(target: &str) -> bool {
+    target.split(':').next() == Some("rmcp")
+}
 
 pub(crate) const RUN_ID: &str = "turnscope.run.id";
 pub(crate) const TENANT: &str = "turnscope.tenant";
-pub(crate) const GOAL: &str = "turnscope.goal";
 pub(crate) const PROMPT_SHA: &str = "turnscope.prompt_sha";
 pub(crate) const TOOLS_SHA: &str = "turnscope.tools_sha";
 pub(crate) const OUTCOME: &str = "turnscope.outcome";
-pub(crate) const SCORE: &str = "turnscope.score";
-pub(crate) const VERDICT: &str = "turnscope.verdict";
-pub(crate) const TURN: &str = "turnscope.turn";
 pub(crate) const PURPOSE: &str = "turnscope.purpose";
 pub(crate) const SERVER: &str = "turnscope.server";
-pub(crate) const ATTEMPT: &str = "turnscope.attempt";
-pub(crate) const BYTES_IN: &str = "turnscope.bytes_in";
-pub(crate) const BYTES_OUT: &str = "turnscope.bytes_out";
-pub(crate) const LABEL: &str = "turnscope.label";
-pub(crate) const REFUSED: &str = "turnscope.refused";
-pub(crate) const RETRIES_EXHAUSTED: &str = "turnscope.retries_exhausted";
-pub(crate) const REPLAYED: &str = "turnscope.replayed";
-pub(crate) const VERIFIED: &str = "turnscope.verified";
+/// Marks a span whose usage repeats its children's. It is not exported by us.
+pub(crate) const USAGE_IS_TOTAL: &str = "turnscope.usage_is_total";

@@ -33,17 +33,20 @@
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod admin;
+mod adopt;
 pub mod events;
 mod export;
 mod fork;
 mod health;
 mod hex;
+mod ids;
 mod keys;
 mod layer;
 pub mod mcp;
 mod measure;
-mod outcome;
 mod private;
+mod propagation;
+mod record;
 mod redact;
 pub mod retry;
 mod setup;
@@ -52,8 +55,8 @@ mod sync;
 pub mod testing;
 
 pub use health::{Alert, AlertKind, Counts, Incomplete, SpanCounts};
-pub use layer::{Layer, Usage};
-pub use outcome::Outcome;
+pub use layer::Layer;
+pub use record::{Outcome, Usage};
 pub use setup::settings::{Builder, ConfigError, Export, Protocol};
 pub use setup::{SpanProcessor, Telemetry, builder, init};
 pub use span::{

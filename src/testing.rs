@@ -24,19 +24,16 @@
 
 use std::fmt::{self, Write};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use opentelemetry::Context;
-use opentelemetry_sdk::error::OTelSdkResult;
-use opentelemetry_sdk::trace::{Span, SpanData, SpanProcessor};
+use opentelemetry_sdk::trace::SpanData;
 use tracing::Dispatch;
 use tracing::instrument::WithSubscriber;
 use tracing_subscriber::layer::SubscriberExt;
 
 use crate::events::{Kind, Node, Row, ToolRow, Tree};
-use crate::layer::scrub;
+use crate::layer::Layer;
 use crate::setup::settings::{Builder, Export};
-use crate::setup::{Parts, Telemetry};
+use crate::setup::{Telemetry, start};
 use crate::sync::lock;
 
 /// A subscriber that keeps rows and spans in memory.
@@ -47,7 +44,7 @@ use crate::sync::lock;
 pub struct Capture {
     dispatch: Dispatch,
     telemetry: Telemetry,
-    spans: Ended,
+    spans: Arc<Mutex<Vec<SpanData>>>,
 }
 
 impl Capture {
@@ -65,10 +62,12 @@ impl Capture {
             .without_process_env()
             .export(Export::off())
             .resolve();
-        let mut parts = Parts::new(settings.unwrap_or_else(|error| panic!("{error}")), true);
-        let spans = Ended::default();
-        parts.provider = parts.provider.with_span_processor(spans.clone());
-        let (layer, telemetry) = parts.finish();
+        let (settings, spans) = (
+            settings.unwrap_or_else(|error| panic!("{error}")),
+            Arc::default(),
+        );
+        let telemetry = start(settings, Some(Arc::clone(&spans)));
+        let layer = Layer::new(Arc::clone(&telemetry.tracker));
         Self {
             dispatch: Dispatch::new(tracing_subscriber::registry().with(layer)),
             telemetry,
@@ -88,7 +87,7 @@ impl Capture {
 
     /// What the events file would hold.
     pub fn events(&self) -> String {
-        let journal = self.telemetry.recorder.journal.as_ref();
+        let journal = self.telemetry.tracker.recorder.journal.as_ref();
         String::from_utf8_lossy(
             &journal
                 .map(|journal| journal.in_memory())
@@ -143,11 +142,7 @@ impl Capture {
 
     /// The spans that have ended, as they would be exported.
     pub fn spans(&self) -> Vec<SpanData> {
-        let mut spans = lock(&self.spans.0).clone();
-        spans
-            .iter_mut()
-            .for_each(|span| scrub(&self.telemetry.recorder, span));
-        spans
+        lock(&self.spans).clone()
     }
 }
 
@@ -160,24 +155,5 @@ impl Default for Capture {
 impl fmt::Debug for Capture {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.outline())
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-struct Ended(Arc<Mutex<Vec<SpanData>>>);
-
-impl SpanProcessor for Ended {
-    fn on_start(&self, _: &mut Span, _: &Context) {}
-
-    fn on_end(&self, span: SpanData) {
-        lock(&self.0).push(span);
-    }
-
-    fn force_flush(&self) -> OTelSdkResult {
-        Ok(())
-    }
-
-    fn shutdown_with_timeout(&self, _: Duration) -> OTelSdkResult {
-        Ok(())
     }
 }

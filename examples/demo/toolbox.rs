@@ -56,7 +56,7 @@ impl Toolbox {
         };
         // The client wrapper makes the span by itself. This one adds a label and the model's id,
         // and the two become one.
-        let mut span = turnscope::tool(&request.name).model_call_id(&request.id);
+        let mut span = turnscope::tool(&request.name).tool_call_id(&request.id);
         if let Some(label) = request.arguments["path"]
             .as_str()
             .or(request.arguments["command"].as_str())

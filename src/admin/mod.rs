@@ -4,7 +4,6 @@
 
 mod recorded;
 mod resolved;
-mod restore;
 mod sender;
 mod spooled;
 

@@ -2,20 +2,22 @@
 
 use std::collections::HashSet;
 
-use opentelemetry::trace::{SpanId, TraceId};
+use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceId, TraceState};
+use opentelemetry_sdk::trace::SpanData;
 use sha2::{Digest, Sha256};
 
-use crate::events::{Node, Row, Run};
+use crate::events::{Node, Row, Run, RunRow};
+use crate::record::{Record, scope};
 
 /// A span that an events file knows of.
 #[derive(Clone, Debug)]
 pub struct RecordedSpan<'a> {
     pub(super) node: &'a Node,
     /// The nearest run around it, or itself.
-    pub(super) run: Option<&'a Node>,
-    pub(super) trace_id: TraceId,
-    pub(super) span_id: SpanId,
-    pub(super) parent_id: Option<SpanId>,
+    run: Option<&'a RunRow<'static>>,
+    trace_id: TraceId,
+    span_id: SpanId,
+    parent_id: Option<SpanId>,
     is_root: bool,
 }
 
@@ -39,6 +41,22 @@ impl<'a> RecordedSpan<'a> {
     pub fn is_root(&self) -> bool {
         self.is_root
     }
+
+    /// The span as `replay` sends it. None if its row has no time that OTLP can carry.
+    pub fn to_span(&self) -> Option<SpanData> {
+        let ids = sampled(self.trace_id, self.span_id);
+        Some(Record::from_node(self.node, self.run, ids, self.parent_id)?.into_span(scope()))
+    }
+}
+
+pub(super) fn sampled(trace_id: TraceId, span_id: SpanId) -> SpanContext {
+    SpanContext::new(
+        trace_id,
+        span_id,
+        TraceFlags::SAMPLED,
+        false,
+        TraceState::NONE,
+    )
 }
 
 /// The spans of `run`, each before its children.
@@ -80,9 +98,10 @@ pub fn recorded_spans(run: &Run) -> Vec<RecordedSpan<'_>> {
             .map(|parent| parent.span_id);
         let span = RecordedSpan {
             node,
-            run: matches!(row, Row::Run(_))
-                .then_some(node)
-                .or(parent.and_then(|parent| parent.run)),
+            run: match row {
+                Row::Run(run) => Some(run),
+                _ => parent.and_then(|parent| parent.run),
+            },
             trace_id,
             span_id,
             parent_id: in_trace.or_else(|| row.parent_span_id().and_then(self::span_id)),

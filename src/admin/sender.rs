@@ -5,16 +5,19 @@ use std::fmt;
 use std::time::{Duration, Instant, SystemTime};
 
 use opentelemetry::KeyValue;
+use opentelemetry::trace::{SpanContext, SpanKind};
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, SpanData};
+use opentelemetry_sdk::trace::SpanData;
 
 use super::recorded::RecordedSpan;
-use super::restore::{bare_span, restore};
+use super::recorded::sampled;
 use crate::export::attempt;
 use crate::export::backoff::Backoff;
 use crate::export::batch::{Batch, Encoder};
 use crate::export::spool::Spool;
 use crate::export::transport::{FailureKind, SendError, Transport};
+use crate::ids;
+use crate::record::{Annotations, Detail, Ending, Outcome, Position, Record, scope};
 use crate::setup::settings::ExportSettings;
 
 const ATTEMPTS: u32 = 5;
@@ -67,14 +70,22 @@ impl Sender {
 
     /// Sends one span named `turnscope.probe`, once, and returns its trace id.
     pub fn probe(&mut self) -> Result<String, SendError> {
-        let ids = RandomIdGenerator::default();
-        let trace_id = ids.new_trace_id();
-        let span = bare_span(
-            "turnscope.probe".to_owned(),
-            trace_id,
-            ids.new_span_id(),
-            SystemTime::now(),
-        );
+        let trace_id = ids::trace_id();
+        let ids = sampled(trace_id, ids::span_id());
+        let record = Record {
+            position: Position::new(ids, &SpanContext::NONE, SystemTime::now()),
+            detail: Detail::Application(SpanKind::Internal),
+            ending: Ending {
+                outcome: Outcome::Ok,
+                error_type: None,
+                took: Duration::ZERO,
+            },
+            annotations: Annotations {
+                name: Some("turnscope.probe".into()),
+                ..Annotations::default()
+            },
+        };
+        let span = record.into_span(scope());
         let batch = self.encode(None, vec![span])?;
         let attempt = attempt::send(&mut self.transport, batch);
         match attempt
@@ -88,7 +99,7 @@ impl Sender {
 
     /// Adds a span to the next request, under its row's service. End with [`flush`](Self::flush).
     pub fn replay(&mut self, span: &RecordedSpan<'_>) -> Result<(), SendError> {
-        let Some(restored) = restore(span) else {
+        let Some(restored) = span.to_span() else {
             self.sent.timeless += 1;
             return Ok(());
         };

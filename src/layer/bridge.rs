@@ -4,8 +4,6 @@ use std::any::TypeId;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use opentelemetry::trace::{SpanBuilder, Tracer};
-use opentelemetry_sdk::trace::SdkTracer;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Dispatch, Event, Level, Metadata, Span, Subscriber};
 use tracing_core::callsite::DefaultCallsite;
@@ -13,24 +11,27 @@ use tracing_core::metadata::Kind;
 use tracing_opentelemetry::{OpenTelemetryLayer, OpenTelemetrySpanExt, SetParentError};
 use tracing_subscriber::Registry;
 use tracing_subscriber::layer::{Context, Layer};
-use tracing_subscriber::registry::{LookupSpan, SpanRef};
+use tracing_subscriber::registry::LookupSpan;
 
-use super::filter::is_traced;
-use super::inferred_turn::InferredTurn;
-use super::{Recorder, foreign, presence};
+use super::discovery::{self, Registration};
+use super::live::Tracker;
+use super::tracer::{self, ThinTracer};
+use super::{foreign, inferred_turn, usage_totals, watchdog};
 use crate::keys;
+use crate::record::Outcome;
+use crate::redact::is_content_callsite;
 
 pub(super) struct Bridge<S> {
-    recorder: Arc<Recorder>,
-    otel: OpenTelemetryLayer<S, Roomy>,
-    tracer: SdkTracer,
-    /// Two OpenTelemetry layers in one subscriber would export twice, and panic.
-    yields: AtomicBool,
+    tracker: Arc<Tracker>,
+    otel: OpenTelemetryLayer<S, ThinTracer>,
+    /// Spares a program that has only our spans some look-ups at each close.
+    saw_other_spans: AtomicBool,
+    _registration: Registration,
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Bridge<S> {
-    pub(super) fn new(recorder: Arc<Recorder>, tracer: SdkTracer, yields: bool) -> Self {
-        let otel = OpenTelemetryLayer::new(Roomy(tracer.clone()))
+    pub(super) fn new(tracker: Arc<Tracker>) -> Self {
+        let otel = OpenTelemetryLayer::new(ThinTracer(Arc::clone(&tracker)))
             .with_location(false)
             .with_threads(false)
             .with_target(false)
@@ -38,50 +39,16 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Bridge<S> {
             // It would put an error's text into the status.
             .with_error_events_to_status(false);
         Self {
-            recorder,
+            _registration: Registration::new(&tracker),
+            tracker,
             otel,
-            tracer,
-            yields: AtomicBool::new(yields),
+            saw_other_spans: AtomicBool::new(false),
         }
     }
 
-    fn otel(&self) -> Option<&OpenTelemetryLayer<S, Roomy>> {
-        (!self.yields.load(Relaxed)).then_some(&self.otel)
-    }
-}
-
-/// The span, if the application opened it and it is meant for export.
-fn app_span<'a, S>(id: &Id, ctx: &'a Context<'_, S>) -> Option<SpanRef<'a, S>>
-where
-    S: Subscriber + for<'s> LookupSpan<'s>,
-{
-    ctx.span(id)
-        .filter(|span| span.metadata().target() != keys::TARGET && is_traced(span.metadata()))
-}
-
-/// Our attributes are set at a span's end, one by one, which would grow their list three times.
-struct Roomy(SdkTracer);
-
-impl Tracer for Roomy {
-    type Span = opentelemetry_sdk::trace::Span;
-
-    fn build_with_context(
-        &self,
-        mut builder: SpanBuilder,
-        parent: &opentelemetry::Context,
-    ) -> Self::Span {
-        if let Some(attributes) = builder
-            .attributes
-            .as_mut()
-            .filter(|attributes| attributes.is_empty())
-        {
-            *attributes = Vec::with_capacity(if builder.name == keys::TURN_SPAN {
-                4
-            } else {
-                12
-            });
-        }
-        self.0.build_with_context(builder, parent)
+    /// Two OpenTelemetry layers in one subscriber would export twice, and panic.
+    fn otel(&self) -> Option<&OpenTelemetryLayer<S, ThinTracer>> {
+        (!self.tracker.yields.load(Relaxed)).then_some(&self.otel)
     }
 }
 
@@ -95,8 +62,8 @@ static PROBE: Metadata<'static> = tracing_core::metadata! {
     kind: Kind::SPAN,
 };
 
-/// Only `set_parent` tells, and it needs a span. This one is put straight into the registry and
-/// never closed, so that no layer sees it.
+/// Detects another OpenTelemetry layer: `set_parent` fails with `LayerNotFound` if there is none.
+/// The span for that is put straight into the registry and never closed, so that no layer sees it.
 fn has_otel_layer(dispatch: &Dispatch) -> bool {
     let Some(registry) = dispatch.downcast_ref::<Registry>() else {
         return false;
@@ -115,49 +82,45 @@ fn has_otel_layer(dispatch: &Dispatch) -> bool {
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
     fn on_register_dispatch(&self, dispatch: &Dispatch) {
-        let first = self.recorder.dispatch.set(dispatch.downgrade()).is_ok();
-        if first && !self.yields.swap(true, Relaxed) {
-            self.yields.store(has_otel_layer(dispatch), Relaxed);
+        let first = self.tracker.dispatch.set(dispatch.downgrade()).is_ok();
+        if first && !self.tracker.yields.swap(true, Relaxed) {
+            self.tracker.yields.store(has_otel_layer(dispatch), Relaxed);
         }
     }
 
     fn on_new_span(&self, attrs: &Attributes<'_>, id: &Id, ctx: Context<'_, S>) {
-        let ours = attrs.metadata().target() == keys::TARGET;
-        let tracer = self.otel().map(|_| &self.tracer);
-        let turn = (!ours)
-            .then(|| InferredTurn::around(attrs, id, &ctx, tracer))
-            .flatten();
-        let parent = turn.as_ref().and_then(|turn| turn.attach());
+        watchdog::start_once(&self.tracker);
+        let metadata = attrs.metadata();
+        if metadata.target() == keys::TARGET {
+            // The fields are for other layers. The record has all that they say.
+            let no_values = metadata.fields().value_set(&[]);
+            if let Some(otel) = self.otel() {
+                otel.on_new_span(&Attributes::new(metadata, &no_values), id, ctx);
+            }
+            return discovery::answer(&self.tracker);
+        }
+        if !self.saw_other_spans.load(Relaxed) {
+            self.saw_other_spans.store(true, Relaxed);
+        }
+        let turn = inferred_turn::around(metadata, id, &ctx);
+        let parent = turn.as_ref().and_then(inferred_turn::attach);
         // rig names the run as the parent, which would outrank the current context.
-        let contextual =
-            (parent.as_ref()).map(|_| Attributes::new(attrs.metadata(), attrs.values()));
+        let contextual = (parent.as_ref()).map(|_| Attributes::new(metadata, attrs.values()));
         // Below a parent that our filter hides, the span would start a new trace.
         let moved = contextual.or_else(|| {
             attrs.parent().filter(|parent| ctx.span(parent).is_none())?;
             let ancestor = ctx.span(id)?.parent()?.id();
-            Some(Attributes::child_of(
-                ancestor,
-                attrs.metadata(),
-                attrs.values(),
-            ))
+            Some(Attributes::child_of(ancestor, metadata, attrs.values()))
         });
         let attrs = moved.as_ref().unwrap_or(attrs);
         if let Some(otel) = self.otel() {
             otel.on_new_span(attrs, id, ctx.clone());
-            if let Some(parent) = attrs.parent().and_then(|parent| app_span(parent, &ctx)) {
-                let context = || foreign::otel_context(&self.recorder, &parent.id());
-                self.recorder.app_spans.started(&parent, context);
-            }
         }
-        if ours {
-            presence::answer(&self.recorder);
-        } else {
-            foreign::on_new_span(&self.recorder, attrs, id, &ctx, turn);
-        }
+        foreign::on_new_span(&self.tracker, attrs, id, &ctx, turn);
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, ctx: Context<'_, S>) {
-        foreign::on_record(&self.recorder, id, values, &ctx);
+        foreign::on_record(&self.tracker, id, values, &ctx);
         if let Some(otel) = self.otel() {
             otel.on_record(id, values, ctx);
         }
@@ -172,8 +135,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
     fn on_event(&self, event: &Event<'_>, ctx: Context<'_, S>) {
         foreign::on_event(event, &ctx);
         if let Some(otel) = self.otel()
-            && (self.recorder.capture_content
-                || !crate::redact::is_content_callsite(event.metadata()))
+            && (self.tracker.recorder.scrubber.capture_content
+                || !is_content_callsite(event.metadata()))
         {
             otel.on_event(event, ctx);
         }
@@ -182,12 +145,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
     fn on_enter(&self, id: &Id, ctx: Context<'_, S>) {
         if let Some(otel) = self.otel() {
             otel.on_enter(id, ctx.clone());
-            if let Some(span) = app_span(id, &ctx) {
-                let context = || Some(opentelemetry::Context::current());
-                self.recorder.app_spans.started(&span, context);
-            }
         }
-        foreign::on_enter(&self.recorder, id, &ctx);
+        foreign::on_enter(&self.tracker, id, &ctx);
     }
 
     fn on_exit(&self, id: &Id, ctx: Context<'_, S>) {
@@ -198,12 +157,17 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
     }
 
     fn on_close(&self, id: Id, ctx: Context<'_, S>) {
-        foreign::on_close(&self.recorder, &id, &ctx);
-        if let Some(otel) = self.otel() {
-            if let Some(span) = app_span(&id, &ctx) {
-                self.recorder.app_spans.closed(&span);
-            }
-            otel.on_close(id, ctx);
+        let close = || (self.otel().iter()).for_each(|otel| otel.on_close(id.clone(), ctx.clone()));
+        if !self.saw_other_spans.load(Relaxed) {
+            return close();
+        }
+        let (exported, end) = tracer::hold_end(close).unzip();
+        if let Some(span) = ctx.span(&id) {
+            let counted = foreign::on_close(&self.tracker, &span, exported.as_ref());
+            usage_totals::pass_up(&span, counted);
+        }
+        if let Some((exported, end)) = exported.zip(end) {
+            exported.finish(Outcome::Ok, end);
         }
     }
 

@@ -24,18 +24,13 @@ fn crate_of(target: &str) -> &str {
     target.split(':').next().unwrap_or(target)
 }
 
-/// rmcp logs payloads even at WARN, and its connection span would join unrelated requests.
-pub(crate) fn is_rmcp(target: &str) -> bool {
-    crate_of(target) == "rmcp"
-}
-
 pub(super) fn is_traced(metadata: &Metadata<'_>) -> bool {
     let (target, name) = (metadata.target(), crate_of(metadata.target()));
     // Our log events repeat what our spans say.
     let ours = name == "turnscope" && target != keys::TARGET;
     let transport =
         TRANSPORT.contains(&name) || name.starts_with("opentelemetry") || name == "hyper_util";
-    *metadata.level() <= Level::INFO && !ours && !transport && !is_rmcp(target)
+    *metadata.level() <= Level::INFO && !ours && !transport && !keys::is_rmcp_target(target)
 }
 
 pub(super) struct Traced;

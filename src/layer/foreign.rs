@@ -1,95 +1,78 @@
-//! Gives rows to tool and model spans that the application or a framework opened.
+//! Follows the spans that the application or a framework opened, to give their calls rows.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Instant, SystemTime};
 
-use opentelemetry::trace::{SpanContext, TraceContextExt};
+use opentelemetry::Context as OtelContext;
+use opentelemetry::trace::TraceContextExt;
+use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
-use super::genai_fields::GenAiFields;
-use super::inferred_turn::InferredTurn;
-use super::{Detail, Identity, Node, Place, Recorder};
-use crate::keys;
+use super::foreign_span::Foreign;
+use super::live::{LiveSpan, State, Tracker};
+use super::tracer::OtelSpan;
+use super::usage_totals::Tokens;
 
 /// Spares programs that have no such span a look-up in every callback.
 static ANY_SEEN: AtomicBool = AtomicBool::new(false);
 
-struct Foreign {
-    fields: GenAiFields,
-    /// Taken when the node is made, which waits for the span's ids and its name.
-    pending: Option<(Place, SpanContext)>,
-    turn: Option<Arc<InferredTurn>>,
-    /// How many threads are inside the span.
-    entered: u32,
-    last_exit: Option<Instant>,
+fn otel_context(tracker: &Tracker, id: &Id) -> Option<OtelContext> {
+    tracing_opentelemetry::get_otel_context(id, &tracker.dispatch.get()?.upgrade()?)
 }
 
-pub(super) fn otel_context(recorder: &Recorder, id: &Id) -> Option<opentelemetry::Context> {
-    tracing_opentelemetry::get_otel_context(id, &recorder.dispatch.get()?.upgrade()?)
-}
-
-fn with_foreign<S, T>(
+fn with_foreign<S: Subscriber + for<'a> LookupSpan<'a>, T>(
     id: &Id,
     ctx: &Context<'_, S>,
     change: impl FnOnce(&mut Foreign) -> T,
-) -> Option<T>
-where
-    S: Subscriber + for<'a> LookupSpan<'a>,
-{
+) -> Option<T> {
     let span = ANY_SEEN.load(Relaxed).then(|| ctx.span(id))??;
     span.extensions_mut().get_mut().map(change)
 }
 
-pub(super) fn on_new_span<S>(
-    recorder: &Recorder,
+pub(super) fn on_new_span<S: Subscriber + for<'a> LookupSpan<'a>>(
+    tracker: &Tracker,
     attrs: &Attributes<'_>,
     id: &Id,
     ctx: &Context<'_, S>,
-    turn: Option<Arc<InferredTurn>>,
-) where
-    S: Subscriber + for<'a> LookupSpan<'a>,
-{
-    let declares = |key: &str| attrs.fields().field(key).is_some();
-    if !declares(keys::TOOL_NAME) && !declares(keys::OPERATION) {
+    inferred_turn: Option<Arc<LiveSpan>>,
+) {
+    let is_genai = |field: Field| field.name().starts_with("gen_ai.");
+    let Some(span) = attrs
+        .fields()
+        .iter()
+        .any(is_genai)
+        .then(|| ctx.span(id))
+        .flatten()
+    else {
         return;
-    }
-    let Some(span) = ctx.span(id) else { return };
-    let mut fields = GenAiFields::new(attrs.fields());
-    attrs.record(&mut fields);
-    let parent = match attrs.parent() {
-        _ if attrs.is_contextual() => Some(opentelemetry::Context::current()),
-        parent => parent.and_then(|parent| otel_context(recorder, parent)),
     };
-    let parent = parent.unwrap_or_default().span().span_context().clone();
-    let above = turn.as_ref().map(|turn| Arc::clone(&turn.node));
-    let pending = Some((Place::below(above.or_else(|| Node::nearest(&span))), parent));
+    let parent_context = match attrs.parent() {
+        _ if attrs.is_contextual() => Some(OtelContext::current()),
+        parent => parent.and_then(|parent| otel_context(tracker, parent)),
+    };
+    let mut foreign = Foreign::new(&span, parent_context.unwrap_or_default(), inferred_turn);
+    attrs.record(&mut foreign);
     ANY_SEEN.store(true, Relaxed);
-    span.extensions_mut().replace(Foreign {
-        fields,
-        pending,
-        turn,
-        entered: 0,
-        last_exit: None,
-    });
+    span.extensions_mut().replace(foreign);
 }
 
 pub(super) fn on_record<S: Subscriber + for<'a> LookupSpan<'a>>(
-    recorder: &Arc<Recorder>,
+    tracker: &Arc<Tracker>,
     id: &Id,
     values: &Record<'_>,
     ctx: &Context<'_, S>,
 ) {
-    let awaits_node = with_foreign(id, ctx, |foreign| {
-        values.record(&mut foreign.fields);
-        foreign.pending.is_some() && foreign.entered > 0
+    let is_entered = with_foreign(id, ctx, |foreign| {
+        values.record(foreign);
+        foreign.entered > 0
     });
     // rig names the tool from inside its span, and the tool may start before the span is left.
-    if awaits_node == Some(true) {
-        open_entered_node(recorder, id, ctx);
+    if is_entered == Some(true) {
+        adopt_entered(tracker, id, ctx);
     }
 }
 
@@ -101,133 +84,85 @@ pub(super) fn on_event<S: Subscriber + for<'a> LookupSpan<'a>>(
     if *event.metadata().level() == Level::ERROR
         && let Some(span) = ctx.event_span(event)
     {
-        with_foreign(&span.id(), ctx, |foreign| {
-            foreign.fields.logged_error = true
-        });
+        with_foreign(&span.id(), ctx, |foreign| foreign.logged_error = true);
     }
 }
 
 pub(super) fn on_enter<S: Subscriber + for<'a> LookupSpan<'a>>(
-    recorder: &Arc<Recorder>,
+    tracker: &Arc<Tracker>,
     id: &Id,
     ctx: &Context<'_, S>,
 ) {
-    let awaits_node = with_foreign(id, ctx, |foreign| {
-        let is_first = foreign.entered == 0 && foreign.last_exit.is_none();
-        foreign.entered += 1;
-        let (place, _) = foreign.pending.as_mut()?;
+    let seen = with_foreign(id, ctx, |foreign| {
         // rig makes the spans of a turn's tool calls all at once, and then runs them one by one.
-        if is_first && foreign.fields.is_rig_tool {
-            (place.start, place.started) = (SystemTime::now(), Instant::now());
+        if foreign.entered == 0 && foreign.last_exit.is_none() && foreign.rig.is_tool_call {
+            foreign.start = (SystemTime::now(), Instant::now());
         }
-        Some(())
+        foreign.entered += 1;
     });
-    if awaits_node.flatten().is_some() {
-        open_entered_node(recorder, id, ctx);
+    if seen.is_some() {
+        adopt_entered(tracker, id, ctx);
     }
-}
-
-fn open_entered_node<S: Subscriber + for<'a> LookupSpan<'a>>(
-    recorder: &Arc<Recorder>,
-    id: &Id,
-    ctx: &Context<'_, S>,
-) {
-    // Behind `reload` the context cannot be asked for, but it is the current one.
-    open_node(recorder, id, ctx, || {
-        otel_context(recorder, id).or_else(|| Some(opentelemetry::Context::current()))
-    });
 }
 
 pub(super) fn on_exit<S: Subscriber + for<'a> LookupSpan<'a>>(id: &Id, ctx: &Context<'_, S>) {
     with_foreign(id, ctx, |foreign| {
         foreign.entered = foreign.entered.saturating_sub(1);
         foreign.last_exit = Some(Instant::now());
-        foreign.fields.panicked |= std::thread::panicking();
+        foreign.panicked |= std::thread::panicking();
     });
 }
 
-pub(super) fn on_close<S: Subscriber + for<'a> LookupSpan<'a>>(
-    recorder: &Arc<Recorder>,
+fn adopt_entered<S: Subscriber + for<'a> LookupSpan<'a>>(
+    tracker: &Arc<Tracker>,
     id: &Id,
     ctx: &Context<'_, S>,
 ) {
-    open_node(recorder, id, ctx, || otel_context(recorder, id));
-    let Some(span) = ANY_SEEN.load(Relaxed).then(|| ctx.span(id)).flatten() else {
+    let call = |foreign: &mut Foreign| foreign.new_call();
+    let Some((call, span)) = with_foreign(id, ctx, call).flatten().zip(ctx.span(id)) else {
         return;
     };
-    let Some(Foreign {
-        fields,
-        turn,
-        last_exit,
-        ..
-    }) = span.extensions_mut().remove()
-    else {
-        return;
-    };
-    let own = span.extensions().get::<Arc<Node>>().cloned();
-    match own {
-        Some(node) => {
-            let (outcome, is_tool) = (fields.outcome(), fields.is_rig_tool);
-            node.update(|live| fields.complete(live));
-            // As `tracing-opentelemetry` does, end at the last exit: a child may have held it open.
-            let end = last_exit.unwrap_or_else(Instant::now);
-            node.finish(outcome, end);
-            if let Some(turn) = turn {
-                turn.call_ended(is_tool, outcome, end);
-            }
-        }
-        None => lend_to_outer_span(&span, fields),
-    }
-}
-
-fn open_node<S: Subscriber + for<'a> LookupSpan<'a>>(
-    recorder: &Arc<Recorder>,
-    id: &Id,
-    ctx: &Context<'_, S>,
-    context: impl FnOnce() -> Option<opentelemetry::Context>,
-) {
-    let ready = |foreign: &mut Foreign| {
-        foreign.pending.as_ref()?;
-        Some((foreign.fields.detail()?, foreign.pending.take()?))
-    };
-    let Some((detail, (mut place, parent))) = with_foreign(id, ctx, ready).flatten() else {
-        return;
-    };
-    let wrapped = |outer: &Arc<Node>| outer.update(|live| is_same_call(&live.detail, &detail));
-    if place.parent.as_ref().and_then(wrapped) == Some(true) {
-        return;
-    }
-    let identity = Identity::new(
-        context().filter(|context| Identity::is_own(context, &parent)),
-        &parent,
-    );
-    place.parent_id = (parent.trace_id() == identity.ids.trace_id()).then(|| parent.span_id());
-    let node = Node::open(Arc::clone(recorder), place, identity, detail, true);
-    if let Some(span) = ctx.span(id) {
-        span.extensions_mut().replace(node);
-    }
-}
-
-fn is_same_call(outer: &Detail, inner: &Detail) -> bool {
-    match (outer, inner) {
-        (Detail::Tool(outer), Detail::Tool(inner)) => outer.name == inner.name,
-        (Detail::Model(_), Detail::Model(_)) => true,
-        _ => false,
-    }
-}
-
-/// A model span inside another has no row, but may be the only one that knows the tokens.
-/// Several add up, as they do in a backend.
-fn lend_to_outer_span<'a, S: LookupSpan<'a>>(span: &SpanRef<'a, S>, fields: GenAiFields) {
-    if let Some(usage) = fields.usage()
-        && let Some(outer) = Node::nearest(span)
+    // Behind `reload` the context cannot be asked for, but it is the current one.
+    let context = otel_context(tracker, id).unwrap_or_else(OtelContext::current);
+    let mut extensions = span.extensions_mut();
+    if let Some(foreign) = extensions.get_mut::<Foreign>()
+        && let Some(live) = foreign.adopt(tracker, call, context)
     {
-        outer.update(|live| {
-            if let Detail::Model(model) = &mut live.detail {
-                let earlier = model.usage_on_child.then_some(model.usage);
-                model.usage = usage.plus(earlier.unwrap_or_default());
-                model.usage_on_child = true;
-            }
-        });
+        extensions.replace(live);
     }
+}
+
+/// Ends the span's call, and gives the tokens that it counted with no live span of its own.
+/// `exported` is the span as our tracer has it, unless the application's own layer exports.
+pub(super) fn on_close<'a>(
+    tracker: &Arc<Tracker>,
+    span: &SpanRef<'a, impl LookupSpan<'a>>,
+    exported: Option<&Arc<LiveSpan>>,
+) -> Tokens {
+    let declared = ANY_SEEN
+        .load(Relaxed)
+        .then(|| span.extensions_mut().remove());
+    // `set_attribute` reaches the tracer alone, and is how frameworks record arrays and numbers.
+    let set_by_key = |state: &mut State| {
+        let all = state.annotations.attributes.iter();
+        let conventional = all.filter(|pair| pair.key.as_str().starts_with("gen_ai."));
+        conventional.cloned().collect::<Vec<_>>()
+    };
+    let attributes = exported.and_then(|live| live.update(set_by_key));
+    let attributes = attributes.unwrap_or_default();
+    let mut foreign = match (declared.flatten(), exported) {
+        (Some(foreign), _) => foreign,
+        (None, Some(live)) if !attributes.is_empty() => Foreign::of_exported(span, live),
+        (None, _) => return Tokens::default(),
+    };
+    for pair in attributes {
+        foreign.facts.read(pair.key.as_str(), &pair.value);
+    }
+    let context = match exported {
+        Some(live) => OtelContext::new().with_span(OtelSpan(Arc::clone(live))),
+        None => otel_context(tracker, &span.id()).unwrap_or_default(),
+    };
+    foreign.close(tracker, context, Tokens::below(span), |live| {
+        span.extensions_mut().replace(live);
+    })
 }

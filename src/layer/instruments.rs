@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{Counter, Histogram, Meter};
 
-use super::node::Ending;
-use super::{Detail, ModelDetail, Side, ToolDetail};
+use crate::events::Side;
 use crate::keys;
+use crate::record::{Detail, Ending, ModelCallRecord, ToolCallRecord};
 use crate::sync::lock;
 
 /// How many values one label may take. Later ones become `_OTHER`.
@@ -75,9 +75,9 @@ impl Instruments {
                 seconds,
                 &self.labels([(keys::AGENT_NAME, Some(&run.agent)), error]),
             ),
-            Detail::Turn => {}
-            Detail::Model(model) => self.model(model, ending),
-            Detail::Tool(tool) => self.tool(tool, ending),
+            Detail::Turn | Detail::Application(_) => {}
+            Detail::ModelCall(model) => self.model(model, ending),
+            Detail::ToolCall(tool) => self.tool(tool, ending),
             Detail::Request(request) => self.mcp(
                 request.side,
                 [(keys::MCP_METHOD, Some(&request.method)), error],
@@ -86,7 +86,7 @@ impl Instruments {
         }
     }
 
-    fn model(&self, model: &ModelDetail, ending: &Ending) {
+    fn model(&self, model: &ModelCallRecord, ending: &Ending) {
         let operation = (keys::OPERATION, Some(keys::CHAT));
         let (provider, name) = (
             (keys::PROVIDER, model.provider.as_deref()),
@@ -109,7 +109,7 @@ impl Instruments {
         }
     }
 
-    fn tool(&self, tool: &ToolDetail, ending: &Ending) {
+    fn tool(&self, tool: &ToolCallRecord, ending: &Ending) {
         let (name, error) = (
             (keys::TOOL_NAME, Some(tool.name.as_str())),
             (keys::ERROR_TYPE, ending.error_type.as_deref()),

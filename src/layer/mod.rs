@@ -1,34 +1,20 @@
-//! Sees spans, makes their rows, and completes them for export.
+//! The `tracing` glue, the spans that are open, and the watchdog.
 
-mod app_spans;
-mod attributes;
 mod bridge;
-mod detail;
+pub(crate) mod discovery;
 mod filter;
 mod foreign;
-mod genai_fields;
+mod foreign_span;
 mod inferred_turn;
 mod instruments;
-mod node;
-pub(crate) mod presence;
+mod live;
 mod public;
 mod recorder;
-mod rows;
-mod run_state;
-mod scrub;
-mod watch;
+pub(crate) mod tracer;
+mod usage_totals;
+mod watchdog;
 
-pub(crate) use attributes::describe;
-pub use detail::Usage;
-pub(crate) use detail::{Detail, Evaluation, ModelDetail, RequestDetail, RunDetail, ToolDetail};
-pub(crate) use filter::is_rmcp;
-pub(crate) use inferred_turn::CurrentTurn;
 pub(crate) use instruments::Instruments;
-pub(crate) use node::{Ending, Identity, Live, Node, Place};
+pub(crate) use live::{Exporter, LiveSpan, Start, State, Tracker};
 pub use public::Layer;
-pub(crate) use recorder::{Recorder, RecorderSettings, RowsGo};
-pub(crate) use rows::millis;
-pub(crate) use run_state::{Heritage, RunState, Shas};
-pub(crate) use scrub::{clean_value, scrub};
-
-pub(crate) use crate::events::Side;
+pub(crate) use recorder::{Recorder, RecorderSettings, RowSink, SpanSink};

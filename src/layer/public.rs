@@ -4,7 +4,6 @@ use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
 
-use opentelemetry_sdk::trace::SdkTracer;
 use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
 use tracing::subscriber::Interest;
@@ -12,9 +11,9 @@ use tracing::{Dispatch, Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{self, Context, Identity, Layer as _};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::Recorder;
 use super::bridge::Bridge;
 use super::filter::{Traced, is_traced};
+use super::live::Tracker;
 
 /// The `tracing` layer, from [`Builder::build`](crate::Builder::build).
 ///
@@ -29,13 +28,9 @@ pub struct Layer<S> {
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync> Layer<S> {
-    pub(crate) fn new(
-        recorder: Arc<Recorder>,
-        tracer: SdkTracer,
-        has_own_otel_layer: bool,
-    ) -> Self {
+    pub(crate) fn new(tracker: Arc<Tracker>) -> Self {
         Self {
-            inner: Bridge::new(recorder, tracer, has_own_otel_layer).boxed(),
+            inner: Bridge::new(tracker).boxed(),
             filtered: false,
         }
     }

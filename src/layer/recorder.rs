@@ -1,103 +1,182 @@
-//! The state behind one layer: its open spans, its file, and what it has counted.
+//! Where records go: a row to the events file, a span to the export queue, and the metrics.
 
-use std::cmp::Reverse;
-use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Instant, SystemTime};
 
-use opentelemetry::trace::SpanContext;
-use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
-use slab::Slab;
-use tracing::dispatcher::WeakDispatch;
+use foldhash::HashSet;
+use opentelemetry::Context;
+use opentelemetry::trace::TraceContextExt;
+use opentelemetry_sdk::trace::SpanData;
 
-use super::app_spans::AppSpans;
-use super::node::Ending;
-use super::watch::Watch;
-use super::{Detail, Instruments, Node, Shas, presence};
+use super::instruments::Instruments;
 use crate::events::AlertRow;
-use crate::events::row::ALERTS;
-use crate::events::row::timestamp;
+use crate::events::row::{ALERTS, timestamp};
 use crate::events::write::file::EventsFile;
-use crate::events::write::journal::{Journal, Urgency};
+use crate::events::write::journal::{Journal, Lines, Urgency};
+use crate::export::Delivery;
+use crate::fork::PerProcess;
 use crate::health::{Alert, Alerts, Counts};
-use crate::redact::Redactor;
+use crate::record::{
+    Detail, Ended, Ending, Position, Record, RowBase, Scrubber, Shas, Writer, write_turn_row,
+};
 use crate::sync::lock;
 
 /// A model can invent any number of tool names.
 const MAX_DISTINCT_TOOLS: usize = 1000;
 
-pub(crate) enum RowsGo {
+pub(crate) enum RowSink {
     Nowhere,
-    ToFile(EventsFile),
-    ToMemory,
+    File(EventsFile),
+    Memory,
+}
+
+pub(crate) enum SpanSink {
+    Delivery(Arc<Delivery>),
+    Memory(Arc<Mutex<Vec<SpanData>>>),
 }
 
 pub(crate) struct RecorderSettings {
     pub(crate) service: String,
-    pub(crate) rows: RowsGo,
-    pub(crate) redactor: Redactor,
-    pub(crate) capture_content: bool,
+    pub(crate) rows: RowSink,
+    pub(crate) scrubber: Scrubber,
     pub(crate) default_shas: Shas,
-    pub(crate) inherited_parent: Option<SpanContext>,
-    pub(crate) stall_after: Option<Duration>,
 }
 
 pub(crate) struct Recorder {
     pub(crate) service: String,
-    pub(crate) writer: String,
+    writer: PerProcess<String>,
     pub(crate) journal: Option<Journal>,
     pub(crate) alerts: Arc<Alerts>,
-    pub(crate) redactor: Redactor,
-    pub(crate) capture_content: bool,
+    pub(crate) scrubber: Scrubber,
     pub(crate) default_shas: Shas,
-    /// From `TRACEPARENT`: the parent of runs that have no other.
-    pub(crate) inherited_parent: Option<SpanContext>,
-    /// The subscriber that the layer is part of.
-    pub(crate) dispatch: OnceLock<WeakDispatch>,
-    /// The test kit's subscriber is not global, so its spans take it along to other threads.
-    pub(crate) carries_dispatch: bool,
     pub(crate) instruments: OnceLock<Instruments>,
-    pub(super) watch: Watch,
-    pub(super) app_spans: AppSpans,
-    open: Mutex<Slab<Arc<Node>>>,
-    tools: Mutex<HashSet<String>>,
-    closed: AtomicBool,
+    tools: PerProcess<Mutex<HashSet<String>>>,
 }
 
 impl Recorder {
     pub(crate) fn start(settings: RecorderSettings, alerts: Arc<Alerts>) -> Arc<Self> {
-        let carries_dispatch = matches!(settings.rows, RowsGo::ToMemory);
         let journal = match settings.rows {
-            RowsGo::Nowhere => None,
-            RowsGo::ToFile(file) => Some(Journal::new(Some(file), Arc::clone(&alerts))),
-            RowsGo::ToMemory => Some(Journal::new(None, Arc::clone(&alerts))),
+            RowSink::Nowhere => None,
+            RowSink::File(file) => Some(Journal::new(Some(file), Arc::clone(&alerts))),
+            RowSink::Memory => Some(Journal::new(None, Arc::clone(&alerts))),
         };
         let recorder = Arc::new(Self {
             service: settings.service,
-            writer: RandomIdGenerator::default().new_span_id().to_string(),
+            writer: PerProcess::new(new_writer_id()),
             journal,
             alerts,
-            redactor: settings.redactor,
-            capture_content: settings.capture_content,
+            scrubber: settings.scrubber,
             default_shas: settings.default_shas,
-            inherited_parent: settings.inherited_parent,
-            dispatch: OnceLock::new(),
-            carries_dispatch,
             instruments: OnceLock::new(),
-            watch: Watch::new(settings.stall_after),
-            app_spans: AppSpans::default(),
-            open: Mutex::default(),
-            tools: Mutex::default(),
-            closed: AtomicBool::new(false),
+            tools: PerProcess::default(),
         });
         let weak = Arc::downgrade(&recorder);
+        recorder.alerts.record_with(Arc::new(move |alert| {
+            weak.upgrade().inspect(|this| this.write_alert(alert));
+        }));
         recorder
-            .alerts
-            .record_with(Arc::new(move |alert| write_alert(&weak, alert)));
-        presence::arrive(&recorder);
-        Watch::start(&recorder);
-        recorder
+    }
+
+    /// Adds the row of a span that has ended or, with no `ending`, the notice that it is open.
+    pub(crate) fn write_row(
+        &self,
+        position: &Position,
+        detail: &Detail,
+        ending: Option<&Ending>,
+        lines: &mut Lines,
+    ) {
+        let writer = Writer {
+            service: &self.service,
+            id: self.writer(),
+            file_fingerprint: self.file_fingerprint(),
+            default_shas: &self.default_shas,
+        };
+        let base = RowBase::new(position, ending, writer);
+        match detail {
+            Detail::Run(run) => run.write_row(&base, lines.span_row()),
+            Detail::Turn => write_turn_row(&base, lines.span_row()),
+            Detail::ModelCall(call) => call.write_row(&base, lines.span_row()),
+            Detail::ToolCall(call) => call.write_row(&base, lines.span_row()),
+            Detail::Request(_) | Detail::Application(_) => {}
+        }
+        // A run's marker declares how many rows there are, so that a reader can miss one.
+        match (detail, position.run.as_ref().filter(|_| ending.is_some())) {
+            (Detail::ToolCall(call), Some(run)) if !call.unfinished => {
+                run.tool_calls.fetch_add(1, Relaxed);
+            }
+            (Detail::ModelCall(_), Some(run)) => _ = run.model_calls.fetch_add(1, Relaxed),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn measure(&self, Record { detail, ending, .. }: &Record) {
+        if let Detail::ToolCall(call) = detail {
+            if call.unfinished {
+                return;
+            }
+            let mut tools = lock(self.tools.get());
+            if tools.len() < MAX_DISTINCT_TOOLS && !tools.contains(&call.name) {
+                tools.insert(call.name.clone());
+            }
+        }
+        if let Some(instruments) = self.instruments.get() {
+            instruments.record(detail, ending);
+        }
+    }
+
+    /// Queues a sampled span. Its attributes are built later, off the caller's thread.
+    pub(crate) fn export(&self, record: Record, sink: Option<&SpanSink>) {
+        match sink.filter(|_| record.position.ids.is_sampled()) {
+            Some(SpanSink::Delivery(delivery)) => delivery.push(Ended::Record(record)),
+            Some(SpanSink::Memory(spans)) => {
+                let span = self.scrubber.export(Ended::Record(record));
+                lock(spans).push(span);
+            }
+            None => {}
+        }
+    }
+
+    /// Makes a span of the application's own tracer what we would have exported, and ends it.
+    pub(super) fn fill_in(&self, record: Record, context: &Context) {
+        let span = context.span();
+        if !span.is_recording() {
+            return;
+        }
+        let ours = self.scrubber.export(Ended::Record(record));
+        span.set_attributes(ours.attributes);
+        for event in ours.events {
+            span.add_event_with_timestamp(event.name, event.timestamp, event.attributes);
+        }
+        for link in ours.links {
+            span.add_link(link.span_context, link.attributes);
+        }
+        span.set_status(ours.status);
+        span.end_with_timestamp(ours.end_time);
+    }
+
+    /// Adds what only we know to a framework's span, which its owner ends.
+    pub(super) fn add_to(&self, mut record: Record, context: &Context) {
+        self.scrubber.annotations(&mut record.annotations);
+        let (span, annotations) = (context.span(), &mut record.annotations);
+        for event in std::mem::take(&mut annotations.events) {
+            span.add_event_with_timestamp(event.name, event.timestamp, event.attributes);
+        }
+        let (attributes, status) = record.into_additions();
+        span.set_attributes(attributes);
+        span.set_status(status);
+    }
+
+    /// A random id of this process.
+    pub(crate) fn writer(&self) -> &str {
+        self.writer.get_or(new_writer_id)
+    }
+
+    /// Lets readers see that this process is alive.
+    pub(crate) fn announce_writer(&self) {
+        if let Some(journal) = &self.journal {
+            journal.set_writer(self.writer());
+        }
     }
 
     pub(crate) fn file_fingerprint(&self) -> Option<&str> {
@@ -116,90 +195,30 @@ impl Recorder {
         Counts {
             rows_lost: journal.map_or(0, |journal| journal.rows_lost.load(Relaxed)),
             file_absences: journal.map_or(0, |journal| journal.absences.load(Relaxed)),
-            redactions: self.redactor.redactions(),
-            distinct_tools: lock(&self.tools).len() as u64,
+            redactions: self.scrubber.redactor.redactions(),
+            distinct_tools: lock(self.tools.get()).len() as u64,
             ..Counts::default()
         }
     }
 
-    pub(crate) fn active_runs(&self) -> u64 {
-        self.open_nodes(|node| node.is_run).len() as u64
-    }
-
-    /// Ends the open spans as cancelled, children before their parents.
-    pub(crate) fn close(&self) {
-        let mut open = self.open_nodes(|_| true);
-        open.sort_by_key(|node| Reverse(node.place.started));
-        for node in open {
-            node.cancel();
-        }
-        self.app_spans.cancel();
-        self.closed.store(true, Relaxed);
-        self.watch.wake();
-        self.flush_rows();
-    }
-
-    pub(super) fn is_closed(&self) -> bool {
-        self.closed.load(Relaxed)
-    }
-
-    pub(super) fn open_nodes(&self, wanted: impl Fn(&Node) -> bool) -> Vec<Arc<Node>> {
-        lock(&self.open)
-            .iter()
-            .filter(|(_, node)| wanted(node))
-            .map(|(_, node)| Arc::clone(node))
-            .collect()
-    }
-
-    pub(super) fn admit(&self, node: &Arc<Node>) -> usize {
-        lock(&self.open).insert(Arc::clone(node))
-    }
-
-    pub(super) fn release(&self, slot: usize) {
-        let node = lock(&self.open).try_remove(slot);
-        drop(node);
-    }
-
-    pub(super) fn count(&self, detail: &Detail, ending: &Ending) {
-        if matches!(detail, Detail::Tool(tool) if tool.unfinished) {
-            return;
-        }
-        if let Some(instruments) = self.instruments.get() {
-            instruments.record(detail, ending);
-        }
-        if let Detail::Tool(tool) = detail {
-            let mut tools = lock(&self.tools);
-            if tools.len() < MAX_DISTINCT_TOOLS && !tools.contains(&tool.name) {
-                tools.insert(tool.name.clone());
-            }
-        }
+    fn write_alert(&self, alert: &Alert) {
+        let Some(journal) = &self.journal else { return };
+        let ts = timestamp(SystemTime::now());
+        let row = AlertRow {
+            ts: Some(ts.as_str().into()),
+            kind: Some(alert.kind.as_str().into()),
+            message: Some(alert.message.as_str().into()),
+            spans: alert.spans,
+            run_id: alert.run_id.as_deref().map(Into::into),
+            service: Some(self.service.as_str().into()),
+            writer: Some(self.writer().into()),
+        };
+        journal.write(Urgency::Now, Instant::now(), |lines| {
+            row.write_line(ALERTS, lines.alert_row())
+        });
     }
 }
 
-impl Drop for Recorder {
-    fn drop(&mut self) {
-        presence::leave();
-    }
-}
-
-fn write_alert(recorder: &Weak<Recorder>, alert: &Alert) {
-    let Some(recorder) = recorder.upgrade() else {
-        return;
-    };
-    let Some(journal) = &recorder.journal else {
-        return;
-    };
-    let ts = timestamp(SystemTime::now());
-    let row = AlertRow {
-        run_id: alert.run_id.as_deref().map(Into::into),
-        ts: Some(ts.as_str().into()),
-        kind: Some(alert.kind.as_str().into()),
-        message: Some(alert.message.as_str().into()),
-        spans: alert.spans,
-        service: Some(recorder.service.as_str().into()),
-        writer: Some(recorder.writer.as_str().into()),
-    };
-    journal.write(Urgency::Now, Instant::now(), |lines| {
-        row.write_line(ALERTS, lines.alert_row())
-    });
+fn new_writer_id() -> String {
+    crate::ids::span_id().to_string()
 }

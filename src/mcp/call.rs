@@ -13,10 +13,10 @@ use super::context::Http;
 use super::reply::ToolOutput;
 use crate::Outcome;
 use crate::keys::{self, TOOLS_CALL};
-use crate::layer::millis;
-use crate::redact::name;
+use crate::record::bounded;
+use crate::record::millis;
 use crate::span::{
-    self, Caller, Carrier, Handle, Link, Open, Request, Run, Side, SpanBuilder, ToolCall,
+    self, Caller, Carrier, Handle, Open, RawHandle, Request, Run, Side, SpanBuilder, ToolCall,
 };
 
 const LOG_TARGET: &str = "turnscope::mcp";
@@ -63,7 +63,7 @@ impl<'a> Start<'a> {
         self.attribute(keys::PROTOCOL_VERSION, version)
     }
 
-    /// The context in `_meta` is the parent and that of the HTTP request a link, unless it is alone.
+    /// The context in `_meta` is the parent and that of the HTTP request a raw, unless it is alone.
     pub(super) fn received(mut self, caller: Option<Caller>, http: Option<&Http>) -> Self {
         let over_http = http.and_then(|http| http.caller.as_ref());
         if let Some((caller, over_http)) = caller.as_ref().zip(over_http) {
@@ -94,7 +94,7 @@ impl<'a> Start<'a> {
         if let Some(server) = self.server {
             tool = tool.server(server);
         }
-        let span = Span::Tool(self.open(tool), name(self.name.unwrap_or_default()));
+        let span = Span::Tool(self.open(tool), bounded(self.name.unwrap_or_default()));
         self.call(span)
     }
 
@@ -103,14 +103,14 @@ impl<'a> Start<'a> {
         if let Some(server) = self.server {
             request = request.server(server);
         }
-        let span = Span::Request(self.open(request), name(self.method));
+        let span = Span::Request(self.open(request), bounded(self.method));
         let prompt = self.name;
         self.attribute(keys::PROMPT_NAME, prompt).call(span)
     }
 
     fn attribute(mut self, key: &'static str, value: Option<impl Display>) -> Self {
         self.attributes
-            .extend(value.map(|value| KeyValue::new(key, name(&value.to_string()))));
+            .extend(value.map(|value| KeyValue::new(key, bounded(&value.to_string()))));
         self
     }
 
@@ -132,7 +132,7 @@ impl<'a> Start<'a> {
             caller: None,
             logged: false,
         };
-        call.link().annotate(self.attributes, self.http_span);
+        call.raw().annotate(self.attributes, self.http_span);
         call
     }
 }
@@ -154,20 +154,20 @@ pub(super) struct Call {
 
 impl Call {
     pub(super) fn called_by(mut self, traceparent: Option<&str>) -> Self {
-        self.caller = traceparent.map(name);
+        self.caller = traceparent.map(bounded);
         self
     }
 
     /// For a name that the server gives only in its reply.
     pub(super) fn rename_server(&mut self, server: &Arc<str>) {
         if self.server.as_ref() != Some(server) {
-            self.link().set_server(server);
+            self.raw().set_server(server);
             self.server = Some(Arc::clone(server));
         }
     }
 
     pub(super) fn add_event(&self, name: &'static str, attributes: Vec<KeyValue>) {
-        self.link().add_event(name, attributes);
+        self.raw().add_event(name, attributes);
     }
 
     /// Leaves the time since `at` out of the latency.
@@ -196,7 +196,7 @@ impl Call {
         }
     }
 
-    pub(super) fn link(&self) -> &Link {
+    pub(super) fn raw(&self) -> &RawHandle {
         match &self.span {
             Span::Tool(call, _) => &call.0,
             Span::Request(request, _) => &request.0,
@@ -204,7 +204,7 @@ impl Call {
     }
 
     pub(super) fn carrier(&self) -> Option<Carrier> {
-        self.link().carrier()
+        self.raw().carrier()
     }
 
     #[cfg(feature = "rmcp")]
@@ -219,8 +219,8 @@ impl Call {
 
     /// For a call that HTTP failed with no JSON-RPC error.
     pub(super) fn http_status(&self, status: StatusCode) {
-        self.link()
-            .update(|live| live.error_type = Some(status.as_str().to_owned().into()));
+        self.raw()
+            .update(|state| state.error_type = Some(status.as_str().to_owned().into()));
     }
 
     pub(super) fn end_with(self, outcome: Outcome, output: Option<&dyn ToolOutput>) {
@@ -267,16 +267,16 @@ impl Call {
         {
             return;
         }
-        let link = self.link();
-        let Some(summary) = link.summary() else {
+        let raw = self.raw();
+        let Some(summary) = raw.summary() else {
             return;
         };
         // The peer chose the method and the tool, and as strings they are escaped by any log format.
         tracing::info!(
             target: LOG_TARGET,
             parent: None,
-            method = &*link.redact(self.method()),
-            tool = self.tool().map(|tool| link.redact(tool)).as_deref(),
+            method = &*raw.redact(self.method()),
+            tool = self.tool().map(|tool| raw.redact(tool)).as_deref(),
             server = self.server.as_deref(),
             tenant = summary.tenant.as_deref(),
             latency_ms = millis(summary.elapsed),

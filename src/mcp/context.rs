@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
 use crate::keys;
-use crate::redact::name;
+use crate::record::bounded;
 use crate::span::{Caller, Carrier};
 
 pub(super) const META: &str = "_meta";
@@ -39,7 +39,9 @@ pub fn inject(request: &mut Value) {
         }
         value.as_object_mut()
     }
-    if let Some(carrier) = Carrier::current()
+    let is_tool_call = request["method"] == keys::TOOLS_CALL;
+    let tool = request["params"]["name"].as_str().filter(|_| is_tool_call);
+    if let Some(carrier) = Carrier::current(Some(tool.unwrap_or_default()))
         && let Some(params) = request
             .as_object_mut()
             .and_then(|request| object_at(request, "params"))
@@ -87,7 +89,7 @@ pub(super) fn caller(
         .filter_map(|member| member.split_once('='));
     if let Some((_, tenant)) = members.find(|(key, _)| key.trim() == keys::TENANT) {
         let tenant = tenant.split(';').next().unwrap_or_default().trim();
-        caller.tenant = Some(name(&percent_decode_str(tenant).decode_utf8_lossy()).into());
+        caller.tenant = Some(bounded(&percent_decode_str(tenant).decode_utf8_lossy()).into());
     }
     Some(caller)
 }

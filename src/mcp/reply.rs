@@ -99,7 +99,7 @@ impl ToolOutput for Json<'_> {
         let bytes = |value: &Json<'_>| value.measure().map(|(bytes, _)| bytes);
         let (content, structured) = (&self["content"], &self["structuredContent"]);
         if content.is_present() {
-            call.measured_result(content, || bytes(content));
+            call.measured_result(content, |_| bytes(content));
         }
         if structured.is_given() {
             call.structured_bytes(bytes(structured));

@@ -3,10 +3,10 @@
 mod sizer;
 
 use std::hash::{BuildHasher, RandomState};
-use std::io::Cursor;
 use std::sync::LazyLock;
 
 use serde::Serialize;
+use serde_transcode::Transcoder;
 use sha2::{Digest, Sha256};
 
 use self::sizer::Sizer;
@@ -28,13 +28,12 @@ pub(crate) fn size_and_hash(value: &(impl Serialize + ?Sized)) -> Option<(u64, u
     Some((sizer.bytes, hash))
 }
 
-/// The first `bytes` of the value's JSON; none if that is nothing.
-pub(crate) fn head(value: &(impl Serialize + ?Sized), bytes: u64) -> Option<String> {
-    let mut head =
-        Cursor::new(vec![0; bytes.try_into().ok().filter(|&bytes| bytes > 0)?].into_boxed_slice());
-    // It fails once the room is used up.
-    let _ = serde_json::to_writer(&mut head, value);
-    Some(String::from_utf8_lossy(&head.get_ref()[..head.position() as usize]).into_owned())
+/// The size and hash of JSON text, or of other text as a JSON string.
+pub(crate) fn measure_text(text: &str) -> Option<(u64, u64)> {
+    let mut json = serde_json::Deserializer::from_str(text);
+    size_and_hash(&Transcoder::new(&mut json))
+        .filter(|_| json.end().is_ok())
+        .or_else(|| size_and_hash(text))
 }
 
 /// Ties an arguments hash to one run, so that equal arguments cannot be matched across runs.

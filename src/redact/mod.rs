@@ -44,7 +44,6 @@ pub(crate) use words::boundary_below;
 use words::{head, range_in};
 
 pub(crate) const MARKER: &str = "[redacted]";
-const MAX_NAME_BYTES: usize = 512;
 /// How far past the cut a secret that begins before it is followed.
 const LOOKAHEAD: usize = 64 * 1024;
 
@@ -235,11 +234,6 @@ fn is_plain_label(text: &str) -> bool {
         }
         stretch < if unusual == 0 { 12 } else { 10 } && unusual < 8
     })
-}
-
-/// A name or an id, which is not redacted, cut to a length that no real one reaches.
-pub(crate) fn name(text: &str) -> String {
-    head(text, MAX_NAME_BYTES).to_owned()
 }
 
 fn boundary_above(text: &str, index: usize) -> usize {

@@ -1,21 +1,22 @@
 //! From settings to a layer and its guard.
 
-use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
-use opentelemetry::trace::TracerProvider;
-use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, TracerProviderBuilder};
+use opentelemetry_sdk::trace::SpanData;
 use tracing::Subscriber;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 
-use super::settings::{Builder, ConfigError, Settings, scope};
+use super::settings::{Builder, ConfigError, Settings};
 use super::telemetry::Telemetry;
 use super::{log, metrics};
 use crate::events::write::file::EventsFile;
 use crate::export::{Delivery, Hooks};
 use crate::health::Alerts;
-use crate::layer::{Layer, Recorder, RecorderSettings, RowsGo, Shas, scrub};
-use crate::span::Caller;
+use crate::layer::{Layer, Recorder, RecorderSettings, RowSink, SpanSink, Tracker};
+use crate::propagation::Caller;
+use crate::record::{Ended, Scrubber, Shas};
 
 /// Sets up everything from the environment, as the global subscriber. See [`Builder::init`].
 ///
@@ -41,8 +42,12 @@ impl Builder {
     pub fn init(self) -> Result<Telemetry, ConfigError> {
         let mut settings = self.resolve()?;
         let log_filter = settings.log_filter.take();
-        let (layer, telemetry) = Parts::new(settings, false).finish();
-        let log = log::layer(log_filter.as_deref(), Arc::clone(&telemetry.recorder));
+        let telemetry = start(settings, None);
+        let layer = Layer::new(Arc::clone(&telemetry.tracker));
+        let log = log::layer(
+            log_filter.as_deref(),
+            Arc::clone(&telemetry.tracker.recorder),
+        );
         tracing::subscriber::set_global_default(
             tracing_subscriber::registry().with(layer).with(log),
         )
@@ -68,101 +73,71 @@ impl Builder {
     where
         S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
     {
-        Ok(Parts::new(self.resolve()?, false).finish())
+        let telemetry = start(self.resolve()?, None);
+        Ok((Layer::new(Arc::clone(&telemetry.tracker)), telemetry))
     }
 }
 
-/// All but the layer, while the tracer provider can still be added to.
-pub(crate) struct Parts {
-    pub(crate) provider: TracerProviderBuilder,
-    pub(crate) telemetry: Telemetry,
-    existing_otel_layer: bool,
-}
-
-impl Parts {
-    pub(crate) fn new(settings: Settings, rows_in_memory: bool) -> Self {
-        let alerts = Arc::new(Alerts::new(settings.alert_callbacks));
-        let rows = match settings.events_file {
-            _ if rows_in_memory => RowsGo::ToMemory,
-            Some(path) => RowsGo::ToFile(EventsFile::new(path, settings.rotation)),
-            None => RowsGo::Nowhere,
-        };
-        let inherited = settings
-            .traceparent
-            .and_then(|parent| Caller::parse(&parent, settings.tracestate.as_deref()));
-        let recorder = Recorder::start(
-            RecorderSettings {
-                service: settings.service,
-                rows,
-                redactor: settings.redactor,
-                capture_content: settings.capture_content,
-                default_shas: Shas {
-                    prompt: settings.prompt_sha.map(Into::into),
-                    tools: settings.tools_sha.map(Into::into),
-                },
-                inherited_parent: inherited.map(|caller| caller.ids),
-                stall_after: settings.stall_after,
+/// Starts the recorder and export. Given `in_memory`, spans go there and rows stay in memory too.
+pub(crate) fn start(settings: Settings, in_memory: Option<Arc<Mutex<Vec<SpanData>>>>) -> Telemetry {
+    let alerts = Arc::new(Alerts::new(settings.alert_callbacks));
+    let recorder = Recorder::start(
+        RecorderSettings {
+            service: settings.service,
+            rows: match settings.events_file {
+                _ if in_memory.is_some() => RowSink::Memory,
+                Some(path) => RowSink::File(EventsFile::new(path, settings.rotation)),
+                None => RowSink::Nowhere,
             },
-            Arc::clone(&alerts),
-        );
-        if let Some(journal) = &recorder.journal {
-            journal.set_writer(&recorder.writer);
-        }
-        for problem in settings.ignored {
-            alerts.announce(problem.to_alert());
-        }
-
-        let meter = metrics::meter(
-            settings.metrics,
-            settings.export.as_ref(),
-            &settings.resource,
-            &recorder.writer,
-        );
-        let hooks = Hooks {
-            alerts,
-            prepare: Box::new(prepare_for_export(Arc::clone(&recorder))),
-        };
-        let delivery = settings
-            .export
-            .map(|export| Arc::new(Delivery::start(export, settings.resource.clone(), hooks)));
-        let telemetry = Telemetry::new(recorder, delivery);
-        if let Some((meter, provider)) = meter {
-            metrics::observe(&meter, &telemetry);
-            telemetry.shutdown.set_meter_provider(provider);
-        }
-        let provider = SdkTracerProvider::builder()
-            .with_resource(settings.resource)
-            .with_sampler(settings.sampler)
-            .with_span_processor(telemetry.span_processor().without_flush());
-        Self {
-            provider,
-            telemetry,
-            existing_otel_layer: settings.existing_otel_layer,
-        }
-    }
-
-    /// The provider lives on in the layer's tracer and is never shut down by us: spans that end
-    /// after that would vanish before they could be counted.
-    pub(crate) fn finish<S>(self) -> (Layer<S>, Telemetry)
-    where
-        S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
-    {
-        let tracer = self.provider.build().tracer_with_scope(scope());
-        (
-            Layer::new(
-                Arc::clone(&self.telemetry.recorder),
-                tracer,
-                self.existing_otel_layer,
+            scrubber: Scrubber::new(
+                settings.redactor,
+                settings.capture_content,
+                settings.span_limits,
             ),
-            self.telemetry,
-        )
+            default_shas: Shas {
+                prompt: settings.prompt_sha.map(Into::into),
+                tools: settings.tools_sha.map(Into::into),
+            },
+        },
+        Arc::clone(&alerts),
+    );
+    for problem in settings.ignored {
+        alerts.announce(problem.to_alert());
     }
+
+    let (export, resource) = (settings.export, settings.resource);
+    let meter = metrics::meter(
+        settings.metrics,
+        export.as_ref(),
+        &resource,
+        recorder.writer(),
+    );
+    let prepare = Box::new(prepare_for_export(Arc::clone(&recorder)));
+    let hooks = Hooks { alerts, prepare };
+    let delivery = export.map(|export| Arc::new(Delivery::start(export, resource, hooks)));
+    let spans = (in_memory.map(SpanSink::Memory)).or(delivery.clone().map(SpanSink::Delivery));
+    let caller =
+        (settings.traceparent).and_then(|ids| Caller::parse(&ids, settings.tracestate.as_deref()));
+    let tracker = Tracker::new(
+        recorder,
+        spans,
+        settings.sampler,
+        caller,
+        settings.stall_after,
+    );
+    tracker.yields.store(settings.existing_otel_layer, Relaxed);
+    let telemetry = Telemetry::new(Arc::new(tracker), delivery);
+    if let Some((meter, provider)) = meter {
+        metrics::observe(&meter, &telemetry);
+        telemetry.shutdown.set_meter_provider(provider);
+    }
+    telemetry
 }
 
-fn prepare_for_export(recorder: Arc<Recorder>) -> impl Fn(&mut [SpanData]) + Send + Sync {
+fn prepare_for_export(recorder: Arc<Recorder>) -> impl Fn(Vec<Ended>) -> Vec<SpanData> {
     move |spans| {
         // After a kill, `replay` must find the ancestors of whatever has left the process.
         recorder.flush_rows();
-        spans.iter_mut().for_each(|span| scrub(&recorder, span));
+        (spans.into_iter().map(|span| recorder.scrubber.export(span))).collect()
     }
 }

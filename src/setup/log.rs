@@ -10,7 +10,8 @@ use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Layer, fmt};
 
 use super::log_fields::RedactedFields;
-use crate::layer::{Recorder, is_rmcp};
+use crate::keys::is_rmcp_target;
+use crate::layer::Recorder;
 use crate::redact::is_content_callsite;
 
 pub(super) fn layer<S>(directives: Option<&str>, recorder: Arc<Recorder>) -> impl Layer<S> + use<S>
@@ -29,8 +30,8 @@ where
         .with_filter(
             wanted.and(
                 filter_fn(move |metadata| {
-                    !is_rmcp(metadata.target())
-                        && (of_filter.capture_content || !is_content_callsite(metadata))
+                    !is_rmcp_target(metadata.target())
+                        && (of_filter.scrubber.capture_content || !is_content_callsite(metadata))
                 })
                 .with_max_level_hint(LevelFilter::TRACE),
             ),
@@ -43,7 +44,7 @@ impl Write for RedactedStderr {
     /// The log layer hands over each event whole.
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(event);
-        let clean = self.0.redactor.apply_own_patterns(text.trim_end());
+        let clean = self.0.scrubber.redactor.apply_own_patterns(text.trim_end());
         io::stderr()
             .write_all(format!("{clean}\n").as_bytes())
             .map(|()| event.len())

@@ -19,7 +19,7 @@ impl<'writer> FormatFields<'writer> for RedactedFields {
     fn format_fields<R: RecordFields>(&self, writer: Writer<'writer>, fields: R) -> fmt::Result {
         let mut texts = Texts::default();
         fields.record(&mut texts);
-        let hides_content = !self.0.capture_content;
+        let hides_content = !self.0.scrubber.capture_content;
         let is_all_content = texts.0.iter().any(Text::names_content_event);
         let mut out = DefaultVisitor::new(writer, true);
         for text in &texts.0 {
@@ -27,7 +27,11 @@ impl<'writer> FormatFields<'writer> for RedactedFields {
             let is_content = is_content_key(key) || is_all_content && !text.names_content_event();
             let clean = match hides_content && is_content {
                 true => MARKER.into(),
-                false => self.0.redactor.clean_field_to(key, &text.value, usize::MAX),
+                false => self
+                    .0
+                    .scrubber
+                    .redactor
+                    .clean_field_to(key, &text.value, usize::MAX),
             };
             match text.is_quoted {
                 true => out.record_str(&text.field, &clean),

@@ -7,12 +7,13 @@ use opentelemetry::metrics::{Meter, MeterProvider};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::{PeriodicReader, SdkMeterProvider};
 
-use super::settings::{ExportSettings, MetricsSink, scope};
+use super::settings::{ExportSettings, MetricsSink};
 use super::shutdown::counts;
 use super::telemetry::Telemetry;
 use crate::health::{AlertKind, Counts};
 use crate::keys;
 use crate::layer::Instruments;
+use crate::record::scope;
 
 /// The meter to record on, with its provider if that is ours to shut down.
 pub(super) fn meter(
@@ -92,21 +93,25 @@ const LEVELS: [Reading; 5] = [
 ];
 
 pub(super) fn observe(meter: &Meter, telemetry: &Telemetry) {
-    let _ = telemetry.recorder.instruments.set(Instruments::new(meter));
+    let _ = telemetry
+        .tracker
+        .recorder
+        .instruments
+        .set(Instruments::new(meter));
     // Weak, because the application's meter keeps its callbacks for good.
-    let (recorder, delivery) = (
-        Arc::downgrade(&telemetry.recorder),
+    let (tracker, delivery) = (
+        Arc::downgrade(&telemetry.tracker),
         telemetry.delivery.as_ref().map(Arc::downgrade),
     );
     let health = move || {
-        let (recorder, delivery) = (
-            recorder.upgrade()?,
+        let (tracker, delivery) = (
+            tracker.upgrade()?,
             delivery.as_ref().and_then(|delivery| delivery.upgrade()),
         );
         Some(Health {
-            counts: counts(&recorder, delivery.as_deref()),
-            active_runs: recorder.active_runs(),
-            export_failing: recorder.alerts.is_open(AlertKind::ExportFailing),
+            counts: counts(&tracker.recorder, delivery.as_deref()),
+            active_runs: tracker.active_runs(),
+            export_failing: tracker.recorder.alerts.is_open(AlertKind::ExportFailing),
         })
     };
     for (name, unit, read) in COUNTERS {

@@ -9,9 +9,8 @@ pub(crate) mod settings;
 mod shutdown;
 mod telemetry;
 
-pub(crate) use assemble::Parts;
+pub(crate) use assemble::start;
 pub use assemble::{builder, init};
 pub use processor::SpanProcessor;
 #[cfg(feature = "cli")]
-pub(crate) use settings::scope;
 pub use telemetry::Telemetry;

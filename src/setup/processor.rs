@@ -11,7 +11,7 @@ use opentelemetry_sdk::trace::{self, Span, SpanData};
 
 use crate::export::{Delivery, EXIT_LIMIT};
 use crate::health::Counts;
-use crate::keys;
+use crate::record::Ended;
 
 /// turnscope's redaction, queue and spool, for a tracer provider of the application's own.
 ///
@@ -22,24 +22,11 @@ use crate::keys;
 pub struct SpanProcessor {
     delivery: Option<Arc<Delivery>>,
     service: String,
-    flushes: bool,
 }
 
 impl SpanProcessor {
     pub(super) fn new(delivery: Option<Arc<Delivery>>, service: String) -> Self {
-        Self {
-            delivery,
-            service,
-            flushes: true,
-        }
-    }
-
-    /// For our own provider, which shuts down on whichever thread drops the subscriber.
-    pub(super) fn without_flush(self) -> Self {
-        Self {
-            flushes: false,
-            ..self
-        }
+        Self { delivery, service }
     }
 }
 
@@ -52,13 +39,7 @@ impl trace::SpanProcessor for SpanProcessor {
             .as_ref()
             .filter(|_| span.span_context.is_sampled())
         {
-            let ends_run = span.attributes.iter().any(|pair| {
-                pair.key.as_str() == keys::OPERATION && pair.value.as_str() == keys::INVOKE_AGENT
-            });
-            delivery.push(span);
-            if ends_run {
-                delivery.send_soon();
-            }
+            delivery.push(Ended::Span(Box::new(span)));
         }
     }
 
@@ -86,7 +67,7 @@ impl trace::SpanProcessor for SpanProcessor {
     }
 
     fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
-        let Some(delivery) = self.delivery.as_ref().filter(|_| self.flushes) else {
+        let Some(delivery) = &self.delivery else {
             return Ok(());
         };
         delivery.flush(Instant::now() + timeout.min(EXIT_LIMIT));

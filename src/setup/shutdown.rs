@@ -9,7 +9,7 @@ use opentelemetry_sdk::metrics::SdkMeterProvider;
 use crate::export::{Delivery, EXIT_LIMIT};
 use crate::fork::{self, PerProcess};
 use crate::health::{Alert, AlertKind, Counts, Incomplete};
-use crate::layer::Recorder;
+use crate::layer::{Recorder, Tracker};
 use crate::sync::{lock, spawn};
 
 /// The end of a shutdown that is kept for the last alerts.
@@ -30,7 +30,7 @@ pub(super) enum Trigger {
 }
 
 pub(super) struct Shutdown {
-    recorder: Arc<Recorder>,
+    tracker: Arc<Tracker>,
     delivery: Option<Arc<Delivery>>,
     /// Locked throughout a shutdown, so that the exit hook waits for one on another thread.
     state: PerProcess<Mutex<State>>,
@@ -44,9 +44,9 @@ struct State {
 
 impl Shutdown {
     /// Also registers it with the exit hook.
-    pub(super) fn new(recorder: Arc<Recorder>, delivery: Option<Arc<Delivery>>) -> Arc<Self> {
+    pub(super) fn new(tracker: Arc<Tracker>, delivery: Option<Arc<Delivery>>) -> Arc<Self> {
         let shutdown = Arc::new(Self {
-            recorder,
+            tracker,
             delivery,
             state: PerProcess::default(),
         });
@@ -64,7 +64,7 @@ impl Shutdown {
 
     pub(super) fn run(&self, trigger: Trigger) -> Result<Counts, Incomplete> {
         let (start, mut state) = (Instant::now(), lock(self.state.get()));
-        let result = || counts(&self.recorder, self.delivery.as_deref()).into_result();
+        let result = || counts(&self.tracker.recorder, self.delivery.as_deref()).into_result();
         if std::mem::replace(&mut state.is_done, true) {
             return result();
         }
@@ -77,7 +77,7 @@ impl Shutdown {
             Some(_) => TIME_FOR_METRICS.min(limit / 4),
             None => for_alerts,
         };
-        self.recorder.close();
+        self.tracker.close();
         if let Some(delivery) = &self.delivery {
             delivery.shutdown(start + (limit - reserved), keep_trying);
         }
@@ -91,14 +91,14 @@ impl Shutdown {
             let _ = spawn("metrics-exit", move || drop((provider.shutdown(), done)));
             let _ = exported.recv_timeout(deadline.saturating_duration_since(Instant::now()));
         }
-        let alerts = &self.recorder.alerts;
+        let alerts = &self.tracker.recorder.alerts;
         alerts.flush(deadline.max(Instant::now() + for_alerts));
         result
     }
 
     /// An incident's alert has the count at its start, so this one gives the final count.
     fn report_loss(&self, incomplete: Incomplete) {
-        let (alerts, spans) = (&self.recorder.alerts, incomplete.counts.spans);
+        let (alerts, spans) = (&self.tracker.recorder.alerts, incomplete.counts.spans);
         let lost = spans.pending + spans.rejected + spans.dropped;
         let expected = alerts.is_open(AlertKind::NoCollector);
         if incomplete.counts.rows_lost > 0 || (lost > 0 && !expected) {

@@ -9,7 +9,7 @@ use super::processor::SpanProcessor;
 use super::shutdown::{Shutdown, Trigger, counts};
 use crate::export::Delivery;
 use crate::health::{Counts, Incomplete};
-use crate::layer::Recorder;
+use crate::layer::Tracker;
 
 /// Stands in for a time-out so long that the clock cannot hold its end.
 const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -21,28 +21,28 @@ const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 /// block, but need no runtime and cannot deadlock one.
 #[must_use = "dropping it shuts telemetry down"]
 pub struct Telemetry {
-    pub(crate) recorder: Arc<Recorder>,
+    pub(crate) tracker: Arc<Tracker>,
     pub(super) delivery: Option<Arc<Delivery>>,
     pub(super) shutdown: Arc<Shutdown>,
 }
 
 impl Telemetry {
-    pub(super) fn new(recorder: Arc<Recorder>, delivery: Option<Arc<Delivery>>) -> Self {
+    pub(super) fn new(tracker: Arc<Tracker>, delivery: Option<Arc<Delivery>>) -> Self {
         Self {
-            shutdown: Shutdown::new(Arc::clone(&recorder), delivery.clone()),
-            recorder,
+            shutdown: Shutdown::new(Arc::clone(&tracker), delivery.clone()),
+            tracker,
             delivery,
         }
     }
 
     /// Where every span is now, and what else has been counted.
     pub fn counts(&self) -> Counts {
-        counts(&self.recorder, self.delivery.as_deref())
+        counts(&self.tracker.recorder, self.delivery.as_deref())
     }
 
     /// The events file's absolute path; none if there is no file.
     pub fn events_file(&self) -> Option<&Path> {
-        self.recorder.journal.as_ref()?.path.as_deref()
+        self.tracker.recorder.journal.as_ref()?.path.as_deref()
     }
 
     /// Writes and sends what has ended, waiting at most `timeout`. What is unsent after a quarter
@@ -51,7 +51,7 @@ impl Telemetry {
     /// Fails if anything was lost since start, or is still undelivered.
     pub fn flush(&self, timeout: Duration) -> Result<Counts, Incomplete> {
         let deadline = Instant::now() + timeout.min(FOREVER);
-        self.recorder.flush_rows();
+        self.tracker.recorder.flush_rows();
         if let Some(delivery) = &self.delivery {
             delivery.flush(deadline);
         }
@@ -66,7 +66,10 @@ impl Telemetry {
         if let Some(delivery) = &self.delivery {
             delivery.report_unsent(timeout);
         }
-        self.recorder.alerts.flush(Instant::now() + timeout / 4);
+        self.tracker
+            .recorder
+            .alerts
+            .flush(Instant::now() + timeout / 4);
     }
 
     /// Ends open spans as cancelled, sends what it can and spools the rest, in at most 1.5 s.
@@ -84,7 +87,7 @@ impl Telemetry {
 
     /// turnscope's delivery, to add to a tracer provider of the application's own.
     pub fn span_processor(&self) -> SpanProcessor {
-        SpanProcessor::new(self.delivery.clone(), self.recorder.service.clone())
+        SpanProcessor::new(self.delivery.clone(), self.tracker.recorder.service.clone())
     }
 }
 

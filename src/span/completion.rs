@@ -1,12 +1,7 @@
 //! Reads a span's outcome from what its work returned.
 
-use std::fmt::Display;
-
-use serde::Serialize;
-
-use super::handle::Link;
-use super::{Handle, ModelCall, Run, ToolCall, Turn};
-use crate::outcome::Outcome;
+use super::handle::Handle;
+use crate::record::Outcome;
 
 /// What traced work may return: a `Result`, whose `Err` fails the span, or `()`.
 ///
@@ -26,40 +21,3 @@ impl<K: Handle> Completion<K> for () {
         Outcome::Ok
     }
 }
-
-impl<T: Serialize, E: Display> Completion<ToolCall> for Result<T, E> {
-    fn conclude(&self, call: &ToolCall) -> Outcome {
-        match self {
-            Ok(result) => call.result(result),
-            Err(error) => call.result(&format_args!("{error}")),
-        }
-        if self.is_ok() {
-            Outcome::Ok
-        } else {
-            Outcome::Error
-        }
-    }
-}
-
-pub(super) fn conclude_by_type<T, E>(result: &Result<T, E>, link: &Link) -> Outcome {
-    if result.is_ok() {
-        return Outcome::Ok;
-    }
-    link.update(|live| {
-        live.error_type
-            .get_or_insert(std::any::type_name::<E>().into());
-    });
-    Outcome::Error
-}
-
-macro_rules! by_type {
-    ($($kind:ty),*) => {$(
-        impl<T, E> Completion<$kind> for Result<T, E> {
-            fn conclude(&self, span: &$kind) -> Outcome {
-                conclude_by_type(self, &span.0)
-            }
-        }
-    )*};
-}
-
-by_type!(Run, Turn, ModelCall);

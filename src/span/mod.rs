@@ -1,13 +1,12 @@
-//! What a harness calls: runs, turns, model calls and tool calls.
+//! What a harness calls: the builders and handles of runs, turns, model calls and tool calls.
 
 mod builder;
 mod carrier;
 mod completion;
-mod draft;
 mod handle;
-mod join;
 mod model;
 mod open;
+mod parent;
 mod request;
 mod run;
 mod stream;
@@ -15,10 +14,10 @@ mod tool;
 
 pub use builder::SpanBuilder;
 pub(crate) use carrier::Carrier;
-pub use carrier::{Caller, trace_env};
+pub use carrier::trace_env;
 pub use completion::Completion;
 pub use handle::Handle;
-pub(crate) use handle::Link;
+pub(crate) use handle::RawHandle;
 pub use model::{ModelCall, model_call};
 pub use open::Open;
 pub(crate) use request::{Request, request};
@@ -26,4 +25,5 @@ pub use run::{Run, Turn, run, turn};
 pub use stream::ModelStream;
 pub use tool::{ToolCall, tool};
 
-pub(crate) use crate::layer::Side;
+pub(crate) use crate::events::Side;
+pub use crate::propagation::Caller;

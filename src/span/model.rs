@@ -1,12 +1,13 @@
 //! Calls to a model.
 
+use opentelemetry::KeyValue;
 use serde::Serialize;
 
-use super::SpanBuilder;
+use super::builder::SpanBuilder;
+use super::completion::Completion;
 use super::handle::handle;
 use crate::keys;
-use crate::layer::{Detail, ModelDetail, Usage, millis};
-use crate::redact::name;
+use crate::record::{Detail, ModelCallRecord, Outcome, Usage, bounded, millis};
 
 handle! {
     /// One request to a model: the `agent.model_call` span.
@@ -29,12 +30,15 @@ handle! {
 /// ```
 pub fn model_call(provider: impl AsRef<str>, model: impl AsRef<str>) -> SpanBuilder<ModelCall> {
     SpanBuilder::new(|| {
-        let (provider, model) = (Some(name(provider.as_ref())), Some(name(model.as_ref())));
-        Detail::Model(ModelDetail {
+        let (provider, model) = (
+            Some(bounded(provider.as_ref())),
+            Some(bounded(model.as_ref())),
+        );
+        Detail::ModelCall(Box::new(ModelCallRecord {
             provider,
             model,
-            ..ModelDetail::default()
-        })
+            ..ModelCallRecord::default()
+        }))
     })
 }
 
@@ -42,8 +46,8 @@ impl SpanBuilder<ModelCall> {
     /// Why the model is called, in a word such as `plan` or `summarise`.
     pub fn purpose(self, purpose: impl AsRef<str>) -> Self {
         self.with(|draft| {
-            if let Detail::Model(model) = &mut draft.detail {
-                model.purpose = Some(name(purpose.as_ref()));
+            if let Detail::ModelCall(model) = &mut draft.detail {
+                model.purpose = Some(bounded(purpose.as_ref()));
             }
         })
     }
@@ -57,26 +61,21 @@ impl ModelCall {
 
     /// Why the model stopped, such as `stop`, `length` or `tool_calls`.
     pub fn finish_reason(&self, reason: impl AsRef<str>) {
-        self.with_model(|model| model.finish_reason = Some(name(reason.as_ref())));
+        self.with_model(|model| model.finish_reason = Some(bounded(reason.as_ref())));
     }
 
     /// The model that answered, where the provider names a more exact one than was requested.
     pub fn response_model(&self, model: impl AsRef<str>) {
-        self.0.update(|live| {
-            live.set_attribute(opentelemetry::KeyValue::new(
-                keys::RESPONSE_MODEL,
-                name(model.as_ref()),
-            ));
-        });
+        self.with_model(|call| call.response_model = Some(bounded(model.as_ref())));
     }
 
     /// Marks the arrival of a chunk of a streamed reply. Only the first one counts.
     pub fn chunk(&self) {
-        if let Some(node) = &self.0.0 {
+        if let Some(live) = &self.0.0 {
             self.with_model(|model| {
                 model
                     .first_chunk_ms
-                    .get_or_insert_with(|| millis(node.place.started.elapsed()));
+                    .get_or_insert_with(|| millis(live.started.elapsed()));
             });
         }
     }
@@ -92,21 +91,24 @@ impl ModelCall {
     }
 
     fn capture(&self, key: &'static str, messages: &(impl Serialize + ?Sized)) {
-        if self
-            .0
-            .0
-            .as_ref()
-            .is_some_and(|node| node.recorder.capture_content)
+        if self.0.captures_content()
+            && let Ok(json) = serde_json::to_string(messages)
         {
-            self.0.content(key, messages);
+            self.0.set_attribute(|| KeyValue::new(key, json));
         }
     }
 
-    pub(super) fn with_model(&self, change: impl FnOnce(&mut ModelDetail)) {
-        self.0.update(|live| {
-            if let Detail::Model(model) = &mut live.detail {
+    pub(super) fn with_model(&self, change: impl FnOnce(&mut ModelCallRecord)) {
+        self.0.update(|state| {
+            if let Detail::ModelCall(model) = &mut state.detail {
                 change(model);
             }
         });
+    }
+}
+
+impl<T, E> Completion<ModelCall> for Result<T, E> {
+    fn conclude(&self, span: &ModelCall) -> Outcome {
+        span.0.conclude(self)
     }
 }

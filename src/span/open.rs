@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::Instant;
@@ -10,11 +11,11 @@ use std::time::Instant;
 use pin_project_lite::pin_project;
 use tracing::Span;
 
-use super::draft::{Started, with_subscriber_of};
-use super::handle::Link;
-use super::{Completion, Handle};
-use crate::layer::{Detail, Side};
-use crate::outcome::Outcome;
+use super::completion::Completion;
+use super::handle::{Handle, RawHandle};
+use super::parent::HeldSpan;
+use crate::layer::LiveSpan;
+use crate::record::{Detail, Outcome};
 
 /// A span that has started, from [`SpanBuilder::start`](crate::SpanBuilder::start).
 ///
@@ -24,22 +25,27 @@ use crate::outcome::Outcome;
 #[must_use = "dropping it ends the span as cancelled"]
 pub struct Open<K: Handle> {
     handle: K,
-    span: Span,
+    span: HeldSpan,
+    /// The live span is that of an outer wrapper of the same call, which will end it.
     joined: bool,
-    /// Its work is waiting, so a panic that drops it came from elsewhere.
+    /// The last poll was pending, so a drop during a panic is a cancellation, not a crash.
     waiting: AtomicBool,
     outcome: Option<Outcome>,
     ended_at: Option<Instant>,
 }
 
 impl<K: Handle> Open<K> {
-    pub(super) fn new(started: Option<Started>) -> Self {
-        let (span, node, joined) = match started {
-            Some(Started { span, node, joined }) => (span, Some(node), joined),
-            None => (Span::none(), None, false),
-        };
+    pub(super) fn new(span: HeldSpan, live: Arc<LiveSpan>, joined: bool) -> Self {
+        Self::with(span, Some(live), joined)
+    }
+
+    pub(super) fn unrecorded() -> Self {
+        Self::with(HeldSpan::new(Span::none(), None), None, false)
+    }
+
+    fn with(span: HeldSpan, live: Option<Arc<LiveSpan>>, joined: bool) -> Self {
         Self {
-            handle: K::new(Link(node, None)),
+            handle: K::new(RawHandle(live, None)),
             span,
             joined,
             waiting: AtomicBool::new(false),
@@ -56,9 +62,8 @@ impl<K: Handle> Open<K> {
     /// Runs `work` inside the span, without ending it.
     pub fn in_scope<T>(&self, work: impl FnOnce() -> T) -> T {
         self.waiting.store(false, Relaxed);
-        with_subscriber_of(&self.span, self.handle.link().0.as_deref(), || {
-            self.span.in_scope(work)
-        })
+        let _default = self.span.use_subscriber();
+        self.span.span.in_scope(work)
     }
 
     /// Ends the span and writes its row.
@@ -79,7 +84,7 @@ impl<K: Handle> Open<K> {
 
     /// The `tracing` span, to instrument a task with.
     pub fn span(&self) -> &Span {
-        &self.span
+        &self.span.span
     }
 
     pub(super) fn poll_inside<T>(&self, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
@@ -101,7 +106,7 @@ impl<K: Handle> Open<K> {
 
 impl<K: Handle> Drop for Open<K> {
     fn drop(&mut self) {
-        let Some(node) = &self.handle.link().0 else {
+        let Some(live) = &self.handle.raw().0 else {
             return;
         };
         let crashed = std::thread::panicking() && !*self.waiting.get_mut();
@@ -111,14 +116,11 @@ impl<K: Handle> Drop for Open<K> {
             Outcome::Cancelled
         });
         // What a wrapper records after a failed model call belongs to a later attempt.
-        let is_model = || node.update(|live| matches!(live.detail, Detail::Model(_))) == Some(true);
-        if !self.joined || (outcome != Outcome::Ok && is_model()) {
-            node.finish(outcome, self.ended_at.unwrap_or_else(Instant::now));
+        let is_model = || live.update(|state| matches!(state.detail, Detail::ModelCall(_)));
+        if !self.joined || (outcome != Outcome::Ok && is_model() == Some(true)) {
+            live.finish(outcome, self.ended_at.unwrap_or_else(Instant::now));
         } else if outcome != Outcome::Ok {
-            // On a server, the reply that goes out decides.
-            node.update(|live| {
-                live.failure = (live.detail.side() != Some(Side::Server)).then_some(outcome)
-            });
+            live.update(|state| state.fail_from_inside(outcome));
         }
     }
 }

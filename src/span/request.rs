@@ -1,9 +1,12 @@
 //! Spans of MCP requests, on the sending and the receiving side.
 
-use super::handle::handle;
-use super::{Caller, Handle, Run, SpanBuilder};
-use crate::layer::{Detail, RequestDetail, Side};
-use crate::redact::name;
+use super::builder::SpanBuilder;
+use super::handle::{Handle, handle};
+use super::parent::Origin;
+use super::run::Run;
+use crate::events::Side;
+use crate::propagation::Caller;
+use crate::record::{Detail, RequestRecord, bounded};
 
 handle! {
     /// An MCP request other than a tool call. It has a span but no row.
@@ -13,10 +16,10 @@ handle! {
 /// `target` is what the span's name adds to the method, such as a prompt's name.
 pub(crate) fn request(method: &str, target: Option<&str>) -> SpanBuilder<Request> {
     SpanBuilder::new(|| {
-        Detail::Request(RequestDetail {
-            method: name(method),
-            target: target.map(name),
-            ..RequestDetail::default()
+        Detail::Request(RequestRecord {
+            method: bounded(method),
+            target: target.map(bounded),
+            ..RequestRecord::default()
         })
     })
 }
@@ -25,7 +28,7 @@ impl SpanBuilder<Request> {
     pub(crate) fn server(self, server: impl AsRef<str>) -> Self {
         self.with(|draft| {
             if let Detail::Request(request) = &mut draft.detail {
-                request.server = Some(name(server.as_ref()));
+                request.server = Some(bounded(server.as_ref()));
             }
         })
     }
@@ -34,7 +37,7 @@ impl SpanBuilder<Request> {
 impl<K: Handle> SpanBuilder<K> {
     pub(crate) fn mcp(self, side: Side) -> Self {
         self.with(|draft| match &mut draft.detail {
-            Detail::Tool(tool) => tool.side = Some(side),
+            Detail::ToolCall(tool) => tool.side = Some(side),
             Detail::Request(request) => request.side = Some(side),
             _ => {}
         })
@@ -43,14 +46,18 @@ impl<K: Handle> SpanBuilder<K> {
     /// On the receiving side: the parent is the caller, if it sent its context, and the ambient
     /// span is only linked.
     pub(crate) fn caller(self, caller: Option<Caller>) -> Self {
-        self.with(|draft| (draft.caller, draft.parent) = (Some(caller), None))
+        self.with(|draft| {
+            let origin = caller.map(|caller| Origin::Caller(Box::new(caller)));
+            draft.parent.origin = origin.unwrap_or(Origin::UnknownCaller);
+            draft.parent.live = None;
+        })
     }
 
     /// After `caller`: the run for a call whose caller has none.
     pub(crate) fn within(self, run: &Run) -> Self {
         self.with(|draft| {
-            if !matches!(&draft.caller, Some(Some(caller)) if caller.has_run()) {
-                draft.parent = run.0.0.clone();
+            if !matches!(&draft.parent.origin, Origin::Caller(caller) if caller.run_id.is_some()) {
+                draft.parent.live = run.0.0.clone();
             }
         })
     }

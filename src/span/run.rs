@@ -2,14 +2,11 @@
 
 use std::sync::Arc;
 
-use opentelemetry::KeyValue;
-
-use super::SpanBuilder;
+use super::builder::SpanBuilder;
+use super::completion::Completion;
 use super::handle::handle;
-use crate::keys;
-use crate::layer::{Detail, Evaluation, RunDetail};
 use crate::measure::sha256_hex;
-use crate::redact::name;
+use crate::record::{Detail, Evaluation, Outcome, RunContext, RunRecord, bounded};
 use crate::sync::lock;
 
 handle! {
@@ -36,10 +33,10 @@ handle! {
 /// ```
 pub fn run(agent: impl AsRef<str>) -> SpanBuilder<Run> {
     SpanBuilder::new(|| {
-        Detail::Run(RunDetail {
-            agent: name(agent.as_ref()),
-            ..RunDetail::default()
-        })
+        Detail::Run(Box::new(RunRecord {
+            agent: bounded(agent.as_ref()),
+            ..RunRecord::default()
+        }))
     })
 }
 
@@ -49,7 +46,7 @@ pub fn turn() -> SpanBuilder<Turn> {
 }
 
 fn id(text: impl AsRef<str>) -> Option<Arc<str>> {
-    Some(name(text.as_ref()).into())
+    Some(bounded(text.as_ref()).into())
 }
 
 fn sha(bytes: impl AsRef<[u8]>) -> Option<Arc<str>> {
@@ -59,22 +56,22 @@ fn sha(bytes: impl AsRef<[u8]>) -> Option<Arc<str>> {
 impl SpanBuilder<Run> {
     /// The run's id, which several processes may share. The default is its span id.
     pub fn id(self, run_id: impl AsRef<str>) -> Self {
-        self.with(|draft| draft.run.id = id(run_id))
+        self.with_context(|run| run.id = id(run_id))
     }
 
     /// Whom the run works for. It reaches the run's spans and rows.
     pub fn tenant(self, tenant: impl AsRef<str>) -> Self {
-        self.with(|draft| draft.run.heritage.tenant = id(tenant))
+        self.with_context(|run| run.inherited.tenant = id(tenant))
     }
 
     /// The conversation that the run belongs to. Backends group runs by it.
     pub fn conversation(self, conversation_id: impl AsRef<str>) -> Self {
-        self.with(|draft| draft.run.heritage.conversation = id(conversation_id))
+        self.with_context(|run| run.inherited.conversation = id(conversation_id))
     }
 
     /// The user's id. Ids are not redacted, so pass an opaque one, not an e-mail address.
     pub fn user(self, user_id: impl AsRef<str>) -> Self {
-        self.with(|draft| draft.run.heritage.user = id(user_id))
+        self.with_context(|run| run.inherited.user = id(user_id))
     }
 
     /// What the agent was asked to do. It is redacted and cut to length.
@@ -82,22 +79,28 @@ impl SpanBuilder<Run> {
         self.with_run(|run| run.goal = Some(goal.as_ref().to_owned()))
     }
 
-    /// For a run that stands for a proxy, the MCP server behind it.
-    pub fn server(self, server: impl AsRef<str>) -> Self {
-        self.with_run(|run| run.server = Some(name(server.as_ref())))
+    /// For the run that stands for a proxy, the MCP server behind it.
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    pub fn proxy_for(self, server: impl AsRef<str>) -> Self {
+        self.with_run(|run| run.server = Some(bounded(server.as_ref())))
     }
 
     /// The prompt's exact bytes. Only their SHA-256 is kept, as `prompt_sha`.
     pub fn prompt(self, bytes: impl AsRef<[u8]>) -> Self {
-        self.with(|draft| draft.run.shas.prompt = sha(bytes))
+        self.with_context(|run| lock(&run.shas).prompt = sha(bytes))
     }
 
     /// The tool list's exact bytes. Only their SHA-256 is kept, as `tools_sha`.
     pub fn tools(self, bytes: impl AsRef<[u8]>) -> Self {
-        self.with(|draft| draft.run.shas.tools = sha(bytes))
+        self.with_context(|run| lock(&run.shas).tools = sha(bytes))
     }
 
-    fn with_run(self, change: impl FnOnce(&mut RunDetail)) -> Self {
+    fn with_context(self, change: impl FnOnce(&mut RunContext)) -> Self {
+        self.with(|draft| change(draft.run.get_or_insert_default()))
+    }
+
+    fn with_run(self, change: impl FnOnce(&mut RunRecord)) -> Self {
         self.with(|draft| {
             if let Detail::Run(run) = &mut draft.detail {
                 change(run);
@@ -109,34 +112,24 @@ impl SpanBuilder<Run> {
 impl Run {
     /// The run's id; none if no layer records it.
     pub fn id(&self) -> Option<&str> {
-        self.0.0.as_ref()?.place.run.as_ref()?.id.as_deref()
+        self.0.0.as_ref()?.position.run_id()
     }
 
     /// The trace id in hex, as Jaeger shows it; none if no layer records the run.
     pub fn trace_id(&self) -> Option<String> {
-        Some(self.0.0.as_ref()?.ids.trace_id().to_string())
+        Some(self.0.0.as_ref()?.position.ids.trace_id().to_string())
     }
 
     /// Records how the run was judged, as an event on its span. The last one is on its marker too.
     pub fn evaluation(&self, evaluation: impl AsRef<str>, score: f64, verdict: impl AsRef<str>) {
-        let Some(node) = &self.0.0 else { return };
-        let verdict = node.recorder.redactor.clean(verdict.as_ref()).into_owned();
-        let evaluation = Evaluation {
-            name: name(evaluation.as_ref()),
-            score,
-            verdict,
-        };
-        self.0.add_event(
-            keys::EVALUATION_EVENT,
-            vec![
-                KeyValue::new(keys::EVALUATION_NAME, evaluation.name.clone()),
-                KeyValue::new(keys::EVALUATION_SCORE, score),
-                KeyValue::new(keys::EVALUATION_LABEL, evaluation.verdict.clone()),
-            ],
-        );
-        node.update(|live| {
-            if let Detail::Run(run) = &mut live.detail {
-                run.evaluation = Some(evaluation);
+        let verdict = self.0.redact(verdict.as_ref());
+        self.0.update(|state| {
+            if let Detail::Run(run) = &mut state.detail {
+                run.evaluations.push(Evaluation {
+                    name: bounded(evaluation.as_ref()),
+                    score,
+                    verdict: verdict.into_owned(),
+                });
             }
         });
     }
@@ -147,9 +140,26 @@ impl Run {
     }
 
     pub(crate) fn tools_sha(&self, sha: impl FnOnce() -> Option<Arc<str>>) {
-        if let Some(run) = self.0.0.as_ref().and_then(|node| node.place.run.as_ref()) {
+        if let Some(run) = self
+            .0
+            .0
+            .as_ref()
+            .and_then(|live| live.position.run.as_ref())
+        {
             let sha = sha();
             lock(&run.shas).tools = sha;
         }
+    }
+}
+
+impl<T, E> Completion<Run> for Result<T, E> {
+    fn conclude(&self, span: &Run) -> Outcome {
+        span.0.conclude(self)
+    }
+}
+
+impl<T, E> Completion<Turn> for Result<T, E> {
+    fn conclude(&self, span: &Turn) -> Outcome {
+        span.0.conclude(self)
     }
 }

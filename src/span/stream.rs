@@ -6,9 +6,9 @@ use std::task::{Context, Poll, ready};
 use futures_core::Stream;
 use pin_project_lite::pin_project;
 
-use super::completion::conclude_by_type;
-use super::{ModelCall, Open};
-use crate::outcome::Outcome;
+use super::model::ModelCall;
+use super::open::Open;
+use crate::record::Outcome;
 
 impl Open<ModelCall> {
     /// Hands the span to a stream of chunks, which ends it.
@@ -89,7 +89,7 @@ where
         } else {
             open.presume(
                 item.as_ref()
-                    .map_or(Outcome::Ok, |failed| conclude_by_type(failed, &open.0)),
+                    .map_or(Outcome::Ok, |failed| open.0.conclude(failed)),
             );
             *this.open = None;
         }

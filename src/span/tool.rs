@@ -1,16 +1,21 @@
 //! Calls to a tool.
 
+use std::fmt::Display;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
+use opentelemetry::KeyValue;
 use serde::Serialize;
 
-use super::SpanBuilder;
-use super::handle::handle;
+use super::builder::SpanBuilder;
+use super::completion::Completion;
+use super::handle::{RawHandle, handle};
+use crate::events::Side;
 use crate::keys;
-use crate::layer::{Detail, ToolDetail, presence};
-use crate::measure::{head, size, size_and_hash};
-use crate::redact::name;
+use crate::layer::discovery;
+use crate::measure::{measure_text, size, size_and_hash};
+use crate::propagation::Caller;
+use crate::record::{Detail, Outcome, ToolCallRecord, bounded};
 
 handle! {
     /// One attempt at a tool call: the `tool.<name>` span, and its row.
@@ -31,11 +36,11 @@ static NO_ARGUMENTS: LazyLock<Option<u64>> =
 /// ```
 pub fn tool(tool: impl AsRef<str>) -> SpanBuilder<ToolCall> {
     SpanBuilder::new(|| {
-        Detail::Tool(ToolDetail {
-            name: name(tool.as_ref()),
+        Detail::ToolCall(ToolCallRecord {
+            name: bounded(tool.as_ref()),
             bytes_in: Some(2),
             args_hash: *NO_ARGUMENTS,
-            ..ToolDetail::default()
+            ..ToolCallRecord::default()
         })
     })
 }
@@ -43,28 +48,31 @@ pub fn tool(tool: impl AsRef<str>) -> SpanBuilder<ToolCall> {
 impl SpanBuilder<ToolCall> {
     /// The call's arguments. Only their size and a keyed hash are kept, unless content capture is on.
     pub fn arguments(self, arguments: &(impl Serialize + ?Sized)) -> Self {
-        self.measured_arguments(arguments, || size_and_hash(arguments))
+        self.measured_arguments(arguments, |json| match json {
+            Some(json) => measure_text(json),
+            None => size_and_hash(arguments),
+        })
     }
 
-    /// For a caller that has the size and hash already.
+    /// `measure` gets the JSON where that is captured, since some values can be serialised only once.
     pub(crate) fn measured_arguments(
         self,
         arguments: &(impl Serialize + ?Sized),
-        measure: impl FnOnce() -> Option<(u64, u64)>,
+        measure: impl FnOnce(Option<&str>) -> Option<(u64, u64)>,
     ) -> Self {
         self.with(|draft| {
-            let (bytes, hash) = measure().unzip();
-            if let Detail::Tool(tool) = &mut draft.detail {
-                (tool.bytes_in, tool.args_hash) = (bytes, hash);
+            let json = discovery::any_captures_content().then(|| serde_json::to_string(arguments));
+            let json = json.and_then(Result::ok);
+            if let Detail::ToolCall(tool) = &mut draft.detail {
+                (tool.bytes_in, tool.args_hash) = measure(json.as_deref()).unzip();
             }
-            let window = presence::content_window() as u64;
-            draft.arguments = bytes.and_then(|bytes| head(arguments, bytes.min(window)));
+            (draft.attributes).extend(json.map(|json| KeyValue::new(keys::TOOL_ARGUMENTS, json)));
         })
     }
 
     /// The MCP server that the call goes to. Leave it out for an in-process tool.
     pub fn server(self, server: impl AsRef<str>) -> Self {
-        self.with_tool(|tool| tool.server = Some(name(server.as_ref())))
+        self.with_tool(|tool| tool.server = Some(bounded(server.as_ref())))
     }
 
     /// Which attempt this is, from 1.
@@ -79,23 +87,23 @@ impl SpanBuilder<ToolCall> {
     }
 
     /// The id that the model gave this call.
-    pub fn model_call_id(self, id: impl AsRef<str>) -> Self {
-        self.with_tool(|tool| tool.model_call_id = Some(name(id.as_ref())))
+    pub fn tool_call_id(self, id: impl AsRef<str>) -> Self {
+        self.with_tool(|tool| tool.tool_call_id = Some(bounded(id.as_ref())))
     }
 
     /// Makes this the server's span for a call that came over MCP: its parent is `caller`, and the
     /// current span is only linked.
-    pub fn served_for(self, caller: Option<super::Caller>) -> Self {
-        self.mcp(super::Side::Server).caller(caller)
+    pub fn served_for(self, caller: Option<Caller>) -> Self {
+        self.mcp(Side::Server).caller(caller)
     }
 
     pub(crate) fn tools_sha(self, sha: Option<Arc<str>>) -> Self {
         self.with_tool(|tool| tool.tools_sha = sha)
     }
 
-    fn with_tool(self, change: impl FnOnce(&mut ToolDetail)) -> Self {
+    fn with_tool(self, change: impl FnOnce(&mut ToolCallRecord)) -> Self {
         self.with(|draft| {
-            if let Detail::Tool(tool) = &mut draft.detail {
+            if let Detail::ToolCall(tool) = &mut draft.detail {
                 change(tool);
             }
         })
@@ -106,20 +114,30 @@ impl ToolCall {
     /// The result's content, which `trace` records by itself. Only its size is kept, unless content
     /// capture is on. The first result counts.
     pub fn result(&self, content: &(impl Serialize + ?Sized)) {
-        self.measured_result(content, || size(content));
+        self.measured_result(content, |json| match json {
+            Some(json) => measure_text(json).map(|(bytes, _)| bytes),
+            None => size(content),
+        });
     }
 
-    /// For a caller that has the size already.
+    /// As [`SpanBuilder::measured_arguments`].
     pub(crate) fn measured_result(
         &self,
         content: &(impl Serialize + ?Sized),
-        size: impl FnOnce() -> Option<u64>,
+        size: impl FnOnce(Option<&str>) -> Option<u64>,
     ) {
         let mut known = true;
         self.with_tool(|tool| known = std::mem::replace(&mut tool.has_result, true));
-        if !known {
-            let bytes = self.0.measured_content(keys::TOOL_RESULT, content, size);
-            self.with_tool(|tool| tool.bytes_out = bytes);
+        if known {
+            return;
+        }
+        let json = (self.0.captures_content()).then(|| serde_json::to_string(content));
+        let json = json.and_then(Result::ok);
+        let bytes = size(json.as_deref());
+        self.with_tool(|tool| tool.bytes_out = bytes);
+        if let Some(json) = json {
+            self.0
+                .set_attribute(|| KeyValue::new(keys::TOOL_RESULT, json));
         }
     }
 
@@ -137,7 +155,7 @@ impl ToolCall {
 
     /// A handle whose clones remember a refusal even if no layer records the span.
     pub(crate) fn watching_refusal(&self) -> Self {
-        Self(super::Link(self.0.0.clone(), Some(Arc::default())))
+        Self(RawHandle(self.0.0.clone(), Some(Arc::default())))
     }
 
     pub(crate) fn was_refused(&self) -> bool {
@@ -150,7 +168,7 @@ impl ToolCall {
     pub(crate) fn is_served(&self) -> bool {
         let mut side = None;
         self.with_tool(|tool| side = tool.side);
-        side == Some(super::Side::Server)
+        side == Some(Side::Server)
     }
 
     /// Says that this was the last attempt allowed, and that it failed.
@@ -168,11 +186,21 @@ impl ToolCall {
         self.with_tool(|tool| tool.unfinished = true);
     }
 
-    fn with_tool(&self, change: impl FnOnce(&mut ToolDetail)) {
-        self.0.update(|live| {
-            if let Detail::Tool(tool) = &mut live.detail {
+    fn with_tool(&self, change: impl FnOnce(&mut ToolCallRecord)) {
+        self.0.update(|state| {
+            if let Detail::ToolCall(tool) = &mut state.detail {
                 change(tool);
             }
         });
+    }
+}
+
+impl<T: Serialize, E: Display> Completion<ToolCall> for Result<T, E> {
+    fn conclude(&self, call: &ToolCall) -> Outcome {
+        match self {
+            Ok(result) => call.result(result),
+            Err(error) => call.result(&format_args!("{error}")),
+        }
+        self.as_ref().map_or(Outcome::Error, |_| Outcome::Ok)
     }
 }

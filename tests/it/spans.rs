@@ -342,7 +342,7 @@ fn a_crowded_run_keeps_its_own_attributes_and_its_evaluation() {
     capture.run_blocking(|| {
         run("reviewer").trace_blocking(|run| {
             for step in 0..200 {
-                run.set_attribute(format!("step.{step}"), step);
+                run.attribute(format!("step.{step}"), step);
                 tracing::info!(step);
             }
             run.evaluation("quality", 0.5, "fail");

@@ -115,7 +115,7 @@ fn server_sha(args: &ProxyArgs) -> String {
 }
 
 fn start_run(server: &str, server_sha: &str, id: Option<&str>) -> Open<Run> {
-    let run = turnscope::run("proxy").server(server);
+    let run = turnscope::run("proxy").proxy_for(server);
     let run = run.attribute("server_sha", server_sha.to_owned());
     match id {
         Some(id) => run.id(id).start(),

@@ -20,7 +20,6 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::SpanData;
 
 use self::packer::Prepare;
 use self::sender::Role;
@@ -29,6 +28,7 @@ use super::transport::{FailureKind, SendError};
 use crate::SpanCounts;
 use crate::fork::PerProcess;
 use crate::health::Alerts;
+use crate::record::Ended;
 use crate::setup::settings::ExportSettings;
 use crate::sync::{lock, spawn};
 
@@ -114,8 +114,15 @@ impl Delivery {
         *lock(&self.setup.resource) = resource;
     }
 
-    pub(crate) fn push(&self, span: SpanData) {
-        let bytes = queue::bytes_of(&span);
+    pub(crate) fn push(&self, span: Ended) {
+        let (bytes, ends_run) = (span.bytes(), span.is_run());
+        self.enqueue(span, bytes);
+        if ends_run {
+            self.send_soon();
+        }
+    }
+
+    fn enqueue(&self, span: Ended, bytes: usize) {
         let shared = self.shared();
         let mut state = shared.state();
         state.backlog.counts.ended += 1;
@@ -145,7 +152,7 @@ impl Delivery {
     }
 
     /// Makes every span so far due soon. A signal that ends the program gives no chance to flush.
-    pub(crate) fn send_soon(&self) {
+    fn send_soon(&self) {
         let (shared, time) = (self.shared(), Instant::now() + AFTER_RUN);
         if shared.state().queue.make_due_by(time) {
             shared.wake_packer.notify_one();

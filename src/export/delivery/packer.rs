@@ -14,6 +14,7 @@ use super::state::{Phase, Shared, State, sleep};
 use crate::export::batch::Encoder;
 use crate::export::transport::SendError;
 use crate::fork;
+use crate::record::Ended;
 use crate::sync::lock;
 
 /// A batch that the collector has not taken by then goes to disk, where no signal can lose it.
@@ -26,7 +27,7 @@ const MAX_MEMORY_BYTES: usize = 64 << 20;
 const STUCK_AFTER: Duration = Duration::from_secs(4);
 const RETRY_SPOOL_AFTER: Duration = Duration::from_secs(1);
 
-pub(super) type Prepare = Box<dyn Fn(&mut [SpanData]) + Send + Sync>;
+pub(super) type Prepare = Box<dyn Fn(Vec<Ended>) -> Vec<SpanData> + Send + Sync>;
 
 enum Job {
     Pack(Chunk),
@@ -143,14 +144,11 @@ impl Packer<'_> {
         Some((key, time.max(self.retry_spool_at.unwrap_or(time))))
     }
 
-    fn pack(&self, mut chunk: Chunk, prepare: &Prepare, encoder: &mut Encoder) {
+    fn pack(&self, chunk: Chunk, prepare: &Prepare, encoder: &mut Encoder) {
         let (key, spans) = (Key::Own(chunk.first), chunk.spans.len() as u64);
         // Spans that may not have been redacted must not leave.
-        let encoded = catch_unwind(AssertUnwindSafe(|| {
-            prepare(&mut chunk.spans);
-            encoder.encode(chunk.spans)
-        }))
-        .unwrap_or_else(|_| Err("encoding them panicked".to_owned()));
+        let encoded = catch_unwind(AssertUnwindSafe(|| encoder.encode(prepare(chunk.spans))))
+            .unwrap_or_else(|_| Err("encoding them panicked".to_owned()));
 
         let mut state = self.shared.state();
         let backlog = &mut state.backlog;

@@ -3,9 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use opentelemetry::{Array, KeyValue, Value};
-use opentelemetry_sdk::trace::SpanData;
-
+use crate::record::Ended;
 use crate::setup::settings::Batching;
 
 /// Holds a burst of 100,000 ordinary spans even if the packer gets no time to run.
@@ -14,7 +12,7 @@ const MAX_QUEUE_BYTES: usize = 192 << 20;
 const MAX_CHUNK_BYTES: usize = 2 << 20;
 
 pub(super) struct Chunk {
-    pub(super) spans: Vec<SpanData>,
+    pub(super) spans: Vec<Ended>,
     /// The number of its first span among all that ended, from 1.
     pub(super) first: u64,
     bytes: usize,
@@ -44,7 +42,7 @@ impl Queue {
     }
 
     /// Says whether the span filled a chunk.
-    pub(super) fn push(&mut self, span: SpanData, bytes: usize, number: u64) -> bool {
+    pub(super) fn push(&mut self, span: Ended, bytes: usize, number: u64) -> bool {
         let limits = self.limits;
         if self.chunks.back().is_none_or(|chunk| chunk.is_full(limits)) {
             self.chunks.push_back(Chunk {
@@ -96,29 +94,4 @@ impl Chunk {
     fn is_full(&self, limits: Batching) -> bool {
         self.spans.len() >= limits.batch_spans || self.bytes >= MAX_CHUNK_BYTES
     }
-}
-
-/// About how much memory `span` holds.
-pub(super) fn bytes_of(span: &SpanData) -> usize {
-    let events = span.events.iter().map(|event| {
-        size_of_val(event) + event.name.len() + bytes_of_attributes(&event.attributes)
-    });
-    let links =
-        (span.links.iter()).map(|link| size_of_val(link) + bytes_of_attributes(&link.attributes));
-    let own = size_of::<SpanData>() + span.name.len() + bytes_of_attributes(&span.attributes);
-    own + events.chain(links).sum::<usize>()
-}
-
-fn bytes_of_attributes(attributes: &Vec<KeyValue>) -> usize {
-    let values = attributes.iter().map(|attribute| match &attribute.value {
-        Value::String(text) => text.as_str().len(),
-        Value::Array(Array::String(texts)) => texts
-            .iter()
-            .map(|text| size_of_val(text) + text.as_str().len())
-            .sum(),
-        Value::Array(Array::I64(numbers)) => size_of_val(&**numbers),
-        Value::Array(Array::F64(numbers)) => size_of_val(&**numbers),
-        _ => 0,
-    });
-    attributes.capacity() * size_of::<KeyValue>() + values.sum::<usize>()
 }

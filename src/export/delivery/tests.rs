@@ -13,6 +13,14 @@ mod collector;
 
 use collector::{Collector, Reply};
 
+fn unwrapped(spans: Vec<Ended>) -> Vec<opentelemetry_sdk::trace::SpanData> {
+    let unwrap = |ended| match ended {
+        Ended::Span(span) => *span,
+        Ended::Record(record) => record.into_span(crate::record::scope()),
+    };
+    spans.into_iter().map(unwrap).collect()
+}
+
 fn resolve(export: Export, folder: &Path) -> ExportSettings {
     let builder = crate::builder().without_process_env().export(export);
     let settings = builder.events_file(folder.join("events.jsonl")).resolve();
@@ -35,7 +43,7 @@ fn on_default_endpoint(collector: &Collector, folder: &Path) -> (Delivery, Arc<M
     );
     let hooks = Hooks {
         alerts: Arc::new(alerts),
-        prepare: Box::new(|_| {}),
+        prepare: Box::new(unwrapped),
     };
     (
         Delivery::start(settings, Resource::builder_empty().build(), hooks),
@@ -44,7 +52,7 @@ fn on_default_endpoint(collector: &Collector, folder: &Path) -> (Delivery, Arc<M
 }
 
 fn send_one(delivery: &Delivery) {
-    delivery.push(new_test_export_span_data());
+    delivery.push(Ended::Span(Box::new(new_test_export_span_data())));
     delivery.flush(Instant::now() + Duration::from_secs(60));
 }
 
@@ -53,9 +61,9 @@ fn nothing_on_the_default_endpoint_is_said_once_and_nothing_is_spooled() {
     let (collector, folder) = (Collector::down(), tempfile::tempdir().unwrap());
     let (delivery, alerts) = on_default_endpoint(&collector, folder.path());
     (0..3).for_each(|_| send_one(&delivery));
-    delivery.push(new_test_export_span_data());
+    delivery.push(Ended::Span(Box::new(new_test_export_span_data())));
     delivery.shutdown(Instant::now() + Duration::from_secs(60), true);
-    delivery.push(new_test_export_span_data());
+    delivery.push(Ended::Span(Box::new(new_test_export_span_data())));
 
     assert_eq!(delivery.counts().dropped, 5);
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
@@ -75,7 +83,7 @@ fn a_collector_that_appears_on_the_default_endpoint_is_used_and_its_faults_are_b
     collector.first([Reply::Accept, Reply::Status(503)]);
     collector.up();
     send_one(&delivery);
-    delivery.push(new_test_export_span_data());
+    delivery.push(Ended::Span(Box::new(new_test_export_span_data())));
     delivery.shutdown(Instant::now() + Duration::from_secs(60), false);
     let counts = delivery.counts();
     assert_eq!((counts.dropped, counts.delivered + counts.spooled), (1, 2));
@@ -89,7 +97,10 @@ fn memory_is_capped_and_the_caller_never_waits_for_the_packer() {
     let (packers_gate, closed) = (Arc::clone(&gate), gate.lock().unwrap());
     let hooks = Hooks {
         alerts: Arc::default(),
-        prepare: Box::new(move |_| drop(packers_gate.lock())),
+        prepare: Box::new(move |spans| {
+            drop(packers_gate.lock());
+            unwrapped(spans)
+        }),
     };
     let settings = resolve(
         Export::new().endpoint(collector.url()).no_spool(),
@@ -101,7 +112,7 @@ fn memory_is_capped_and_the_caller_never_waits_for_the_packer() {
     let mebibyte: Arc<str> = "x".repeat(1 << 20).into();
     span.attributes
         .push(opentelemetry::KeyValue::new("text", mebibyte));
-    (0..500).for_each(|_| delivery.push(span.clone()));
+    (0..500).for_each(|_| delivery.push(Ended::Span(Box::new(span.clone()))));
     let counts = delivery.counts();
     assert!((190..195).contains(&counts.pending), "{counts:?}");
     assert_eq!(counts.pending + counts.dropped, 500);

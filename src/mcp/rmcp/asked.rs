@@ -52,7 +52,7 @@ impl<S: Service<RoleClient>> Service<RoleClient> for ClientService<S> {
         // A request inside an `input_required` result has no context, but runs inside its call's span.
         let inside_rmcp = tracing::Span::current()
             .metadata()
-            .is_none_or(|span| crate::layer::is_rmcp(span.target()));
+            .is_none_or(|span| crate::keys::is_rmcp_target(span.target()));
         let call = match crate::mcp::context::read(&context.meta) {
             None if !inside_rmcp => start.request(),
             caller => start.received(caller, None).request(),

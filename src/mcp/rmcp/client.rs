@@ -257,7 +257,7 @@ impl<C: Connection> Client<C> {
     fn propagate(&self, call: &Call, meta: &mut RequestMetaObject) {
         write_caller(call, meta);
         if self.sends_baggage {
-            let tenant = call.link().summary().and_then(|summary| summary.tenant);
+            let tenant = call.raw().summary().and_then(|summary| summary.tenant);
             let tenant = tenant.map(|tenant| {
                 format!(
                     "{TENANT}={}",

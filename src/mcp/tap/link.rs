@@ -237,9 +237,9 @@ impl Link {
         let call = start.tool(|span| {
             let span = span.tools_sha(server.tools_sha.clone());
             match &params["arguments"] {
-                given if given.is_given() => span.measured_arguments(given, || given.measure()),
+                given if given.is_given() => span.measured_arguments(given, |_| given.measure()),
                 _ => span
-                    .measured_arguments(&serde_json::Map::new(), || Json::parse(b"{}")?.measure()),
+                    .measured_arguments(&serde_json::Map::new(), |_| Json::parse(b"{}")?.measure()),
             }
         });
         call.called_by(traceparent)

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use crate::hex::Hex;
 use crate::mcp::context::META;
 use crate::mcp::json::Json;
-use crate::redact::name;
+use crate::record::bounded;
 
 #[derive(Default)]
 pub(super) struct ServerInfo {
@@ -24,7 +24,9 @@ impl ServerInfo {
     pub(super) fn learn(&mut self, method: &str, result: &Json<'_>) {
         let mut info = &result[META]["io.modelcontextprotocol/serverInfo"];
         if matches!(method, "initialize" | "server/discover") {
-            self.protocol_version = result["protocolVersion"].string().map(|text| name(&text));
+            self.protocol_version = result["protocolVersion"]
+                .string()
+                .map(|text| bounded(&text));
             if result["serverInfo"].is_given() {
                 info = &result["serverInfo"];
             }
@@ -33,7 +35,7 @@ impl ServerInfo {
             && !own.is_empty()
             && *own != *self.name
         {
-            self.name = name(&own).into();
+            self.name = bounded(&own).into();
         }
     }
 

@@ -120,7 +120,7 @@ impl State {
         for call in [Some(request.call), task].into_iter().flatten() {
             if call.tool().is_some() {
                 let message = format!("a tool call through the proxy has no row: {why}");
-                call.link().report_gap(message);
+                call.raw().report_gap(message);
             }
             call.end_unfinished();
         }

@@ -19,7 +19,6 @@ pub(crate) use env::Env;
 pub use error::ConfigError;
 pub(crate) use export::{Batching, ExportSettings, SpoolSettings};
 pub use export_builder::{Export, Protocol};
-pub(crate) use otel::scope;
 pub(crate) use resolved::{MetricsSink, Settings};
 pub(crate) use route::Route;
 #[cfg(feature = "grpc")]

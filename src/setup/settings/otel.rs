@@ -2,10 +2,10 @@
 //!
 //! The SDK reads them too, but passes over a bad value in silence.
 
-use opentelemetry::{InstrumentationScope, Key, KeyValue};
+use opentelemetry::{Key, KeyValue};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::resource::TelemetryResourceDetector;
-use opentelemetry_sdk::trace::Sampler;
+use opentelemetry_sdk::trace::{Sampler, SpanLimits};
 use percent_encoding::percent_decode_str;
 
 use super::env::Env;
@@ -78,8 +78,18 @@ pub(super) fn sampler(env: &Env) -> Sampler {
     .unwrap_or_else(|| Sampler::ParentBased(Box::new(Sampler::AlwaysOn)))
 }
 
-pub(crate) fn scope() -> InstrumentationScope {
-    InstrumentationScope::builder("turnscope")
-        .with_version(env!("CARGO_PKG_VERSION"))
-        .build()
+/// How many attributes, events and links a span holds.
+pub(super) fn span_limits(env: &Env) -> SpanLimits {
+    let count = |name: &str| env.parse(name, "a whole number", |text| text.parse().ok());
+    let defaults = SpanLimits::default();
+    let general = count("OTEL_ATTRIBUTE_COUNT_LIMIT").unwrap_or(defaults.max_attributes_per_span);
+    SpanLimits {
+        max_attributes_per_span: count("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT").unwrap_or(general),
+        max_attributes_per_event: count("OTEL_EVENT_ATTRIBUTE_COUNT_LIMIT").unwrap_or(general),
+        max_events_per_span: count("OTEL_SPAN_EVENT_COUNT_LIMIT")
+            .unwrap_or(defaults.max_events_per_span),
+        max_links_per_span: count("OTEL_SPAN_LINK_COUNT_LIMIT")
+            .unwrap_or(defaults.max_links_per_span),
+        ..defaults
+    }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use opentelemetry::metrics::Meter;
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::Sampler;
+use opentelemetry_sdk::trace::{Sampler, SpanLimits};
 use regex::bytes::Regex;
 
 use super::builder::Builder;
@@ -37,6 +37,7 @@ pub(crate) struct Settings {
     pub(crate) service: String,
     pub(crate) resource: Resource,
     pub(crate) sampler: Sampler,
+    pub(crate) span_limits: SpanLimits,
     /// Absolute.
     pub(crate) events_file: Option<PathBuf>,
     pub(crate) rotation: Option<Rotation>,
@@ -81,6 +82,7 @@ impl Builder {
             service,
             resource,
             sampler: otel::sampler(&env),
+            span_limits: otel::span_limits(&env),
             rotation: (self.rotation(&env))
                 .filter(|_| !events_file.as_deref().is_some_and(is_device)),
             events_file,

@@ -35,7 +35,7 @@ pub fn run(payload: &Payload) {
                     for name in TOOLS {
                         let tool = turnscope::tool(name)
                             .server("files")
-                            .model_call_id(CALL_ID)
+                            .tool_call_id(CALL_ID)
                             .arguments(&payload.arguments);
                         let _ = tool.trace_blocking(|_| {
                             black_box(turnscope::trace_env().next());

@@ -1,6 +1,7 @@
 //! How a span's work ended.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 /// How a run, turn, model call or tool call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +48,20 @@ impl Outcome {
         }
     }
 
+    /// The way back from a row's `error_channel` or `outcome`, with its `error_type`.
+    pub(crate) fn from_row(failure: Option<&str>, error_type: Option<&str>) -> Self {
+        let code = error_type.and_then(|code| code.parse().ok());
+        match failure {
+            None => Self::Ok,
+            Some("crash") => Self::Crash,
+            Some("cancelled") => Self::Cancelled,
+            Some("transport") => Self::Disconnected,
+            Some("protocol") => code.map_or(Self::Refused, Self::Protocol),
+            // A positive number is an HTTP status.
+            Some(_) => (code.filter(|code| *code < 0)).map_or(Self::Error, Self::Protocol),
+        }
+    }
+
     /// A tool row's `is_error`, which only a result has.
     pub(crate) fn is_error(self) -> Option<bool> {
         matches!(self, Self::Ok | Self::Error).then_some(self == Self::Error)
@@ -74,4 +89,18 @@ impl Outcome {
             Self::Protocol(-32700 | -32600 | -32601 | -32602 | -32002)
         )
     }
+}
+
+/// How a span ended, and how long it took.
+#[derive(Clone, Debug)]
+pub(crate) struct Ending {
+    pub(crate) outcome: Outcome,
+    /// The kind of failure, never its text. None if the span succeeded.
+    pub(crate) error_type: Option<Cow<'static, str>>,
+    pub(crate) took: Duration,
+}
+
+/// Milliseconds, to the microsecond.
+pub(crate) fn millis(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1000.0
 }

@@ -1,18 +1,16 @@
 //! The thread that notes long-open spans, appends waiting rows, and notices stalled runs.
 
 use std::collections::HashMap;
-use std::sync::atomic::{
-    AtomicBool,
-    Ordering::{Relaxed, SeqCst},
-};
-use std::sync::{Arc, OnceLock};
-use std::thread::{self, Thread};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use opentelemetry::trace::SpanId;
 
-use super::{Recorder, rows};
+use super::live::Tracker;
 use crate::events::write::journal::Urgency;
+use crate::fork;
 use crate::health::{Alert, AlertKind};
 use crate::sync::spawn;
 
@@ -20,73 +18,46 @@ const TICK: Duration = Duration::from_millis(100);
 /// With `TICK` and some slack, a span is in the file 250 ms after its start.
 const NOTE_AFTER: Duration = Duration::from_millis(125);
 
-pub(super) struct Watch {
-    stall_after: Option<Duration>,
-    /// A span started or ended since the last tick.
-    stirred: AtomicBool,
-    thread: OnceLock<Thread>,
-}
-
-impl Watch {
-    pub(super) fn new(stall_after: Option<Duration>) -> Self {
-        Self {
-            stall_after,
-            stirred: AtomicBool::new(false),
-            thread: OnceLock::new(),
-        }
-    }
-
-    pub(super) fn start(recorder: &Arc<Recorder>) {
-        let watched = Arc::clone(recorder);
+/// Starts the thread at a process's first span, which may be a forked child's.
+#[inline]
+pub(super) fn start_once(tracker: &Arc<Tracker>) {
+    tracker.process.get().watchdog.get_or_init(|| {
+        tracker.recorder.announce_writer();
+        let watched = Arc::clone(tracker);
         // Without the thread, waiting rows still go out with the next tool or run row.
-        if let Ok(handle) = spawn("watch", move || keep_watch(&watched)) {
-            let _ = recorder.watch.thread.set(handle.thread().clone());
-        }
-    }
-
-    #[inline]
-    pub(super) fn stir(&self) {
-        if !self.stirred.load(SeqCst) && !self.stirred.swap(true, SeqCst) {
-            self.wake();
-        }
-    }
-
-    pub(super) fn wake(&self) {
-        if let Some(thread) = self.thread.get() {
-            thread.unpark();
-        }
-    }
+        let handle = spawn("watch", move || run(&watched)).ok()?;
+        Some(handle.thread().clone())
+    });
 }
 
-fn keep_watch(recorder: &Recorder) {
+fn run(tracker: &Tracker) {
     let mut stalls = Stalls::default();
-    while !recorder.is_closed() {
-        recorder.watch.stirred.store(false, SeqCst);
-        let young_spans = note_open_spans(recorder);
-        let next_stall = recorder
-            .watch
-            .stall_after
-            .and_then(|limit| stalls.check(recorder, limit));
+    while !tracker.is_closed.load(Relaxed) {
+        tracker.is_active.store(false, SeqCst);
+        let busy = fork::postpone();
+        let young_spans = note_open_spans(tracker);
+        let next_stall = (tracker.stall_after).and_then(|limit| stalls.check(tracker, limit));
+        drop(busy);
         thread::sleep(TICK);
         // An idle process is not woken at all.
-        if !young_spans && !recorder.is_closed() {
+        if !young_spans && !tracker.is_closed.load(Relaxed) {
             next_stall.map_or_else(thread::park, thread::park_timeout);
         }
     }
 }
 
 /// Says whether some open spans are still too young to be noted.
-fn note_open_spans(recorder: &Recorder) -> bool {
-    let Some(journal) = &recorder.journal else {
+fn note_open_spans(tracker: &Tracker) -> bool {
+    let Some(journal) = &tracker.recorder.journal else {
         return false;
     };
     let now = Instant::now();
-    let unnoted = recorder.open_nodes(|node| !node.noted.load(Relaxed));
+    let unnoted = tracker.open_spans(|live| !live.is_noted.load(Relaxed));
     let (due, young): (Vec<_>, Vec<_>) = unnoted
         .iter()
-        .partition(|node| now.saturating_duration_since(node.place.started) >= NOTE_AFTER);
+        .partition(|live| now.saturating_duration_since(live.started) >= NOTE_AFTER);
     journal.write(Urgency::Now, now, |lines| {
-        due.iter().for_each(|node| rows::note(node, lines))
+        due.iter().for_each(|live| live.note(lines))
     });
     !young.is_empty()
 }
@@ -99,31 +70,31 @@ struct Stalls {
 
 impl Stalls {
     /// Alerts on runs that are past `limit`, and says how soon to look again.
-    fn check(&mut self, recorder: &Recorder, limit: Duration) -> Option<Duration> {
+    fn check(&mut self, tracker: &Tracker, limit: Duration) -> Option<Duration> {
         let (now, before) = (Instant::now(), std::mem::take(&mut self.quiet_since));
         let mut stalled = Vec::new();
-        for node in recorder.open_nodes(|node| node.is_run) {
-            let Some(run) = node
-                .place
+        for live in tracker.open_spans(|live| live.is_run) {
+            let Some(run) = live
+                .position
                 .run
                 .as_ref()
                 .filter(|run| run.open_calls.load(Relaxed) == 0)
             else {
                 continue;
             };
-            let stirred = run.stirred.swap(false, Relaxed);
+            let was_active = run.is_active.swap(false, Relaxed);
             let since = before
-                .get(&node.ids.span_id())
+                .get(&live.position.ids.span_id())
                 .copied()
-                .filter(|_| !stirred)
+                .filter(|_| !was_active)
                 .unwrap_or(now);
-            self.quiet_since.insert(node.ids.span_id(), since);
+            self.quiet_since.insert(live.position.ids.span_id(), since);
             if now - since >= limit {
                 stalled.extend(run.id.clone());
             }
         }
         match stalled.as_slice() {
-            [] => _ = recorder.alerts.resolve(AlertKind::RunStalled),
+            [] => _ = tracker.recorder.alerts.resolve(AlertKind::RunStalled),
             [first, others @ ..] => {
                 let others = if others.is_empty() {
                     String::new()
@@ -133,7 +104,8 @@ impl Stalls {
                 let message = format!(
                     "run {first}{others} is active, but has had no open call and no event for {limit:?}. It hangs, or its calls are not traced"
                 );
-                recorder
+                tracker
+                    .recorder
                     .alerts
                     .raise(Alert::new(AlertKind::RunStalled, message));
             }

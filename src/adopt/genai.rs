@@ -1,0 +1,124 @@
+//! Reads the GenAI conventions, one attribute at a time. The last value of a key counts.
+
+use opentelemetry::{Array, Value};
+
+use crate::keys;
+use crate::measure::measure_text;
+use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage, bounded};
+
+/// What a span's attributes have said so far.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct GenAi {
+    pub(crate) operation: Option<String>,
+    pub(crate) tool: ToolCallRecord,
+    pub(crate) model: ModelCallRecord,
+    pub(crate) error_type: Option<String>,
+    /// What the span says of its own end.
+    pub(crate) outcome: Option<Outcome>,
+    /// Tokens were billed, though perhaps under a key or in a form that we cannot read.
+    pub(crate) has_usage: bool,
+}
+
+impl GenAi {
+    /// Whether [`read`](Self::read) may find something under this key.
+    pub(crate) fn reads(key: &str) -> bool {
+        let prefixes = ["gen_ai.", "otel.status", keys::ERROR_TYPE, keys::SERVER];
+        prefixes.iter().any(|prefix| key.starts_with(prefix))
+    }
+
+    pub(crate) fn read(&mut self, key: &str, value: &Value) {
+        match value {
+            Value::Array(Array::String(texts)) => {
+                (texts.iter().take(1)).for_each(|first| self.read_text(key, first.as_str()));
+            }
+            value => self.read_text(key, &value.as_str()),
+        }
+    }
+
+    pub(crate) fn read_text(&mut self, key: &str, text: &str) {
+        let (tool, model, name) = (&mut self.tool, &mut self.model, || Some(bounded(text)));
+        match key {
+            keys::OPERATION => self.operation = name(),
+            keys::ERROR_TYPE => self.error_type = name(),
+            keys::TOOL_NAME => tool.name = bounded(text),
+            keys::TOOL_CALL_ID => tool.tool_call_id = name(),
+            keys::SERVER => tool.server = name(),
+            keys::TOOL_ARGUMENTS => (tool.bytes_in, tool.args_hash) = measure_text(text).unzip(),
+            keys::TOOL_RESULT => tool.bytes_out = measure_text(text).map(|(bytes, _)| bytes),
+            keys::PROVIDER => model.provider = name(),
+            "gen_ai.system" => model.provider = model.provider.take().or_else(name),
+            keys::REQUEST_MODEL => model.model = name(),
+            keys::RESPONSE_MODEL => model.response_model = name(),
+            // A `tracing` field holds no array, so frameworks write one as text.
+            keys::FINISH_REASONS => {
+                let first = text.split(',').next().unwrap_or_default();
+                model.finish_reason = Some(bounded(first.trim_matches(['[', ']', '"'])));
+            }
+            "otel.status_description" => self.outcome = Some(Outcome::Error),
+            "otel.status_code" => {
+                self.outcome = match text.to_ascii_lowercase().as_str() {
+                    "ok" => Some(Outcome::Ok),
+                    "unset" => None,
+                    _ => Some(Outcome::Error),
+                }
+            }
+            _ => {
+                if let Some(part) = key.strip_prefix(keys::USAGE_PREFIX) {
+                    self.read_usage(part, text);
+                }
+            }
+        }
+    }
+
+    /// The keys have been renamed twice, and frameworks of every age are in use.
+    fn read_usage(&mut self, part: &str, text: &str) {
+        let number = text.trim_start_matches("Some(").trim_end_matches(')');
+        let whole = |count: &f64| *count >= 0.0 && count.fract() == 0.0;
+        let count = number.parse().ok().filter(whole).map(|count| count as u64);
+        self.has_usage |= part.ends_with("tokens") && count != Some(0) && text != "None";
+        let usage = &mut self.model.usage;
+        let tokens = match part {
+            "input_tokens" | "prompt_tokens" => &mut usage.input,
+            "output_tokens" | "completion_tokens" => &mut usage.output,
+            "cache_read.input_tokens" | "cache_read_input_tokens" => &mut usage.cached,
+            "cache_creation.input_tokens"
+            | "cache_creation_input_tokens"
+            | "cache_write.input_tokens" => &mut usage.cache_write,
+            "reasoning.output_tokens" | "reasoning_tokens" => &mut usage.reasoning,
+            _ => return,
+        };
+        *tokens = count;
+    }
+
+    /// None until the attributes say that this is a tool or model call.
+    pub(crate) fn call(&self) -> Option<Detail> {
+        let is_model = |operation: &str| {
+            let known = ["chat", "generate_content", "text_completion", EMBEDDINGS];
+            known.iter().any(|known| operation.starts_with(known))
+        };
+        match self.operation.as_deref() {
+            Some(keys::EXECUTE_TOOL) | None if !self.tool.name.is_empty() => {
+                Some(Detail::ToolCall(self.tool.clone()))
+            }
+            Some(operation) if is_model(operation) => Some(Detail::ModelCall(self.model_call())),
+            _ => None,
+        }
+    }
+
+    /// The span as a model call, whatever it calls itself.
+    pub(crate) fn model_call(&self) -> Box<ModelCallRecord> {
+        let mut call = Box::new(self.model.clone());
+        if self.operation.as_deref() == Some(EMBEDDINGS) {
+            call.purpose = Some(EMBEDDINGS.to_owned());
+            // An embedding has no output, and so no key for it.
+            call.usage.output = call.usage.output.or(call.usage.input.map(|_| 0));
+        }
+        call
+    }
+
+    pub(crate) fn usage(&self) -> Option<Usage> {
+        Some(self.model_call().usage).filter(|usage| *usage != Usage::default())
+    }
+}
+
+const EMBEDDINGS: &str = "embeddings";
