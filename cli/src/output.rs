@@ -68,6 +68,14 @@ pub(crate) fn count<N: TryInto<u64>>(number: N, noun: &str) -> String {
     }
 }
 
+/// `41,000`.
+pub(crate) fn thousands(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", thousands(number / 1000), number % 1000),
+    }
+}
+
 /// The first few of `total` names, and how many more there are.
 pub(crate) fn some_of<T: ToString>(names: impl IntoIterator<Item = T>, total: usize) -> String {
     const SHOWN: usize = 10;

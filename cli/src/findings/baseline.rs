@@ -2,15 +2,19 @@
 
 use foldhash::HashMap;
 
-use super::finding::Finding;
+use super::definitions::Redefined;
+use super::finding::{Finding, FindingKind};
 use crate::output::count;
 use crate::runs::{Index, Name, RunInfo};
 
 /// "Far above" is at least this many times the median, and at least two more.
 const FAR_ABOVE: f64 = 2.0;
 
-/// The sorted turns and tokens of each agent's completed runs.
-pub(crate) struct Baselines(HashMap<Option<Name>, [Vec<u64>; 2]>);
+pub(crate) struct Baselines {
+    /// The sorted turns and tokens of each agent's completed runs.
+    agents: HashMap<Option<Name>, [Vec<u64>; 2]>,
+    pub(super) redefined: Redefined,
+}
 
 const MEASURES: [&str; 2] = ["turn", "token"];
 
@@ -32,11 +36,12 @@ impl Baselines {
             .values_mut()
             .flatten()
             .for_each(|values| values.sort_unstable());
-        Self(agents)
+        let redefined = Redefined::new(index);
+        Self { agents, redefined }
     }
 
     pub(super) fn outliers(&self, run: &RunInfo) -> impl Iterator<Item = Finding> {
-        let series = self.0.get(&run.agent).into_iter().flatten();
+        let series = self.agents.get(&run.agent).into_iter().flatten();
         let measures = series.zip(measure(run)).zip(MEASURES);
         measures.filter_map(|((values, value), noun)| {
             let value = value?;
@@ -51,7 +56,7 @@ impl Baselines {
                 let (value, others) = (count(value, noun), count(others, "other run"));
                 let message =
                     format!("{value}, where the median of this agent's {others} is {median}");
-                Finding::new("outlier", message)
+                Finding::new(FindingKind::Outlier, message)
             })
         })
     }

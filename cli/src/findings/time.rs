@@ -1,61 +1,77 @@
 //! Where a run's time went.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 use turnscope::events::{Kind, Millis, Node, Run};
 
-use super::finding::Finding;
+use super::calls::{covered_us, extent_us, span_row};
+use super::finding::{Finding, FindingKind};
 
 const TOOLS_NAMED: usize = 3;
+const REASONS_NAMED: usize = 3;
 
-/// How many microseconds at least one of `nodes` was going on.
-fn covered_us<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> u64 {
-    let spans = nodes
-        .into_iter()
-        .filter_map(|node| node.start_us.zip(node.end_us()));
-    let mut spans: Vec<(u64, u64)> = spans.collect();
-    spans.sort_unstable();
-    let (mut covered, mut reached) = (0, 0);
-    for (start, end) in spans {
-        covered += end.saturating_sub(start.max(reached));
-        reached = reached.max(end);
-    }
-    covered
-}
-
-/// Parallel calls count once. A model call within a tool, as a sub-agent makes, is the model's.
+/// Parallel calls count once. A wait within a call is waiting, and a model call within a tool, as a
+/// sub-agent makes, is the model's.
 pub(super) fn split(run: &Run) -> Option<Finding> {
     let (start, end) = run.extent_us().filter(|(start, end)| start < end)?;
-    let of_kind = |kind| run.nodes().filter(move |node| node.kind == kind);
-    let model = covered_us(of_kind(Kind::ModelCall));
-    let busy = covered_us(of_kind(Kind::ModelCall).chain(of_kind(Kind::ToolCall)));
-    let (tools, other) = (busy - model, end - start - busy);
-
-    let mut by_tool: BTreeMap<&str, Vec<&Node>> = BTreeMap::new();
-    for call in of_kind(Kind::ToolCall) {
-        by_tool
-            .entry(call.row.tool().unwrap_or("unknown"))
-            .or_default()
-            .push(call);
-    }
-    let waits = by_tool
-        .into_iter()
-        .map(|(tool, calls)| (covered_us(calls), tool));
-    let mut waits: Vec<_> = waits.collect();
-    waits.sort_by_key(|&(us, _)| std::cmp::Reverse(us));
+    let covered_by = |kinds: &[Kind]| {
+        let nodes = run.nodes().filter(|node| kinds.contains(&node.kind));
+        covered_us(nodes.filter_map(extent_us))
+    };
+    let waits = covered_by(&[Kind::Wait]);
+    let model = covered_by(&[Kind::Wait, Kind::ModelCall]) - waits;
+    let busy = covered_by(&[Kind::Wait, Kind::ModelCall, Kind::ToolCall]);
+    let (tools, other) = (busy - model - waits, end - start - busy);
 
     let ms = |us: u64| us as f64 / 1e3;
-    let parts = [("model", model), ("tools", tools), ("other", other)].into_iter();
-    let parts = parts.filter(|&(_, us)| us > 0).map(|(name, us)| {
+    let waiting = waiting_for(run);
+    let parts = [
+        ("model", model),
+        ("tools", tools),
+        (&waiting, waits),
+        ("other", other),
+    ];
+    let parts = parts.iter().filter(|&&(_, us)| us > 0).map(|&(name, us)| {
         let share = 100.0 * us as f64 / (end - start) as f64;
         format!("{name} {} ({share:.0}%)", Millis(ms(us)))
     });
     let mut message = format!("Time: {}", parts.collect::<Vec<_>>().join(", "));
-    for (position, &(us, tool)) in waits.iter().take(TOOLS_NAMED).enumerate() {
+    for (position, (us, tool)) in slowest_tools(run).take(TOOLS_NAMED).enumerate() {
         let lead = if position == 0 { "; waited for" } else { "," };
         message += &format!("{lead} {tool} {}", Millis(ms(us)));
     }
-    let figures = json!({"model_ms": ms(model), "tools_ms": ms(tools), "other_ms": ms(other)});
-    (busy > 0).then(|| Finding::new("time", message).with(figures))
+    let figures = json!({
+        "model_ms": ms(model), "tools_ms": ms(tools), "waits_ms": ms(waits), "other_ms": ms(other),
+    });
+    (busy > 0).then(|| Finding::new(FindingKind::Time, message).with(figures))
+}
+
+fn waiting_for(run: &Run) -> String {
+    let waits = run.nodes().filter(|node| node.kind == Kind::Wait);
+    let reasons = waits.filter_map(|wait| span_row(wait)?.reason.as_deref());
+    let reasons = Vec::from_iter(reasons.collect::<BTreeSet<_>>());
+    match reasons.len() {
+        1..=REASONS_NAMED => format!("waiting for {}", reasons.join(" and ")),
+        _ => "waiting".into(),
+    }
+}
+
+/// Each tool with the microseconds that its calls took, the waits within them apart.
+fn slowest_tools(run: &Run) -> impl Iterator<Item = (u64, &str)> {
+    let mut by_tool: BTreeMap<&str, Vec<&Node>> = BTreeMap::new();
+    for call in run.nodes().filter(|node| node.kind == Kind::ToolCall) {
+        let tool = call.row.tool().unwrap_or("unknown");
+        by_tool.entry(tool).or_default().push(call);
+    }
+    let own_us = |calls: Vec<&Node>| {
+        let within = calls.iter().flat_map(|call| call.nodes());
+        let waits = within.filter(|node| node.kind == Kind::Wait);
+        let all = covered_us(calls.iter().copied().filter_map(extent_us));
+        all.saturating_sub(covered_us(waits.filter_map(extent_us)))
+    };
+    let times = by_tool.into_iter();
+    let mut times: Vec<_> = times.map(|(tool, calls)| (own_us(calls), tool)).collect();
+    times.sort_by_key(|&(us, _)| std::cmp::Reverse(us));
+    times.into_iter()
 }

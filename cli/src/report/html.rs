@@ -145,7 +145,7 @@ fn runs_as_json(inputs: &Inputs, picked: &Picked, shown: &[usize]) -> Result<Str
     let mut runs = Vec::new();
     each_tree(inputs, picked, shown, |position, run| {
         let info = &picked.index.runs[position];
-        let findings = findings(&run, info, &baselines).into_iter();
+        let findings = findings(&run, Some((info, &baselines))).into_iter();
         let json = serde_json::to_string(&PageRun {
             summary: Summary::new(&picked.index, info),
             findings: findings.map(|finding| finding.message).collect(),

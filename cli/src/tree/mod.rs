@@ -113,7 +113,7 @@ fn draw(
     let (mut due, mut drawn) = (picked.runs.iter().peekable(), HashMap::default());
     each_tree(inputs, picked, &picked.runs, |position, run| {
         let info = &picked.index.runs[position];
-        let findings = findings(&run, info, &baselines);
+        let findings = findings(&run, Some((info, &baselines)));
         let drawing = match args.format {
             Format::Json => {
                 let mut json = json!(Summary::new(&picked.index, info));

@@ -3,6 +3,7 @@
 mod cost;
 mod damage;
 mod delivery;
+mod findings;
 mod gate;
 mod gate_evidence;
 mod inputs;
