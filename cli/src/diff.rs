@@ -1,23 +1,26 @@
 //! `turnscope diff`: what changed between two sets of runs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use turnscope::events::Millis;
+use serde_json::json;
+use turnscope::events::{Millis, Printable};
 
-use crate::latencies::Latencies;
-use crate::output::{self, Format, count, round};
-use crate::read::{Calls, FileArgs, Inputs, Seen, What, key};
-use crate::runs::{Ids, Names, Picked, RunInfo, SelectArgs};
+use crate::compare::{Comparison, RunSet, Summary, ToolUse};
+use crate::money::PriceArgs;
+use crate::output::{self, Format, round, thousands};
+use crate::read::FileArgs;
+use crate::runs::{Ids, SelectArgs};
 use crate::table::Table;
 
-/// Compare two sets of runs: turns, calls, errors, latency, repeats and tokens for each run
+/// Compare two sets of runs: failures, scores, turns, errors, time, tokens and cost for each run
 ///
-/// The sets are two files, or parts of one file that --before-* and --after-* pick.
+/// The sets are two files, or parts of one file that --before-* and --after-* pick. The figures and
+/// causes are those of `check --baseline`, with a table by tool, and the exit status is 0.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   turnscope diff main.jsonl branch.jsonl
@@ -55,278 +58,153 @@ pub(crate) struct DiffArgs {
     format: Format,
 
     #[command(flatten)]
+    prices: PriceArgs,
+
+    #[command(flatten)]
     select: SelectArgs,
 }
 
-/// What is measured for each run. None means that the run's rows do not say.
-type Measure = fn(&RunInfo, Option<u64>) -> Option<f64>;
-
-const MEASURES: [(&str, Measure); 7] = [
-    ("turns", |run, _| {
-        (run.turns > 0).then_some(run.turns.into())
-    }),
-    ("calls", |run, _| Some(run.counts.calls as f64)),
-    ("errors", |run, _| Some(run.counts.errors as f64)),
-    ("repeats", |_, repeats| Some(repeats? as f64)),
-    ("latency_ms", |run, _| run.latency_ms()),
-    ("model_calls", |run, _| {
-        (run.counts.models.calls > 0).then_some(run.counts.models.calls as f64)
-    }),
-    ("tokens", |run, _| Some(run.counts.tokens()? as f64)),
-];
-
-#[derive(Clone, Copy, Serialize)]
-struct Figure {
-    mean: Option<f64>,
-    median: Option<f64>,
-    /// How many runs stand behind it.
+/// One side, as JSON gives it.
+#[derive(Serialize)]
+struct Side<'a> {
     runs: usize,
+    /// Left out of all figures but failed runs and evaluations, because theirs are not final.
+    unfinished_runs: usize,
+    damaged_lines: u64,
+    per_run: BTreeMap<&'a str, Summary>,
+    tools: BTreeMap<&'a str, ToolMeans>,
 }
 
-impl Figure {
-    fn of(values: impl Iterator<Item = f64>) -> Self {
-        let (mut all, mut runs) = (Latencies::default(), 0);
-        for value in values {
-            all.add(value);
-            runs += 1;
-        }
-        Self {
-            mean: all.total_ms().map(|total| round(total / runs as f64, 3)),
-            median: all.quantile_ms(0.5).map(|median| round(median, 3)),
-            runs,
-        }
-    }
-}
-
-/// One tool's totals or, once divided, its means for each run.
+/// One tool's means for a run.
 #[derive(Clone, Copy, Serialize)]
-struct ToolFigures {
+struct ToolMeans {
     calls: f64,
     errors: f64,
     /// None if a call has no `args_hash`.
     repeats: Option<f64>,
     total_ms: f64,
+    result_bytes: f64,
 }
 
-impl Default for ToolFigures {
-    fn default() -> Self {
-        Self {
-            calls: 0.0,
-            errors: 0.0,
-            repeats: Some(0.0),
-            total_ms: 0.0,
-        }
-    }
-}
-
-impl ToolFigures {
-    fn values(self) -> [Option<f64>; 4] {
-        [
-            Some(self.calls),
-            Some(self.errors),
-            self.repeats,
-            Some(self.total_ms),
-        ]
-    }
-
-    fn per_run(self, runs: usize) -> Self {
+impl ToolMeans {
+    fn new(used: ToolUse, runs: usize) -> Self {
         let mean = |total: f64| round(total / runs as f64, 3);
         Self {
-            calls: mean(self.calls),
-            errors: mean(self.errors),
-            repeats: self.repeats.map(mean),
-            total_ms: mean(self.total_ms),
+            calls: mean(used.calls.into()),
+            errors: mean(used.errors.into()),
+            repeats: used.repeats().map(mean),
+            total_ms: mean(used.ms),
+            result_bytes: mean(used.result_bytes),
         }
+    }
+
+    fn cells(self) -> [String; 5] {
+        let number = |value| round(value, 2).to_string();
+        [
+            number(self.calls),
+            number(self.errors),
+            self.repeats.map_or("unknown".into(), number),
+            Millis(self.total_ms).to_string(),
+            thousands(self.result_bytes.round() as u64),
+        ]
     }
 }
 
-type ByTool = BTreeMap<String, ToolFigures>;
+impl<'a> Side<'a> {
+    fn new(set: &'a RunSet<'a>, per_run: impl Iterator<Item = (&'a str, Summary)>) -> Self {
+        let runs = set.finished().count();
+        let means = |(tool, used)| (tool, ToolMeans::new(used, runs));
+        Self {
+            runs,
+            unfinished_runs: set.runs().len() - runs,
+            damaged_lines: set.picked.index.damaged.lines,
+            per_run: per_run.collect(),
+            tools: set.tools().into_iter().map(means).collect(),
+        }
+    }
 
-#[derive(Serialize)]
-struct Set {
-    runs: usize,
-    /// Left out, because their figures are not final.
-    unfinished_runs: usize,
-    damaged_lines: u64,
-    per_run: BTreeMap<&'static str, Figure>,
-    tools: ByTool,
+    fn tool(&self, name: &str) -> ToolMeans {
+        let unused = || ToolMeans::new(ToolUse::default(), 1);
+        self.tools.get(name).copied().unwrap_or_else(unused)
+    }
 }
 
 pub(crate) fn run(args: &DiffArgs) -> Result<ExitCode> {
+    let prices = args.prices.load()?;
     let read = |path: &Path, runs: &[String], sha: &Option<String>| {
         let mut select = args.select.clone();
         select.runs.extend_from_slice(runs);
         select.sha = select.sha.or(sha.clone());
-        Set::read(path, args.rotated, &select)
+        let files = FileArgs::one(path, args.rotated);
+        let set = RunSet::read(&files, &select, Ids::Abbreviated, &prices)?;
+        set.picked.warn()?;
+        let has_runs = set.finished().next().is_some();
+        ensure!(
+            has_runs,
+            "{} has no finished run to compare",
+            path.display()
+        );
+        Ok(set)
     };
     let before = read(&args.before, &args.before_run, &args.before_sha)?;
     let after = read(&args.after, &args.after_run, &args.after_sha)?;
+    let comparison = Comparison::new(&before, &after, &[])?;
+    let figures = || comparison.figures.iter();
+    let before = Side::new(&before, figures().map(|one| (&*one.name, one.before)));
+    let after = Side::new(&after, figures().map(|one| (&*one.name, one.after)));
     output::print(|out| match args.format {
-        Format::Json => output::json(out, &serde_json::json!({"before": before, "after": after})),
-        Format::Text => write_text(out, &before, &after),
+        Format::Json => {
+            let all = json!({"before": before, "after": after, "comparison": comparison});
+            output::json(out, &all)
+        }
+        Format::Text => Ok(write_text(out, &comparison, &before, &after)?),
     })?;
     Ok(ExitCode::SUCCESS)
 }
 
-impl Set {
-    fn read(path: &Path, rotated: bool, select: &SelectArgs) -> Result<Self> {
-        let mut inputs = FileArgs::one(path, rotated).open()?;
-        let picked = select.pick(&mut inputs, Ids::Abbreviated)?;
-        picked.warn()?;
-        // A file with no run ids is one run. Next to real runs, calls outside any are none.
-        let counts = |run: &RunInfo| {
-            let is_a_run = run.id.is_some() || picked.runs.len() == 1;
-            is_a_run && !run.is_unfinished() && !run.is_idle_proxy()
-        };
-        let runs = picked.runs.iter().map(|&at| (at, &picked.index.runs[at]));
-        let runs: Vec<_> = runs.filter(|(_, run)| counts(run)).collect();
-        ensure!(
-            !runs.is_empty(),
-            "{} has no finished run to compare",
-            path.display()
-        );
-
-        let (mut tools, repeats) = tally_calls(&inputs, &picked, counts)?;
-        for tool in tools.values_mut() {
-            *tool = tool.per_run(runs.len());
-        }
-        let figure = |(name, measure): (&'static str, Measure)| {
-            let values = runs
-                .iter()
-                .filter_map(|&(at, run)| measure(run, repeats[at]));
-            (name, Figure::of(values))
-        };
-        Ok(Self {
-            runs: runs.len(),
-            unfinished_runs: picked.infos().filter(|run| run.is_unfinished()).count(),
-            damaged_lines: picked.index.damaged.lines,
-            per_run: MEASURES.map(figure).into(),
-            tools,
-        })
-    }
-}
-
-/// Each tool's totals, and by position each run's repeats: calls identical to an earlier one.
-fn tally_calls(
-    inputs: &Inputs,
-    picked: &Picked,
-    counts: impl Fn(&RunInfo) -> bool + Sync,
-) -> Result<(ByTool, Vec<Option<u64>>)> {
-    let (mut names, mut calls, mut made) = (Names::default(), Calls::default(), Seen::default());
-    let mut tools = foldhash::HashMap::<_, ToolFigures>::default();
-    let mut repeats = vec![Some(0); picked.index.runs.len()];
-    let mut take = |(run, tool, identity, failed, ms): (usize, _, Option<u64>, bool, f64)| {
-        let is_repeat = identity.map(|identity| !made.insert(identity));
-        repeats[run] = repeats[run]
-            .zip(is_repeat)
-            .map(|(sum, one)| sum + u64::from(one));
-        let tool = tools.entry(tool).or_default();
-        tool.calls += 1.0;
-        tool.errors += f64::from(failed);
-        tool.repeats = tool
-            .repeats
-            .zip(is_repeat)
-            .map(|(sum, one)| sum + f64::from(one));
-        tool.total_ms += ms;
-    };
-    inputs.scan(|row, _| {
-        if row.what == What::Call
-            && let Some(run) = picked
-                .owner(row)
-                .filter(|&at| counts(&picked.index.runs[at]))
-        {
-            let identity = row
-                .args_hash
-                .map(|hash| key((row.run_id, row.server, row.tool, hash)));
-            let (tool, ms) = (
-                names.add(Some(row.tool_name())),
-                row.latency_ms.unwrap_or(0.0),
-            );
-            calls
-                .offer(row, (run, tool, identity, row.failed(), ms))
-                .map(&mut take);
-        }
-        Ok(())
-    })?;
-    calls.rest().for_each(take);
-    let named = |(tool, figures)| (names.text(tool).unwrap_or_default().to_owned(), figures);
-    Ok((tools.into_iter().map(named).collect(), repeats))
-}
-
-fn show(name: &str, value: Option<f64>) -> String {
-    match value {
-        None => "unknown".into(),
-        Some(ms) if name.ends_with("_ms") => Millis(ms).to_string(),
-        Some(value) => round(value, 2).to_string(),
-    }
-}
-
-fn change(name: &str, before: f64, after: f64) -> String {
-    let sign = if after < before { '-' } else { '+' };
-    let by = (after - before).abs();
-    let amount = show(name, Some(by));
-    match by {
-        0.0 => "none".into(),
-        _ if before == 0.0 => format!("{sign}{amount}"),
-        _ => format!("{sign}{amount} ({sign}{:.0}%)", 100.0 * by / before),
-    }
-}
-
-fn write_text(out: &mut dyn Write, before: &Set, after: &Set) -> Result<()> {
-    let mut table = Table::new(
-        &["mean for a run"],
-        &["before", "after", "change", "median", "runs"],
-    );
-    for (name, _) in MEASURES {
-        let (old, new) = (before.per_run[name], after.per_run[name]);
-        table.rows.push(vec![
-            name.trim_end_matches("_ms").replace('_', " "),
-            show(name, old.mean),
-            show(name, new.mean),
-            old.mean
-                .zip(new.mean)
-                .map(|(old, new)| change(name, old, new))
-                .unwrap_or_default(),
-            format!("{} → {}", show(name, old.median), show(name, new.median)),
-            format!("{} → {}", old.runs, new.runs),
-        ]);
-    }
-    table.write_text(out)?;
-
-    let tools: BTreeSet<&String> = before.tools.keys().chain(after.tools.keys()).collect();
-    let figures = |set: &Set, tool: &str| set.tools.get(tool).copied().unwrap_or_default();
-    let tools = tools
-        .into_iter()
-        .map(|tool| (tool, figures(before, tool), figures(after, tool)));
-    let mut tools: Vec<_> = tools.collect();
-    tools.sort_by(|(_, a, b), (_, c, d)| {
-        (d.calls - c.calls)
-            .abs()
-            .total_cmp(&(b.calls - a.calls).abs())
-    });
-    let mut table = Table::new(&["by tool"], &["calls", "errors", "repeats", "time"]);
-    for (tool, old, new) in tools {
-        let cells = ["", "", "", "_ms"]
+fn write_text(
+    out: &mut dyn Write,
+    comparison: &Comparison,
+    before: &Side<'_>,
+    after: &Side<'_>,
+) -> io::Result<()> {
+    comparison.table().write_text(out)?;
+    let tools: BTreeSet<&str> = before
+        .tools
+        .keys()
+        .chain(after.tools.keys())
+        .copied()
+        .collect();
+    let mut tools = Vec::from_iter(tools);
+    let moved = |tool: &str| (after.tool(tool).calls - before.tool(tool).calls).abs();
+    tools.sort_by(|a, b| moved(b).total_cmp(&moved(a)));
+    let columns = ["calls", "errors", "repeats", "time", "result bytes"];
+    let mut table = Table::new(&["by tool"], &columns);
+    for tool in tools {
+        let cells = before
+            .tool(tool)
+            .cells()
             .into_iter()
-            .zip(old.values().into_iter().zip(new.values()));
-        let cells =
-            cells.map(|(unit, (old, new))| format!("{} → {}", show(unit, old), show(unit, new)));
+            .zip(after.tool(tool).cells());
+        let cells = cells.map(|(old, new)| format!("{old} → {new}"));
         table
             .rows
-            .push([tool.clone()].into_iter().chain(cells).collect());
+            .push([tool.into()].into_iter().chain(cells).collect());
     }
     if !table.rows.is_empty() {
         writeln!(out)?;
         table.write_text(out)?;
     }
-    for (name, set) in [("before", before), ("after", after)] {
-        if set.unfinished_runs > 0 {
-            writeln!(
-                out,
-                "\nLeft out of {name}: {}",
-                count(set.unfinished_runs, "unfinished run")
-            )?;
-        }
+    if comparison.causes.len() + comparison.changes.len() > 0 {
+        writeln!(out)?;
     }
-    Ok(())
+    for cause in &comparison.causes {
+        let run = cause.run_id.as_ref().map(|id| format!(" (run {id})"));
+        let line = format!("{cause}{}", run.unwrap_or_default());
+        writeln!(out, "why: {}", Printable(&line))?;
+    }
+    for change in &comparison.changes {
+        writeln!(out, "note: {}", Printable(&change.message))?;
+    }
+    comparison.write_notes(out)
 }

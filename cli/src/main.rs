@@ -2,6 +2,8 @@
 
 #![allow(clippy::print_stdout)]
 
+mod check;
+mod compare;
 mod defuse;
 mod delivery;
 mod diff;
@@ -41,6 +43,7 @@ enum Command {
     Tree(tree::TreeArgs),
     Report(report::ReportArgs),
     Diff(diff::DiffArgs),
+    Check(check::CheckArgs),
     Gate(gate::GateArgs),
     Usage(usage::UsageArgs),
     CostGate(usage::CostGateArgs),
@@ -64,6 +67,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Tree(args) => tree::run(&args),
         Command::Report(args) => report::run(&args),
         Command::Diff(args) => diff::run(&args),
+        Command::Check(args) => check::run(&args),
         Command::Gate(args) => gate::run(&args),
         Command::Usage(args) => usage::run(&args),
         Command::CostGate(args) => usage::cost_gate(&args),

@@ -57,47 +57,79 @@ impl<T: Default + Serialize> Judgement<T> {
     }
 
     pub(crate) fn announce(mut self, args: &VerdictArgs) -> Result<ExitCode> {
-        let (verdict, status, reasons) = match (&self.gaps[..], &self.failures[..]) {
-            ([], []) => ("pass", 0, &[][..]),
-            ([], failures) => ("fail", 1, failures),
-            (gaps, _) => ("could_not_judge", 2, gaps),
-        };
-        self.verdict = verdict;
-        let mut words = verdict.replace('_', " ");
-        if args.observe && status != 0 {
-            words += " (only observing)";
+        let ruling = Ruling::new(&self.gaps, &self.failures, args.observe);
+        self.verdict = ruling.key;
+        let (words, mut lines) = (&ruling.words, self.lines.clone());
+        match [&self.gaps, &self.failures]
+            .into_iter()
+            .find(|reasons| !reasons.is_empty())
+        {
+            Some(reasons) => lines.extend(reasons.iter().map(|why| format!("{words}: {why}"))),
+            None => lines.push(words.clone()),
         }
-        let mut lines = self.lines.clone();
-        lines.extend(reasons.iter().map(|reason| format!("{words}: {reason}")));
-        if reasons.is_empty() {
-            lines.push(words.clone());
-        }
-
-        write_job_summary(&format!("{}: {words}", self.title), &lines);
-        let printed = output::print(|out| match args.format {
+        let items: Vec<String> = lines
+            .iter()
+            .map(|line| format!("- {}\n", code(line)))
+            .collect();
+        let summary = format!("### {}: {words}\n\n{}\n", self.title, items.concat());
+        ruling.announce(summary.as_bytes(), |out| match args.format {
             Format::Text => Ok(writeln!(out, "{}", lines.join("\n"))?),
             Format::Json => output::json(out, &self),
-        });
-        match printed {
-            Err(error) if args.observe => output::warn(format!("{error:#}")),
+        })
+    }
+}
+
+/// Pass, fail or could not judge.
+pub(crate) struct Ruling {
+    /// As JSON has it.
+    pub(crate) key: &'static str,
+    pub(crate) words: String,
+    status: u8,
+    observe: bool,
+}
+
+impl Ruling {
+    /// Any gap outranks the failures.
+    pub(crate) fn new(gaps: &[String], failures: &[String], observe: bool) -> Self {
+        let (key, status) = match (gaps, failures) {
+            ([], []) => ("pass", 0),
+            ([], _) => ("fail", 1),
+            _ => ("could_not_judge", 2),
+        };
+        let mut words = key.replace('_', " ");
+        if observe && status != 0 {
+            words += " (only observing)";
+        }
+        Self {
+            key,
+            words,
+            status,
+            observe,
+        }
+    }
+
+    /// Adds the Markdown in `summary` to the job summary, prints, and gives the exit status.
+    pub(crate) fn announce(
+        &self,
+        summary: &[u8],
+        print: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
+    ) -> Result<ExitCode> {
+        write_job_summary(summary);
+        match output::print(print) {
+            Err(error) if self.observe => output::warn(format!("{error:#}")),
             printed => printed?,
         }
-        Ok(ExitCode::from(if args.observe { 0 } else { status }))
+        Ok(ExitCode::from(if self.observe { 0 } else { self.status }))
     }
 }
 
 /// A summary that cannot be written must not change the verdict.
-fn write_job_summary(heading: &str, lines: &[String]) {
+fn write_job_summary(summary: &[u8]) {
     let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else {
         return;
     };
-    let items: Vec<String> = lines
-        .iter()
-        .map(|line| format!("- {}\n", code(line)))
-        .collect();
-    let summary = format!("### {heading}\n\n{}\n", items.concat());
     let file = OpenOptions::new().create(true).append(true).open(path);
-    if let Err(error) = file.and_then(|mut file| file.write_all(summary.as_bytes())) {
+    if let Err(error) = file.and_then(|mut file| file.write_all(summary)) {
         output::warn(format!("cannot write GITHUB_STEP_SUMMARY: {error}"));
     }
 }

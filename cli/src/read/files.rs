@@ -25,6 +25,12 @@ impl FileArgs {
         Self { files, rotated }
     }
 
+    /// Other files, to be read in the same way.
+    pub(crate) fn others(&self, files: &[PathBuf]) -> Self {
+        let files = files.to_vec();
+        Self { files, ..*self }
+    }
+
     /// The files that are read whole.
     pub(crate) fn paths(&self) -> Vec<PathBuf> {
         let mut paths = self.files.clone();

@@ -107,6 +107,16 @@ impl SelectArgs {
         *self != Self::default()
     }
 
+    /// The options that say what kind of run is meant, without those that say which or when.
+    pub(crate) fn for_baseline(&self) -> Self {
+        Self {
+            agent: self.agent.clone(),
+            tenant: self.tenant.clone(),
+            attributes: self.attributes.clone(),
+            ..Self::default()
+        }
+    }
+
     /// A sub-agent comes with its parent, unless it is asked for by its name or attributes.
     pub(super) fn may_pick_sub_agents(&self) -> bool {
         self.agent.is_some() || !self.attributes.is_empty()

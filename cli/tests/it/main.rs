@@ -1,8 +1,11 @@
 //! The `turnscope` command, tested as a process.
 
+mod check_baseline;
+mod check_expectations;
 mod cost;
 mod damage;
 mod delivery;
+mod diff;
 mod findings;
 mod gate;
 mod gate_evidence;

@@ -1,4 +1,4 @@
-//! `turnscope tree` and `turnscope diff`.
+//! `turnscope tree`.
 
 use serde_json::json;
 
@@ -30,7 +30,7 @@ fn wandering(events: &mut Events) {
     events.end(json!({}));
 }
 
-fn three_runs() -> Events {
+pub(crate) fn three_runs() -> Events {
     let mut events = Events::default();
     direct(&mut events, "direct-1");
     wandering(&mut events);
@@ -127,59 +127,4 @@ fn a_run_that_never_ended_names_what_was_in_flight() {
     folder
         .run("tree --color always")
         .expect(0, "\u{1b}[33min flight");
-}
-
-#[test]
-fn diff_gives_each_figure_with_the_runs_behind_it() {
-    let mut events = three_runs();
-    events
-        .start("no-usage", json!({"prompt_sha": "aa"}))
-        .model(json!({"input_tokens": null}));
-    events.calls(2, 0).model(json!({})).end(json!({}));
-    let folder = Folder::with(events.start("killed", json!({"prompt_sha": "bb"})));
-    let words = "diff events.jsonl events.jsonl --before-sha a --after-sha b";
-    let expected = "\
-mean for a run  before   after           change           median   runs
-turns                2       6       +4 (+200%)            2 → 6  3 → 1
-calls                2       8       +6 (+300%)            2 → 8  3 → 1
-errors               0       2               +2            0 → 2  3 → 1
-repeats              0       5               +5            0 → 5  3 → 1
-latency         220 ms  700 ms  +480 ms (+218%)  220 ms → 700 ms  3 → 1
-model calls          2       6       +4 (+200%)            2 → 6  3 → 1
-tokens            2200    6600    +4400 (+200%)      2200 → 6600  2 → 1
-
-by tool  calls  errors  repeats               time
-Grep     0 → 3   0 → 0    0 → 2  0.00 ms → 30.0 ms
-Bash     0 → 2   0 → 2    0 → 1  0.00 ms → 40.0 ms
-Read     2 → 3   0 → 0    0 → 2  20.0 ms → 30.0 ms
-
-Left out of after: 1 unfinished run
-";
-    folder.run(words).expect(0, expected);
-    assert_eq!(
-        folder.json(words)["before"]["per_run"]["tokens"],
-        json!({"mean": 2200.0, "median": 2200.0, "runs": 2})
-    );
-    folder
-        .run("diff events.jsonl events.jsonl --after-run killed")
-        .expect(2, "no finished run");
-}
-
-#[test]
-fn diff_does_not_show_unknown_repeats_as_none() {
-    let mut events = Events::default();
-    let folder = Folder::with(events.call("Read", json!({"args_hash": null})));
-    let words = "diff events.jsonl events.jsonl";
-    folder.run(words).expect(0, "0 → 0  unknown → unknown");
-    assert!(folder.json(words)["after"]["tools"]["Read"]["repeats"].is_null());
-}
-
-#[test]
-fn diff_reads_rotated_files_on_request() {
-    let folder = Folder::with("");
-    folder.write("events.jsonl.1", three_runs().to_string());
-    assert_eq!(
-        folder.json("diff events.jsonl events.jsonl --rotated")["before"]["runs"],
-        3
-    );
 }

@@ -1,0 +1,189 @@
+//! The picked runs of some files, each summed up with its sub-agents.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use anyhow::Result;
+use foldhash::{HashMap, HashSet};
+
+use super::work::{Tally, ToolUse, Work};
+use crate::findings::{Baselines, Finding, findings};
+use crate::money::Prices;
+use crate::read::{FileArgs, Inputs};
+use crate::runs::{
+    Evaluation, Ids, MAX_ROWS_IN_A_TREE, Name, Names, Picked, RunInfo, SelectArgs, each_tree,
+};
+
+pub(crate) struct RunSet<'a> {
+    pub(crate) inputs: Inputs,
+    pub(crate) picked: Picked,
+    pub(super) prices: &'a Prices,
+    /// Each run's position in the index, and its work. Earliest first.
+    runs: Vec<(usize, Work)>,
+    /// The names of tools and models.
+    names: Names,
+    pub(super) models: BTreeSet<String>,
+}
+
+/// One run of a [`RunSet`].
+#[derive(Clone, Copy)]
+pub(crate) struct SetRun<'a> {
+    pub(crate) position: usize,
+    pub(crate) info: &'a RunInfo,
+    pub(super) work: &'a Work,
+    set: &'a RunSet<'a>,
+}
+
+impl<'a> RunSet<'a> {
+    pub(crate) fn read(
+        files: &FileArgs,
+        select: &SelectArgs,
+        ids: Ids,
+        prices: &'a Prices,
+    ) -> Result<Self> {
+        let (mut inputs, mut tally) = (files.open()?, Tally::default());
+        let picked =
+            select.pick_with(&mut inputs, ids, Some(prices), |at, row| tally.add(at, row))?;
+        tally.finish();
+        let (mut work, names) = (tally.runs, tally.names);
+        work.resize_with(picked.index.runs.len(), Work::default);
+        for position in 0..work.len() {
+            if let Some(owner) = picked.owner_of(position).filter(|&owner| owner != position) {
+                let part = mem::take(&mut work[position]);
+                work[owner].add(part);
+            }
+        }
+
+        // A file with no run ids is one run. Next to real runs, calls outside any are none.
+        let is_a_run = |&at: &usize| {
+            let run = &picked.index.runs[at];
+            (run.id.is_some() || picked.runs.len() == 1) && !run.is_idle_proxy()
+        };
+        let runs = picked.runs.iter().copied().filter(is_a_run);
+        let models = tally.models.into_iter();
+        let models = models.filter(|&(at, _)| picked.owner_of(at).is_some());
+        let models: HashSet<Name> = models.map(|(_, model)| model).collect();
+        let text = |model| Some(names.text(Some(model))?.to_owned());
+        Ok(Self {
+            runs: runs.map(|at| (at, mem::take(&mut work[at]))).collect(),
+            models: models.into_iter().filter_map(text).collect(),
+            inputs,
+            picked,
+            prices,
+            names,
+        })
+    }
+
+    pub(crate) fn runs(&self) -> impl ExactSizeIterator<Item = SetRun<'_>> + Clone {
+        (0..self.runs.len()).map(|nth| self.run(nth))
+    }
+
+    pub(super) fn run(&self, nth: usize) -> SetRun<'_> {
+        let (position, work) = &self.runs[nth];
+        SetRun {
+            position: *position,
+            info: &self.picked.index.runs[*position],
+            work,
+            set: self,
+        }
+    }
+
+    /// The runs whose figures are final.
+    pub(crate) fn finished(&self) -> impl Iterator<Item = SetRun<'_>> {
+        self.runs().filter(|run| !run.info.is_unfinished())
+    }
+
+    /// Each tool's totals over the finished runs.
+    pub(crate) fn tools(&self) -> BTreeMap<&str, ToolUse> {
+        let mut tools = HashMap::<Name, ToolUse>::default();
+        for (tool, used) in self.finished().flat_map(|run| &run.work.tools) {
+            tools.entry(*tool).or_default().add(used);
+        }
+        let named = |(tool, used)| Some((self.names.text(Some(tool))?, used));
+        tools.into_iter().filter_map(named).collect()
+    }
+
+    pub(crate) fn evaluation_names(&self) -> BTreeSet<&str> {
+        let names = self.runs().flat_map(SetRun::evaluations);
+        let names: HashSet<&str> = names.map(|(name, _)| name).collect();
+        names.into_iter().collect()
+    }
+
+    /// Reads the files again, and hands `each` the tree and findings of the runs at `positions`.
+    /// Returns the positions of those that are too large for a tree.
+    pub(crate) fn each_tree(
+        &self,
+        positions: impl IntoIterator<Item = usize>,
+        mut each: impl FnMut(usize, &turnscope::events::Run, Vec<Finding>) + Send,
+    ) -> Result<Vec<usize>> {
+        let index = &self.picked.index;
+        let fits = |&at: &usize| index.runs[at].counts.rows <= MAX_ROWS_IN_A_TREE;
+        let (wanted, too_large): (Vec<_>, _) = positions.into_iter().partition(fits);
+        if !wanted.is_empty() {
+            let baselines = Baselines::new(index);
+            each_tree(&self.inputs, &self.picked, &wanted, |at, run| {
+                each(
+                    at,
+                    &run,
+                    findings(&run, Some((&index.runs[at], &baselines))),
+                );
+                Ok(())
+            })?;
+        }
+        Ok(too_large)
+    }
+}
+
+impl<'a> SetRun<'a> {
+    pub(crate) fn id(self) -> Option<&'a str> {
+        self.info.id.as_deref()
+    }
+
+    /// A text of the index, such as the run's agent.
+    pub(super) fn text(self, name: Option<Name>) -> Option<&'a str> {
+        self.set.picked.index.names.text(name)
+    }
+
+    pub(crate) fn case(self) -> Option<&'a str> {
+        self.set.picked.index.attribute(self.info, "case")
+    }
+
+    /// How it ended, if not well: `never ended`, or `ended with error (429)`.
+    pub(crate) fn bad_ending(self) -> Option<String> {
+        if self.info.is_unfinished() {
+            return Some("never ended".into());
+        }
+        let outcome = self.set.picked.index.outcome(self.info);
+        let outcome = outcome.filter(|_| self.info.ended_badly())?;
+        Some(match self.text(self.info.error_type) {
+            Some(kind) if kind != outcome => format!("ended with {outcome} ({kind})"),
+            _ => format!("ended with {outcome}"),
+        })
+    }
+
+    pub(crate) fn evaluations(self) -> impl Iterator<Item = (&'a str, &'a Evaluation)> {
+        let named = move |row: &'a Evaluation| (self.text(row.name).unwrap_or("unnamed"), row);
+        self.info.evaluations.iter().map(named)
+    }
+
+    /// The scores that the evaluation `name` gave. A verdict alone is 1, or 0 if it is `fail`.
+    pub(crate) fn scores(self, name: &str) -> impl Iterator<Item = f64> {
+        let rows = self.evaluations().filter(move |&(other, _)| other == name);
+        rows.map(|(_, row)| row.score.unwrap_or(f64::from(!row.failed)))
+    }
+
+    pub(crate) fn tool(self, name: &str) -> ToolUse {
+        let used = self
+            .set
+            .names
+            .find(name)
+            .and_then(|name| self.work.tool(name));
+        used.copied().unwrap_or_default()
+    }
+
+    pub(super) fn all_tools(self) -> ToolUse {
+        let mut all = ToolUse::default();
+        self.work.tools.iter().for_each(|(_, used)| all.add(used));
+        all
+    }
+}
