@@ -1,16 +1,22 @@
-# Copy to .github/workflows/. It runs an agent whose three MCP servers are each behind a proxy,
-# and fails when more than 20% of any server's calls fail, or when the evidence is incomplete.
-name: Agent review
-on: pull_request
+# Copy to .github/workflows/, and put your own command in "Run the agent's test cases".
+# Each push to main keeps its events file as the baseline. Each pull request is compared with it.
+name: Agent checks
+on:
+  pull_request:
+  push:
+    branches: [main]
+  # GitHub drops a cache that nothing has used for a week.
+  schedule:
+    - cron: "17 4 * * 1,4"
 permissions:
   contents: read
 
 jobs:
-  review:
+  agent:
     runs-on: ubuntu-latest
     env:
       EVENTS_FILE: ${{ github.workspace }}/events.jsonl
-      RUN_ID: ${{ github.run_id }}-${{ github.run_attempt }}
+      OTEL_TRACES_EXPORTER: none
     steps:
       - uses: actions/checkout@v5
 
@@ -20,38 +26,60 @@ jobs:
           TURNSCOPE_GIT: ${{ vars.TURNSCOPE_GIT }}
         run: cargo install --locked --git "$TURNSCOPE_GIT" turnscope-cli
 
-      # MCP clients start servers with few variables, so the proxies get their settings as flags.
-      - name: Put a proxy in front of each server
-        run: |
-          jq --null-input '
-            def proxied($name; $command): {($name): {
-              command: "turnscope",
-              args: (["proxy", "--server", $name, "--run-id", env.RUN_ID,
-                      "--events-file", env.EVENTS_FILE, "--"] + $command)
-            }};
-            {mcpServers: (
-              proxied("files"; ["npx", "-y", "@modelcontextprotocol/server-filesystem", "."])
-              + proxied("git"; ["pipx", "run", "mcp-server-git"])
-              + proxied("memory"; ["npx", "-y", "@modelcontextprotocol/server-memory"])
-            )}' > mcp.json
+      # A pull request can read main's caches, and takes the newest that starts like this.
+      - name: Fetch main's runs
+        id: baseline
+        if: github.event_name == 'pull_request'
+        uses: actions/cache/restore@v4
+        with:
+          path: baseline.jsonl
+          key: agent-baseline-${{ github.run_id }}
+          restore-keys: agent-baseline-
 
-      - name: Run the agent
-        run: ./your-agent --mcp-config mcp.json
+      # Ten runs or more, each with the attribute `case` if it has one.
+      - name: Run the agent's test cases
+        run: cargo run --release --bin agent-cases
 
       - name: Gate on tool errors
         if: ${{ !cancelled() }}
-        run: turnscope gate --per server --expect-server files,git,memory
+        run: turnscope gate --per server
+
+      - name: Gate on tokens and money
+        if: ${{ !cancelled() }}
+        run: |
+          turnscope usage
+          turnscope cost-gate usage.json --per-run --cost-cap 0.50 --token-cap 200000
+
+      - name: Compare the runs with main's
+        if: ${{ !cancelled() && steps.baseline.outputs.cache-matched-key != '' }}
+        run: turnscope check --baseline baseline.jsonl
+
+      - name: Check the runs on their own, where there is no baseline
+        id: alone
+        if: ${{ !cancelled() && steps.baseline.outputs.cache-matched-key == '' }}
+        run: turnscope check --max-failed 20% --expect-runs 10
+
+      - name: Make these runs the baseline
+        id: copy
+        if: ${{ !cancelled() && github.event_name != 'pull_request' && steps.alone.outcome == 'success' }}
+        run: cp events.jsonl baseline.jsonl
+
+      - uses: actions/cache/save@v4
+        if: ${{ !cancelled() && steps.copy.outcome == 'success' }}
+        with:
+          path: baseline.jsonl
+          key: agent-baseline-${{ github.run_id }}-${{ github.run_attempt }}
 
       - name: Write the report
         if: ${{ !cancelled() }}
-        run: |
-          turnscope report --by server --format markdown >> "$GITHUB_STEP_SUMMARY"
-          turnscope report --by server --format html --output report.html
+        env:
+          BASELINE: ${{ steps.baseline.outputs.cache-matched-key && 'baseline.jsonl' || '' }}
+        run: turnscope report --format html --output report.html ${BASELINE:+--baseline "$BASELINE"}
 
       - uses: actions/upload-artifact@v5
         if: ${{ !cancelled() }}
         with:
-          name: agent-run
+          name: agent-runs
           path: |
             events.jsonl
             report.html
