@@ -21,7 +21,7 @@ use crate::record::{Annotations, Detail, Ending, Outcome, Position, Record, scop
 use crate::setup::settings::ExportSettings;
 
 const ATTEMPTS: u32 = 5;
-/// Someone is waiting for the result.
+/// The longest `Retry-After` that is waited out, since someone waits at the terminal.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// What a [`Sender`] has done so far.
@@ -32,7 +32,7 @@ pub struct Sent {
     pub delivered: u64,
     /// Spans that the collector refused for good.
     pub rejected: u64,
-    /// Why it last did.
+    /// The reason for the last rejection.
     pub rejection: Option<SendError>,
     /// Rows that were passed over, because they have no time.
     pub timeless: u64,
@@ -43,7 +43,7 @@ pub struct Sender {
     transport: Transport,
     resource: Resource,
     batch_spans: usize,
-    /// By service; none stands for that of the settings.
+    /// Spans for the next request, by service. `None` stands for the settings' service.
     waiting: BTreeMap<Option<String>, Vec<SpanData>>,
     waiting_spans: usize,
     pub(super) spool: Option<Spool>,

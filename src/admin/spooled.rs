@@ -64,7 +64,7 @@ impl Admin {
                 let state = match header {
                     _ if is_in_use => SpoolState::InUse,
                     None => SpoolState::Damaged,
-                    _ if entry.condition == FileState::Damaged => SpoolState::Damaged,
+                    _ if entry.state == FileState::Damaged => SpoolState::Damaged,
                     _ if spool.may_send(&entry) => SpoolState::Waiting,
                     _ => SpoolState::Held,
                 };
@@ -103,7 +103,7 @@ impl Sender {
                 format!("cannot use the spool: {error}"),
             )
         };
-        let entry = match spool.claim(&batch.entry, batch.entry.condition) {
+        let entry = match spool.claim(&batch.entry, batch.entry.state) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
             claimed => claimed.map_err(unusable)?,
         };

@@ -6,9 +6,9 @@ use crate::export::transport::FailureKind;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
-/// While someone waits for a flush or for the exit.
+/// The longest delay while someone waits for a flush or for the exit.
 const LONGEST_FLUSH_DELAY: Duration = Duration::from_secs(1);
-/// A wrong key or path seldom mends itself.
+/// The delay after a wrong key or path, which seldom mends itself.
 const MISCONFIGURED_DELAY: Duration = Duration::from_secs(30);
 const LONGEST_THROTTLE: Duration = Duration::from_secs(15 * 60);
 
@@ -17,7 +17,7 @@ pub(crate) struct Backoff {
     delay: Duration,
     /// When we mean to try again.
     planned: Option<Instant>,
-    /// What the collector asked for. No flush overrides it.
+    /// The earliest time that the collector allows. No flush overrides it.
     allowed: Option<Instant>,
 }
 

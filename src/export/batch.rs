@@ -39,7 +39,7 @@ impl Batch {
         )
     }
 
-    /// Protobuf messages merge when their bytes are concatenated.
+    /// One request with all their spans: protobuf messages merge when their bytes are concatenated.
     pub(crate) fn join(batches: &[Self]) -> Self {
         if let [only] = batches {
             return only.clone();

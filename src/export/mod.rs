@@ -1,6 +1,6 @@
 //! Durable delivery of spans over OTLP.
 //!
-//! `delivery` queues spans and keeps the count. `batch` encodes them, `attempt` makes one attempt
+//! `delivery` queues spans and keeps the count. `batch` encodes them, `attempt` tries once
 //! to send a batch over a `transport`, and `spool` keeps what could not be sent.
 
 pub(crate) mod attempt;

@@ -42,7 +42,7 @@ pub enum AlertKind {
     ContextRefused,
     /// A proxy ran out of file descriptors or memory.
     ProxyOverloaded,
-    /// The final count of what was lost, when the guard is dropped without a `shutdown`.
+    /// The final count of what was lost, when the program ends without a `shutdown`.
     LostAtExit,
 }
 
@@ -73,7 +73,7 @@ impl AlertKind {
     }
 }
 
-/// Word that telemetry is not arriving, or arrives again. It holds no credential.
+/// A notice that telemetry is not arriving, or arrives again. It holds no credential.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Alert {

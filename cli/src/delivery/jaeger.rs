@@ -37,7 +37,7 @@ impl LookbackArgs {
 
 pub(super) struct Jaeger {
     agent: Agent,
-    /// May hold a password, so it is never shown.
+    /// The API's URL. It may hold a password, so it is never shown.
     api: String,
 }
 

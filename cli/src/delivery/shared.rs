@@ -57,7 +57,7 @@ pub(super) fn each_run(
     })
 }
 
-/// Rows of other tools do not say, and count as sampled.
+/// Whether the span was meant for export. Rows of other tools have no `sampled` key, and were.
 pub(super) fn is_sampled(span: &RecordedSpan<'_>) -> bool {
     span.node().row.sampled() != Some(false)
 }

@@ -37,7 +37,7 @@ pub(crate) struct EventsFile {
 #[derive(Debug)]
 struct OpenFile {
     file: File,
-    /// By inode or file index. Windows hands a creation time on to a new file of the same name.
+    /// The file's inode or index. Its creation time won't do: NTFS hands that on to a new file.
     identity: Handle,
     /// Where our last line ended.
     end: u64,
@@ -77,8 +77,8 @@ impl EventsFile {
         self.absences
     }
 
-    /// The same for every process that appends to this file, however it spells the path, and
-    /// across rotation. It does not reveal the path.
+    /// An id that is the same for every process that appends to this file, however it spells the
+    /// path, and across rotation. It does not reveal the path.
     pub(crate) fn fingerprint(&self) -> Option<String> {
         let path = self.path.canonicalize().ok()?;
         let folder = folder_identity(&path.parent()?.metadata().ok()?);
@@ -129,16 +129,16 @@ impl EventsFile {
     }
 
     fn rotate(&self, full: &OpenFile, rotation: Rotation) -> io::Result<()> {
-        let turn = private::file()
+        let lock = private::file()
             .write(true)
             .create(true)
             .open(self.sibling("lock"))?;
-        if turn.try_lock().is_err() {
+        if lock.try_lock().is_err() {
             return Ok(());
         }
         let renamed = full.is_at(&self.path).then(|| self.rename_all(rotation));
-        // Closing is not enough while a child that another thread forked has the descriptor too.
-        turn.unlock()?;
+        // Closing does not release the lock while a child that another thread forked has the descriptor too.
+        lock.unlock()?;
         renamed.unwrap_or(Ok(()))
     }
 
@@ -224,7 +224,7 @@ impl OpenFile {
             )
     }
 
-    /// Deleted, as opposed to renamed by a rotation.
+    /// Whether the file was deleted, as opposed to renamed by a rotation.
     #[cfg(unix)]
     fn was_deleted(&self) -> bool {
         use std::os::unix::fs::MetadataExt;

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::export::transport::SendError;
-use crate::health::Alerts;
+use crate::health::{Alert, AlertKind, Alerts, SpanCounts};
 use crate::setup::settings::{Endpoint, ExportSettings};
-use crate::{Alert, AlertKind, SpanCounts};
 
 pub(super) struct ExportAlerts {
     alerts: Arc<Alerts>,

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Instant;
 
-use crate::SpanCounts;
 use crate::export::batch::Batch;
 use crate::export::spool::{Entry, FileState};
+use crate::health::SpanCounts;
 
 /// Names a batch, and orders batches by age.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,7 +80,7 @@ impl Backlog {
 
     pub(super) fn recover(&mut self, entry: Entry) {
         self.counts.recovered += entry.spans;
-        let key = match entry.condition {
+        let key = match entry.state {
             FileState::Unconfirmed => Key::Unconfirmed(self.counts.recovered),
             _ => Key::Recovered(self.counts.recovered),
         };

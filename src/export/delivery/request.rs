@@ -5,9 +5,9 @@ use std::mem::discriminant;
 use super::backlog::Key;
 use super::state::State;
 
-/// Small enough for a gateway's usual limit.
+/// The size of a joined request, which stays below nginx's default limit of 1 MiB.
 const MAX_JOINED_BYTES: u64 = 1_000_000;
-/// Each file is deleted after the answer, for which a process that is ending has little time.
+/// The files in a joined request. A process that is ending has little time to delete them.
 const MAX_JOINED_FILES: usize = 256;
 
 /// The oldest batch after `key` that no request has yet.

@@ -16,9 +16,10 @@ use crate::sync::lock;
 
 /// How often a sender that has work to do also looks for other processes' batches.
 const SCAN_EVERY: Duration = Duration::from_secs(10);
-/// The default endpoint is on this machine, so a listener answers at once.
+/// How long to wait for a connection to the default endpoint, which is on this machine.
 const PROBE_TIMEOUT: Duration = Duration::from_millis(200);
-/// A collector that fails every other request is one incident, not one for each request.
+/// The least time between two `export_recovered` alerts, so that a collector that flaps is one
+/// incident.
 const BETWEEN_RECOVERIES: Duration = Duration::from_secs(60);
 
 enum Job {
@@ -32,15 +33,15 @@ struct Sender<'a> {
     role: Role,
     transport: Transport,
     next_scan: Instant,
-    left: Remaining,
-    /// After a failure, all later batches get their turn before the failed one is tried again,
-    /// so that one bad batch cannot hold up the others.
+    remaining: Remaining,
+    /// The batch after which sending goes on. After a failure, all later batches get their turn
+    /// first, so that one bad batch cannot hold up the others.
     cursor: Option<Key>,
     /// False from the failure of a joined request until the spool is drained.
     may_join: bool,
     /// The outage is over once the spans up to this number have left.
     outage_to: Option<u64>,
-    /// The outage is over, but that has not been said yet.
+    /// The outage is over, and its `export_recovered` alert is still to be raised.
     has_recovered: bool,
     next_recovery: Instant,
 }
@@ -49,7 +50,7 @@ struct Sender<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     Main,
-    /// At exit, this process's own, so that they need not wait for a slow answer to the main one.
+    /// Only this process's own batches, at exit, so that they need not wait for a slow answer to the main one.
     Exit,
 }
 
@@ -59,7 +60,7 @@ pub(super) fn run(shared: &Shared, role: Role) {
         role,
         transport: Transport::new(shared.settings.traces.clone()),
         next_scan: Instant::now(),
-        left: Remaining::Nothing,
+        remaining: Remaining::Nothing,
         cursor: None,
         may_join: true,
         outage_to: None,
@@ -75,7 +76,7 @@ pub(super) fn run(shared: &Shared, role: Role) {
                 shared.update(|state| {
                     state.sending.retain(|key, _| !keys.contains(key));
                     let is_drained = state.backlog.on_disk().is_empty();
-                    state.scan_wanted |= sender.left == Remaining::More && is_drained;
+                    state.scan_wanted |= sender.remaining == Remaining::More && is_drained;
                     sender.may_join |= is_drained;
                 });
                 // The other sender may wait for a batch that this request did not settle.
@@ -95,7 +96,7 @@ impl Sender<'_> {
             }
             let is_main = self.role == Role::Main;
             let next = self.next_batch(&state);
-            let has_work = next.is_some() || self.left != Remaining::Nothing;
+            let has_work = next.is_some() || self.remaining != Remaining::Nothing;
             let scan_at = (is_main && has_work).then_some(self.next_scan);
             if (is_main && state.scan_wanted) || scan_at.is_some_and(|time| time <= Instant::now())
             {
@@ -143,10 +144,11 @@ impl Sender<'_> {
     }
 
     fn scan(&mut self) {
-        self.left = spooling::scan(self.shared, || self.collector_exists());
+        self.remaining = spooling::scan(self.shared, || self.collector_exists());
         self.next_scan = Instant::now() + SCAN_EVERY;
         let has_work = self.shared.update(|state| {
-            state.scan_wanted = self.left == Remaining::More && state.backlog.on_disk().is_empty();
+            state.scan_wanted =
+                self.remaining == Remaining::More && state.backlog.on_disk().is_empty();
             state.backlog.oldest().is_some()
         });
         // The packer watches for a stuck request only while it knows of a batch.
@@ -249,7 +251,8 @@ impl Sender<'_> {
         failure
     }
 
-    /// Pauses as after any failure, so that a short fault does not sweep a whole backlog aside.
+    /// Holds the batches for `spool send`. Sending pauses as after any failure,
+    /// so that a short fault does not sweep a whole backlog aside.
     fn hold(&self, keys: &[Key], failure: &SendError) {
         let shared = self.shared;
         let (mut held, mut rejected) = (0, 0);
@@ -292,7 +295,7 @@ impl Sender<'_> {
         }
     }
 
-    /// A collector that answers only to reject has not recovered.
+    /// Ends the backoff. The outage ends only if the collector `took_spans` and did not just reject.
     fn answered(&mut self, key: Key, took_spans: bool) {
         let mut state = self.shared.state();
         if !state.phase.is_sending() {
@@ -312,7 +315,7 @@ impl Sender<'_> {
         self.has_recovered |= self.outage_to.take_if(caught_up).is_some();
         let recover_at = self.recovery_time(&state);
         drop(state);
-        // Now, while a flush or shutdown still waits for this batch.
+        // Raise the alert here, before a flush or shutdown that waits for this batch can return.
         if recover_at.is_some_and(|time| time <= Instant::now()) {
             self.recover();
         }

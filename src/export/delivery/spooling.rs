@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 
 use super::backlog::{Key, Location};
-use super::state::{Shared, State};
+use super::state::Shared;
 use crate::export::batch::Batch;
 use crate::export::spool::{Entry, FileState, Spool};
 use crate::export::transport::FailureKind;
@@ -22,13 +22,16 @@ pub(super) fn spill(shared: &Shared, key: Key) -> bool {
     let Some(Location::Memory(batch)) = state.backlog.get(key) else {
         return true;
     };
-    let condition = condition(&state);
+    let file_state = match state.failure.as_ref().map(|failure| failure.kind) {
+        Some(FailureKind::Misconfigured) => FileState::Misconfigured,
+        _ => FileState::Waiting,
+    };
     drop(state);
     if !make_room(shared, spool, &batch) {
         shared.alerts.spool_has_no_room(batch.spans);
         return false;
     }
-    match spool.write(&batch, condition) {
+    match spool.write(&batch, file_state) {
         Ok(entry) => {
             let mut state = shared.state();
             state.backlog.take(key);
@@ -41,13 +44,6 @@ pub(super) fn spill(shared: &Shared, key: Key) -> bool {
             shared.alerts.spool_not_writable(batch.spans, &error);
             false
         }
-    }
-}
-
-fn condition(state: &State) -> FileState {
-    match state.failure.as_ref().map(|failure| failure.kind) {
-        Some(FailureKind::Misconfigured) => FileState::Misconfigured,
-        _ => FileState::Waiting,
     }
 }
 
@@ -95,7 +91,7 @@ fn evict(
                 drop(state);
                 spool.remove(&entry);
             }
-        } else if spool.remove(&entry) && entry.condition != FileState::Damaged {
+        } else if spool.remove(&entry) && entry.state != FileState::Damaged {
             let counts = &mut shared.state().backlog.counts;
             counts.recovered += entry.spans;
             counts.dropped += entry.spans;
@@ -124,7 +120,7 @@ pub(super) enum Remaining {
     Nothing,
     /// Batches for our collector whose process still runs, and may yet end without sending them.
     InUse,
-    /// More than one scan takes over.
+    /// There are more files than one scan takes over.
     More,
 }
 
@@ -151,7 +147,7 @@ pub(super) fn scan(shared: &Shared, collector_exists: impl FnOnce() -> bool) -> 
         return Remaining::InUse;
     }
     for entry in ours.into_iter().take(MAX_TAKEN_OVER) {
-        match spool.claim(entry, entry.condition) {
+        match spool.claim(entry, entry.state) {
             Ok(entry) => shared.state().backlog.recover(entry),
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => {
@@ -169,7 +165,7 @@ pub(super) fn fetch(shared: &Shared, key: Key) -> std::io::Result<Option<Batch>>
     if let Some(Location::Memory(batch)) = locate() {
         return Ok(Some(batch));
     }
-    // The file's name holds still only under the spool's lock.
+    // Another thread may rename the file, unless we hold the spool's lock.
     let mut spool = lock(&shared.spool);
     let (Some(spool), Some(Location::Disk(entry))) = (spool.as_mut(), locate()) else {
         return Ok(None);
@@ -192,7 +188,7 @@ pub(super) fn fetch(shared: &Shared, key: Key) -> std::io::Result<Option<Batch>>
 /// Marks our files as refused, so that a process with a corrected key or path may send them.
 pub(super) fn mark_misconfigured(shared: &Shared, spool: &mut Spool) {
     for (key, entry) in own_files(shared) {
-        if entry.condition != FileState::Misconfigured
+        if entry.state != FileState::Misconfigured
             && let Ok(marked) = spool.claim(&entry, FileState::Misconfigured)
         {
             let backlog = &mut shared.state().backlog;
@@ -232,10 +228,7 @@ pub(super) fn close(shared: &Shared) {
     };
     for (key, entry) in own_files(shared) {
         let is_unanswered = shared.state().sending.contains_key(&key);
-        if is_unanswered
-            && matches!(key, Key::Recovered(_))
-            && entry.condition == FileState::Waiting
-        {
+        if is_unanswered && matches!(key, Key::Recovered(_)) && entry.state == FileState::Waiting {
             let _ = spool.claim(&entry, FileState::Unconfirmed);
         }
     }

@@ -39,7 +39,7 @@ pub(super) struct State {
     pub(super) backlog: Backlog,
     /// Spans up to this number are not to wait for their batch to fill.
     pub(super) flush_to: u64,
-    /// When those of them that are still in memory go to the spool.
+    /// When the batches up to `flush_to` go to the spool, if they are still in memory.
     pub(super) spill_flushed_at: Instant,
     /// How many callers wait in `flush` or `shutdown`.
     pub(super) waiters: usize,
@@ -142,7 +142,7 @@ impl Shared {
         result
     }
 
-    /// False if that phase was reached before.
+    /// Advances to `phase`, and says whether it is new.
     pub(super) fn enter(&self, phase: Phase) -> bool {
         let is_new = self.update(|state| {
             let before = state.phase;

@@ -12,9 +12,9 @@ const BLOCK_BYTES: u64 = 4096;
 /// Where a batch was meant to go, as digests that hold no credential.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
-    /// Of the whole URL, the headers and the client certificate.
+    /// A digest of the whole URL, the headers and the client certificate.
     account: u64,
-    /// Of the service's name and the collector's scheme, host and port.
+    /// A digest of the service's name and the collector's scheme, host and port.
     service_at_host: u64,
 }
 
@@ -82,13 +82,13 @@ impl FileState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
     pub(crate) created_us: u64,
-    /// Keeps names apart when their owner changes.
+    /// A random number that keeps names apart when their owner changes.
     pub(super) id: u64,
     pub(crate) spans: u64,
     pub(crate) bytes: u64,
     pub(super) address: Address,
     pub(super) owner: u64,
-    pub(crate) condition: FileState,
+    pub(crate) state: FileState,
 }
 
 impl Entry {
@@ -105,7 +105,7 @@ impl Entry {
             account,
             service_at_host,
         } = self.address;
-        let extension = self.condition.extension();
+        let extension = self.state.extension();
         format!(
             "v1-{created_us}-{id:016x}-{spans}-{bytes}-{account:016x}-{service_at_host:016x}-{owner:016x}.{extension}"
         )
@@ -126,7 +126,7 @@ impl Entry {
                 service_at_host: field(16)?,
             },
             owner: field(16)?,
-            condition: FileState::ALL
+            state: FileState::ALL
                 .into_iter()
                 .find(|known| known.extension() == extension)?,
         };
@@ -136,7 +136,7 @@ impl Entry {
     /// Whether a process that sends to `address` may send this batch without being told to.
     pub(super) fn may_go_to(&self, address: Address) -> bool {
         let same_account = self.address.account == address.account;
-        match self.condition {
+        match self.state {
             FileState::Waiting | FileState::Unconfirmed => same_account,
             FileState::Misconfigured => {
                 same_account || self.address.service_at_host == address.service_at_host

@@ -30,7 +30,7 @@ const MAX_HEADER_BYTES: u64 = 1 << 20;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Header {
     format: String,
-    /// Without credentials, for people to read.
+    /// The URL without credentials, for people to read.
     pub(crate) endpoint: String,
     pub(crate) service: String,
     spans: u64,
@@ -40,9 +40,9 @@ pub(crate) struct Header {
 /// The spool's files, oldest first.
 #[derive(Default)]
 pub(crate) struct Scan {
-    /// Those of processes that have ended.
+    /// Files of processes that have ended.
     pub(crate) orphans: Vec<Entry>,
-    /// Those of other processes that still run.
+    /// Files of other processes that still run.
     pub(crate) in_use: Vec<Entry>,
 }
 
@@ -59,7 +59,7 @@ pub(crate) struct Spool {
 }
 
 impl Spool {
-    /// Touches no file.
+    /// Makes no file or folder until the first write.
     fn new(settings: SpoolSettings, route: &Route, service: &str) -> Self {
         Self {
             settings,
@@ -104,7 +104,7 @@ impl Spool {
             let name = name.to_string_lossy();
             if let Some(entry) = Entry::parse(&name) {
                 self.size += entry.size_on_disk();
-                if entry.condition == FileState::Damaged || !is_alive(entry.owner) {
+                if entry.state == FileState::Damaged || !is_alive(entry.owner) {
                     scan.orphans.push(entry);
                 } else if entry.owner != self.owner {
                     scan.in_use.push(entry);
@@ -152,7 +152,7 @@ impl Spool {
             bytes: (self.header_line(batch.spans, u32::MAX).len() + batch.body.len()) as u64,
             address: self.address,
             owner: self.owner,
-            condition: FileState::Waiting,
+            state: FileState::Waiting,
         }
     }
 
@@ -164,11 +164,11 @@ impl Spool {
         Ok(())
     }
 
-    /// The file appears whole or not at all.
-    pub(crate) fn write(&mut self, batch: &Batch, condition: FileState) -> io::Result<Entry> {
+    /// Writes a draft and renames it, so that the file appears whole or not at all.
+    pub(crate) fn write(&mut self, batch: &Batch, state: FileState) -> io::Result<Entry> {
         self.register()?;
         let entry = Entry {
-            condition,
+            state,
             ..self.entry_for(batch)
         };
         let draft = owner::draft_path(&self.settings.dir, self.owner);
@@ -190,12 +190,12 @@ impl Spool {
         Ok(entry)
     }
 
-    /// Makes `entry` ours, in `condition`. It fails if another process was quicker.
-    pub(crate) fn claim(&mut self, entry: &Entry, condition: FileState) -> io::Result<Entry> {
+    /// Makes `entry` ours, in `state`. It fails if another process was quicker.
+    pub(crate) fn claim(&mut self, entry: &Entry, state: FileState) -> io::Result<Entry> {
         self.register()?;
         let ours = Entry {
             owner: self.owner,
-            condition,
+            state,
             ..*entry
         };
         fs::rename(self.path(entry), self.path(&ours))?;
@@ -206,7 +206,7 @@ impl Spool {
     pub(crate) fn hold(&self, entry: &Entry) -> io::Result<()> {
         let held = Entry {
             owner: NOBODY,
-            condition: FileState::Held,
+            state: FileState::Held,
             ..*entry
         };
         fs::rename(self.path(entry), self.path(&held))

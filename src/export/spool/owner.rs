@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::private;
 
-/// Names only our files, in case the folder is shared with others.
+/// The folder's `.gitignore`. It names only our files, in case the folder has others.
 const GITIGNORE: &str = "/v1-*\n/.gitignore\n";
 
 pub(super) fn lock_path(dir: &Path, owner: u64) -> PathBuf {

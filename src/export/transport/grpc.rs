@@ -17,7 +17,7 @@ use super::failure::{CHECK_KEY, FailureKind, SendError};
 use super::protocol::{Accepted, MAX_REPLY_BYTES, RpcStatus, USER_AGENT, says_too_large};
 use crate::setup::settings::{Route, Signal};
 
-/// Nothing drives the connection between calls, so one that has lain idle is not trusted.
+/// How long an idle connection is reused. Nothing drives it between calls, so it may have died.
 const MAX_IDLE: Duration = Duration::from_secs(15);
 const USE_GRPC_PORT: &str = "use the collector's gRPC port (usually 4317), with https:// if it expects TLS, or set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf";
 
@@ -106,7 +106,7 @@ async fn call(channel: Channel, route: &Route, body: Bytes) -> Result<Bytes, Sta
     grpc.ready()
         .await
         .map_err(|error| Status::from_error(error.into()))?;
-    Ok(grpc.unary(request, method, Verbatim).await?.into_inner())
+    Ok(grpc.unary(request, method, RawCodec).await?.into_inner())
 }
 
 fn classify(status: &Status) -> SendError {
@@ -174,9 +174,9 @@ fn retry_delay(status: &Status) -> Option<Duration> {
 }
 
 /// Passes messages through as they are, since they are encoded already.
-struct Verbatim;
+struct RawCodec;
 
-impl Codec for Verbatim {
+impl Codec for RawCodec {
     type Encode = Bytes;
     type Decode = Bytes;
     type Encoder = Self;
@@ -191,7 +191,7 @@ impl Codec for Verbatim {
     }
 }
 
-impl Encoder for Verbatim {
+impl Encoder for RawCodec {
     type Item = Bytes;
     type Error = Status;
 
@@ -201,7 +201,7 @@ impl Encoder for Verbatim {
     }
 }
 
-impl Decoder for Verbatim {
+impl Decoder for RawCodec {
     type Item = Bytes;
     type Error = Status;
 

@@ -16,8 +16,8 @@ use super::failure::{CHECK_KEY, CHECK_PATH, FailureKind, SendError, USE_HTTP_POR
 use super::protocol::{Accepted, MAX_REPLY_BYTES, RpcStatus, USER_AGENT, says_too_large};
 use crate::setup::settings::{Route, Tls, crypto};
 
-/// Above this size we ask first, or a server's 413 would reach us as a broken connection.
-const ASK_FIRST_BYTES: usize = 1 << 20;
+/// Above this size a request has `Expect: 100-continue`, or a 413 would show as a broken connection.
+const EXPECT_CONTINUE_BYTES: usize = 1 << 20;
 const WAIT_FOR_CONTINUE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -87,7 +87,7 @@ fn post(agent: &Agent, route: &Route, body: &[u8]) -> Result<Response<Vec<u8>>, 
     } else {
         body
     };
-    if body.len() > ASK_FIRST_BYTES {
+    if body.len() > EXPECT_CONTINUE_BYTES {
         headers.insert(EXPECT, HeaderValue::from_static("100-continue"));
     }
     let mut request = http::Request::post(route.endpoint.uri()).body(body)?;
@@ -141,7 +141,7 @@ fn classify(reply: &Response<Vec<u8>>) -> Result<Accepted, SendError> {
         429 | 502..=504 => explained(
             retry_after(reply.headers()).map_or(FailureKind::Unavailable, FailureKind::Throttled),
         ),
-        // Not quoted: these replies may repeat a key in a form that we would not recognise.
+        // The body is not quoted: these replies may repeat a key in a form that we would not recognise.
         401 | 403 | 407 => failure(FailureKind::Misconfigured).fixed_by(CHECK_KEY),
         404 | 405 => failure(FailureKind::Misconfigured).fixed_by(CHECK_PATH),
         415 => failure(FailureKind::Misconfigured).fixed_by(USE_HTTP_PORT),

@@ -60,7 +60,7 @@ impl Transport {
         reply
     }
 
-    /// Servers echo what they were sent.
+    /// Takes our headers and URL secrets out of a reply's text, since servers echo what they get.
     fn without_credentials(&self, quote: &str) -> String {
         let _busy = fork::postpone();
         let values = self

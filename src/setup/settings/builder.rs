@@ -37,35 +37,27 @@ pub struct Builder {
 
 impl Builder {
     /// The service's name in traces and rows.
-    pub fn service(self, name: impl Into<String>) -> Self {
-        Self {
-            service: Some(name.into()),
-            ..self
-        }
+    pub fn service(mut self, name: impl Into<String>) -> Self {
+        self.service = Some(name.into());
+        self
     }
 
     /// Where rows go. A relative path is resolved once, when the layer is built.
-    pub fn events_file(self, path: impl Into<PathBuf>) -> Self {
-        Self {
-            events_file: Some(Some(path.into())),
-            ..self
-        }
+    pub fn events_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.events_file = Some(Some(path.into()));
+        self
     }
 
     /// Writes no events file.
-    pub fn no_events_file(self) -> Self {
-        Self {
-            events_file: Some(None),
-            ..self
-        }
+    pub fn no_events_file(mut self) -> Self {
+        self.events_file = Some(None);
+        self
     }
 
     /// Starts a new events file once it has `max_bytes`, and keeps `keep` older ones.
-    pub fn rotate(self, max_bytes: u64, keep: u32) -> Self {
-        Self {
-            rotation: Some(Rotation { max_bytes, keep }),
-            ..self
-        }
+    pub fn rotate(mut self, max_bytes: u64, keep: u32) -> Self {
+        self.rotation = Some(Rotation { max_bytes, keep });
+        self
     }
 
     /// Where and how spans are sent.
@@ -81,11 +73,9 @@ impl Builder {
     }
 
     /// Keeps alerts off stderr. They still go to the file and to callbacks.
-    pub fn quiet(self) -> Self {
-        Self {
-            quiet: true,
-            ..self
-        }
+    pub fn quiet(mut self) -> Self {
+        self.quiet = true;
+        self
     }
 
     /// Also replaces what this regular expression matches in free text.
@@ -95,78 +85,62 @@ impl Builder {
     }
 
     /// The length to which free text is cut.
-    pub fn max_text_bytes(self, bytes: usize) -> Self {
-        Self {
-            max_text_bytes: Some(bytes),
-            ..self
-        }
+    pub fn max_text_bytes(mut self, bytes: usize) -> Self {
+        self.max_text_bytes = Some(bytes);
+        self
     }
 
     /// Puts arguments, results and messages on spans, redacted and cut. The file never has them.
-    pub fn capture_content(self, capture: bool) -> Self {
-        Self {
-            capture_content: Some(capture),
-            ..self
-        }
+    pub fn capture_content(mut self, capture: bool) -> Self {
+        self.capture_content = Some(capture);
+        self
     }
 
     /// How long a run may have no open call and no event before an alert; none for no limit.
-    pub fn stall_after(self, limit: Option<Duration>) -> Self {
-        Self {
-            stall_after: Some(limit),
-            ..self
-        }
+    pub fn stall_after(mut self, limit: Option<Duration>) -> Self {
+        self.stall_after = Some(limit);
+        self
     }
 
     /// Exports metrics over OTLP, to the same collector as spans.
-    pub fn metrics(self, export: bool) -> Self {
-        Self {
-            metrics: Some(export),
-            ..self
-        }
+    pub fn metrics(mut self, export: bool) -> Self {
+        self.metrics = Some(export);
+        self
     }
 
     /// Records metrics on the application's own meter, and exports none itself.
-    pub fn meter(self, meter: Meter) -> Self {
-        Self {
-            meter: Some(meter),
-            ..self
-        }
+    pub fn meter(mut self, meter: Meter) -> Self {
+        self.meter = Some(meter);
+        self
     }
 
     /// Defaults for a program on someone's desktop, which a client starts in any folder: the file
     /// is in the user's state folder and rotates, nothing is exported until an endpoint is given,
     /// and a bad value in the builder is an alert, not an error.
-    pub fn desktop(self) -> Self {
-        Self {
-            desktop: true,
-            ..self
-        }
+    pub fn desktop(mut self) -> Self {
+        self.desktop = true;
+        self
     }
 
     /// Says that the subscriber has a `tracing-opentelemetry` layer of the application's own.
     ///
     /// Such a layer is found without this, unless it or turnscope's is behind `reload`.
-    pub fn existing_otel_layer(self) -> Self {
-        Self {
-            existing_otel_layer: true,
-            ..self
-        }
+    pub fn existing_otel_layer(mut self) -> Self {
+        self.existing_otel_layer = true;
+        self
     }
 
     /// Reads these variables in place of the process's environment, as a test wants to.
     pub fn env<K: Into<OsString>, V: Into<OsString>>(
-        self,
+        mut self,
         vars: impl IntoIterator<Item = (K, V)>,
     ) -> Self {
-        Self {
-            env: Some(
-                vars.into_iter()
-                    .map(|(name, value)| (name.into(), value.into()))
-                    .collect(),
-            ),
-            ..self
-        }
+        self.env = Some(
+            vars.into_iter()
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+        );
+        self
     }
 
     pub(crate) fn without_process_env(mut self) -> Self {

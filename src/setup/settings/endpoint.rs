@@ -5,14 +5,14 @@ use std::net::IpAddr;
 
 use http::Uri;
 
-/// Some vendors put the key in the path. No ordinary segment is this long.
+/// A path segment of this length is taken for a key, which some vendors put there.
 const TOKEN_LENGTH: usize = 20;
 
 #[derive(Clone)]
 pub(crate) struct Endpoint(Uri);
 
 impl Endpoint {
-    /// The error never repeats the text.
+    /// Parses a URL. The error never repeats the text, which may hold a key.
     pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
         const EXPECTED: &str =
             "expected a URL that starts with http:// or https://, with no quotes or spaces";

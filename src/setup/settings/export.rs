@@ -19,7 +19,7 @@ pub(crate) struct ExportDefaults {
     pub(crate) spool_parent: PathBuf,
     /// Whether export stays off until an endpoint is given.
     pub(crate) needs_endpoint: bool,
-    /// Otherwise the metrics variables are for the application's own SDK.
+    /// Whether we export metrics. If not, their variables are for the application's own SDK.
     pub(crate) sends_metrics: bool,
 }
 
@@ -107,7 +107,7 @@ impl Export {
     }
 }
 
-/// These switches are the operator's, so they hold even where the builder gives an endpoint.
+/// Whether a variable forbids export. That holds even where the builder gives an endpoint.
 fn is_switched_off(env: &Env) -> bool {
     let lists_otlp = |list: &str| match list {
         "none" => Some(false),

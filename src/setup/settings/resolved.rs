@@ -38,7 +38,7 @@ pub(crate) struct Settings {
     pub(crate) resource: Resource,
     pub(crate) sampler: Sampler,
     pub(crate) span_limits: SpanLimits,
-    /// Absolute.
+    /// An absolute path.
     pub(crate) events_file: Option<PathBuf>,
     pub(crate) rotation: Option<Rotation>,
     pub(crate) export: Option<ExportSettings>,
@@ -225,7 +225,7 @@ fn is_device(path: &Path) -> bool {
 }
 
 fn print_alert(alert: &Alert) {
-    // A child could never take the lock on stderr.
+    // A child forked while we hold the lock on stderr could never take it.
     let _busy = fork::postpone();
     let _ = std::io::stderr().write_all(format!("turnscope: {alert}\n").as_bytes());
 }

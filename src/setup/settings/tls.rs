@@ -43,14 +43,15 @@ impl Tls {
     }
 }
 
-/// Deprecated for its lack of post-quantum key exchange, but the other provider needs CMake or a
-/// long C build in every user's project.
+/// The `ring` provider. It is deprecated for its lack of post-quantum key exchange, but the other
+/// one needs CMake or a long C build in every user's project.
 #[allow(deprecated)]
 pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-/// The error omits the path, because people put the key itself where its path belongs.
+/// Reads a PEM file. The error omits the path,
+/// because people put the key itself where its path belongs.
 fn read((setting, path): &NamedFile) -> Result<Vec<u8>, ConfigError> {
     let pem = std::fs::read(path).map_err(|error| {
         ConfigError::new(
