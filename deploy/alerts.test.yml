@@ -72,3 +72,15 @@ tests:
         exp_alerts:
           - exp_labels: {job: bad, severity: warning}
             exp_annotations: {summary: More than 20% of the tool calls of bad fail}
+
+  - name: spans that stay in the spool fire, and those that pass through it do not
+    interval: 1m
+    input_series:
+      - {series: 'turnscope_spans_spooled{job="held"}', values: "0 8x20"}
+      - {series: 'turnscope_spans_spooled{job="bridged"}', values: "0 8x5 0x15"}
+    alert_rule_test:
+      - eval_time: 18m
+        alertname: TurnscopeSpansWaiting
+        exp_alerts:
+          - exp_labels: {job: held, severity: warning}
+            exp_annotations: {summary: "held has spans in its spool: see turnscope spool list"}

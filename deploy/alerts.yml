@@ -16,6 +16,15 @@ groups:
         annotations:
           summary: "{{ $labels.job }} cannot export spans"
 
+      # Held spans stay until someone sends them, though export works again.
+      - alert: TurnscopeSpansWaiting
+        expr: max by (job) (turnscope_spans_spooled) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job }} has spans in its spool: see turnscope spool list"
+
       - alert: TurnscopeSpansLost
         expr: >
           sum by (job) (
