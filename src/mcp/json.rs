@@ -134,6 +134,18 @@ fn measure_respelled(text: &[u8]) -> Measure {
     measure(value.to_string().as_bytes())
 }
 
+/// `before` is `block` moved back by one byte. With no branch, the compiler vectorises this.
+fn is_plain(before: &[u8; BLOCK], block: &[u8; BLOCK]) -> bool {
+    let mut stops = 0_u8;
+    for (&before, &byte) in before.iter().zip(block) {
+        let is = |wanted| u8::from(byte == wanted);
+        let is_escaped = u8::from(before == b'\\');
+        let is_common_escape = is_escaped & (is(b'n') + is(b't') + is(b'r'));
+        stops |= u8::from(byte < b' ') | (is_escaped ^ (is(b'"') + is_common_escape));
+    }
+    stops == 0
+}
+
 /// Each method returns `None` for what is no JSON.
 struct Parser<'a> {
     text: &'a [u8],
@@ -301,21 +313,12 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Skips blocks that hold only text and the commonest escapes. The check has no branch, so
-    /// that the compiler vectorises it.
+    /// Skips blocks that hold only text and the commonest escapes.
     fn skip_plain_blocks(&mut self) {
-        while let Some(window) = self.text[self.at - 1..].first_chunk::<{ BLOCK + 1 }>() {
-            let mut stops = false;
-            for (&before, &byte) in window[..BLOCK].iter().zip(&window[1..]) {
-                let (is_escaped, is_quote) = (before == b'\\', byte == b'"');
-                let is_common = is_quote | (byte == b'n') | (byte == b't') | (byte == b'r');
-                stops |= (byte < b' ') | (is_escaped & !is_common) | (!is_escaped & is_quote);
-            }
-            if stops {
-                break;
-            }
-            self.at += BLOCK;
-        }
+        let (before, _) = self.text[self.at - 1..].as_chunks();
+        let (blocks, _) = self.text[self.at..].as_chunks();
+        let pairs = before.iter().zip(blocks);
+        self.at += BLOCK * pairs.take_while(|(a, b)| is_plain(a, b)).count();
         // An escape may lie across the end of the last block.
         self.at -= usize::from(self.text[self.at - 1] == b'\\');
     }

@@ -14,7 +14,7 @@ use super::ProxyArgs;
 /// Clients wait about two seconds between closing a server's input and killing it.
 const FLUSH_LIMIT: Duration = Duration::from_millis(500);
 /// After a signal. What is unsent after a quarter of this time goes to the spool.
-const EARLY_FLUSH_LIMIT: Duration = Duration::from_millis(120);
+const EARLY_FLUSH_LIMIT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
 pub(super) enum Fault {

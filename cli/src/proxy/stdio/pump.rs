@@ -32,7 +32,7 @@ pub(super) fn pump(
         };
         let newline = memchr::memchr(b'\n', arrived);
         let length = newline.map_or(arrived.len(), |at| at + 1);
-        let may_close = ends_with_bracket(&arrived[..length]);
+        let is_blank = arrived[..length].iter().all(|byte| *byte <= b' ');
         message.extend_from_slice(&arrived[..length]);
         input.consume(length);
 
@@ -51,7 +51,7 @@ pub(super) fn pump(
         // Some peers send no newline, and wait for the answer all the same.
         let is_whole = newline.is_some()
             || length == 0
-            || (is_json && may_close && brackets.are_closed(&message));
+            || (is_json && !is_blank && ends_like_json(&message) && brackets.are_closed(&message));
         match from {
             _ if !is_whole || oversized => {}
             Sender::Client => link.client_sent(&message).apply(&mut message),
@@ -67,8 +67,10 @@ pub(super) fn pump(
             return Ok(());
         }
         if is_whole || oversized {
+            // One large message is often followed by another, and fresh pages are slow.
+            let room = (2 * message.len()).max(16 * BUFFER);
             message.clear();
-            message.shrink_to(16 * BUFFER);
+            message.shrink_to(room);
             (sent, oversized, brackets) = (0, !is_whole, Brackets::default());
         }
     }
@@ -79,8 +81,11 @@ fn starts_like_json(message: &[u8]) -> bool {
     (message.first()).is_none_or(|first| b"{[ \t\r\n\xef".contains(first))
 }
 
-fn ends_with_bracket(bytes: &[u8]) -> bool {
-    matches!(bytes.iter().rfind(|byte| **byte > b' '), Some(b'}' | b']'))
+/// A quick check, which spares most large messages the count of their brackets.
+fn ends_like_json(message: &[u8]) -> bool {
+    let mut from_end = message.iter().rev().filter(|byte| **byte > b' ');
+    matches!(from_end.next(), Some(b'}' | b']'))
+        && (from_end.next()).is_some_and(|byte| b"{}[]\"0123456789el".contains(byte))
 }
 
 /// Counts a growing message's brackets, and looks at each byte once.
