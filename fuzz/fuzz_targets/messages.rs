@@ -10,7 +10,7 @@ mod sse;
 use std::sync::LazyLock;
 
 use serde_json::Value;
-use turnscope::mcp::{self, Tap};
+use turnscope::mcp::{self, tap::Tap};
 use turnscope::{Export, Outcome, Telemetry};
 
 static TELEMETRY: LazyLock<Telemetry> = LazyLock::new(|| {
@@ -40,25 +40,25 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     LazyLock::force(&TELEMETRY);
     let run = turnscope::run("fuzz").start();
     let tap = Tap::new(&run, "fuzz").named_by_server();
-    let link = tap.pipe();
+    let channel = tap.pipe();
     for (number, line) in bytes.split(|byte| *byte == b'\n').enumerate() {
         if number % 2 == 1 {
-            link.server_sent(line);
+            channel.server_sent(line);
             continue;
         }
         let mut passed = line.to_vec();
-        link.client_sent(line).apply(&mut passed);
+        channel.client_sent(line).apply(&mut passed);
         if let Ok(sent) = serde_json::from_slice::<Value>(line) {
             mcp::extract(&sent);
             let passed = serde_json::from_slice(&passed).unwrap();
             assert_eq!(without_trace_keys(sent), without_trace_keys(passed));
         }
     }
-    let mut events = sse::Events::new(256);
+    let mut events = sse::EventParser::new(256);
     for chunk in bytes.chunks(bytes.len() % 13 + 1) {
         events.read(chunk, |found| {
             if let sse::Found::Message(message) = found {
-                link.server_sent(message);
+                channel.server_sent(message);
             }
         });
     }

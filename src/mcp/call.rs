@@ -9,12 +9,11 @@ use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanContext;
 use tracing::Level;
 
-use super::context::Http;
+use super::context::HttpContext;
 use super::reply::ToolOutput;
 use crate::Outcome;
 use crate::keys::{self, TOOLS_CALL};
-use crate::record::bounded;
-use crate::record::millis;
+use crate::record::{bounded, millis};
 use crate::span::{
     self, Caller, Carrier, Handle, Open, RawHandle, Request, Run, Side, SpanBuilder, ToolCall,
 };
@@ -23,7 +22,7 @@ const LOG_TARGET: &str = "turnscope::mcp";
 pub(super) const SUBSCRIPTIONS_LISTEN: &str = "subscriptions/listen";
 
 /// A request whose span has not started yet.
-pub(super) struct Start<'a> {
+pub(super) struct CallBuilder<'a> {
     side: Side,
     server: Option<&'a Arc<str>>,
     method: &'a str,
@@ -36,7 +35,7 @@ pub(super) struct Start<'a> {
     run: Option<&'a Run>,
 }
 
-impl<'a> Start<'a> {
+impl<'a> CallBuilder<'a> {
     pub(super) fn new(
         side: Side,
         server: Option<&'a Arc<str>>,
@@ -63,8 +62,8 @@ impl<'a> Start<'a> {
         self.attribute(keys::PROTOCOL_VERSION, version)
     }
 
-    /// The context in `_meta` is the parent and that of the HTTP request a raw, unless it is alone.
-    pub(super) fn received(mut self, caller: Option<Caller>, http: Option<&Http>) -> Self {
+    /// The context in `_meta` is the parent and that of the HTTP request a link, unless it is alone.
+    pub(super) fn received(mut self, caller: Option<Caller>, http: Option<&HttpContext>) -> Self {
         let over_http = http.and_then(|http| http.caller.as_ref());
         if let Some((caller, over_http)) = caller.as_ref().zip(over_http) {
             self.http_span =
@@ -94,7 +93,7 @@ impl<'a> Start<'a> {
         if let Some(server) = self.server {
             tool = tool.server(server);
         }
-        let span = Span::Tool(self.open(tool), bounded(self.name.unwrap_or_default()));
+        let span = CallSpan::Tool(self.open(tool), bounded(self.name.unwrap_or_default()));
         self.call(span)
     }
 
@@ -103,7 +102,7 @@ impl<'a> Start<'a> {
         if let Some(server) = self.server {
             request = request.server(server);
         }
-        let span = Span::Request(self.open(request), bounded(self.method));
+        let span = CallSpan::Request(self.open(request), bounded(self.method));
         let prompt = self.name;
         self.attribute(keys::PROMPT_NAME, prompt).call(span)
     }
@@ -125,7 +124,7 @@ impl<'a> Start<'a> {
         span.start()
     }
 
-    fn call(self, span: Span) -> Call {
+    fn call(self, span: CallSpan) -> Call {
         let call = Call {
             span,
             server: self.server.cloned(),
@@ -138,14 +137,14 @@ impl<'a> Start<'a> {
 }
 
 /// With the name of the tool, or of the method.
-enum Span {
+enum CallSpan {
     Tool(Open<ToolCall>, String),
     Request(Open<Request>, String),
 }
 
 /// Dropping it ends the request as cancelled.
 pub(super) struct Call {
-    span: Span,
+    span: CallSpan,
     server: Option<Arc<str>>,
     /// The `traceparent` that came with the request.
     caller: Option<String>,
@@ -173,8 +172,8 @@ impl Call {
     /// Leaves the time since `at` out of the latency.
     pub(super) fn backdate_end(&mut self, at: Instant) {
         match &mut self.span {
-            Span::Tool(call, _) => call.end_at(at),
-            Span::Request(request, _) => request.end_at(at),
+            CallSpan::Tool(call, _) => call.end_at(at),
+            CallSpan::Request(request, _) => request.end_at(at),
         }
     }
 
@@ -184,22 +183,22 @@ impl Call {
 
     pub(super) fn method(&self) -> &str {
         match &self.span {
-            Span::Tool(..) => TOOLS_CALL,
-            Span::Request(_, method) => method,
+            CallSpan::Tool(..) => TOOLS_CALL,
+            CallSpan::Request(_, method) => method,
         }
     }
 
     pub(super) fn tool(&self) -> Option<&str> {
         match &self.span {
-            Span::Tool(_, tool) => Some(tool),
-            Span::Request(..) => None,
+            CallSpan::Tool(_, tool) => Some(tool),
+            CallSpan::Request(..) => None,
         }
     }
 
     pub(super) fn raw(&self) -> &RawHandle {
         match &self.span {
-            Span::Tool(call, _) => &call.0,
-            Span::Request(request, _) => &request.0,
+            CallSpan::Tool(call, _) => &call.0,
+            CallSpan::Request(request, _) => &request.0,
         }
     }
 
@@ -207,13 +206,19 @@ impl Call {
         self.raw().carrier()
     }
 
-    #[cfg(feature = "rmcp")]
+    /// Writes the span's context into a request's `_meta`.
+    pub(super) fn inject(&self, meta: &mut serde_json::Map<String, serde_json::Value>) {
+        if let Some(carrier) = self.carrier() {
+            super::context::write(carrier, meta);
+        }
+    }
+
     pub(super) async fn wrap<F: Future>(&self, future: F) -> F::Output {
         // Pinned here, so that the two arms do not each hold a copy of a large future.
         let future = std::pin::pin!(future);
         match &self.span {
-            Span::Tool(call, _) => call.wrap(future).await,
-            Span::Request(request, _) => request.wrap(future).await,
+            CallSpan::Tool(call, _) => call.wrap(future).await,
+            CallSpan::Request(request, _) => request.wrap(future).await,
         }
     }
 
@@ -224,7 +229,7 @@ impl Call {
     }
 
     pub(super) fn end_with(self, outcome: Outcome, output: Option<&dyn ToolOutput>) {
-        if let Span::Tool(call, _) = &self.span {
+        if let CallSpan::Tool(call, _) = &self.span {
             if let Some(output) = output {
                 output.record(call);
             }
@@ -244,7 +249,7 @@ impl Call {
 
     /// Ends the span with no tool row.
     pub(super) fn end_uncounted(self, outcome: Outcome) {
-        if let Span::Tool(call, _) = &self.span {
+        if let CallSpan::Tool(call, _) = &self.span {
             call.unfinished();
         }
         self.end(outcome);
@@ -256,8 +261,8 @@ impl Call {
         let outcome = if unsubscribed { Outcome::Ok } else { outcome };
         self.log(outcome.channel().unwrap_or("ok"));
         match &mut self.span {
-            Span::Tool(call, _) => call.presume(outcome),
-            Span::Request(request, _) => request.presume(outcome),
+            CallSpan::Tool(call, _) => call.presume(outcome),
+            CallSpan::Request(request, _) => request.presume(outcome),
         }
     }
 
@@ -271,7 +276,7 @@ impl Call {
         let Some(summary) = raw.summary() else {
             return;
         };
-        // The peer chose the method and the tool, and as strings they are escaped by any log format.
+        // The peer chose the method and the tool, so they go in as strings, which log formats escape.
         tracing::info!(
             target: LOG_TARGET,
             parent: None,

@@ -95,12 +95,12 @@ pub(super) fn caller(
 }
 
 /// What we use of an HTTP request. Its other headers hold credentials and arguments.
-pub(super) struct Http {
+pub(super) struct HttpContext {
     pub(super) session: Option<Arc<str>>,
     pub(super) caller: Option<Caller>,
 }
 
-impl Http {
+impl HttpContext {
     pub(super) fn read(head: &request::Parts) -> Self {
         let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
         Self {

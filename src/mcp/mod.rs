@@ -4,7 +4,10 @@
 //! |---|---|
 //! | an rmcp client or server | `client` and `server` (feature `rmcp`) |
 //! | JSON-RPC messages as `serde_json::Value` | [`inject`] and [`extract`] |
-//! | the bytes between a client and a server | [`Tap`], as `turnscope proxy` does |
+//! | a client or server that you cannot edit | the command `turnscope proxy` |
+
+// The wrappers and the tap each use only a part of what they share.
+#![cfg_attr(not(all(feature = "rmcp", feature = "cli")), allow(dead_code))]
 
 mod call;
 mod context;
@@ -12,7 +15,9 @@ mod json;
 mod reply;
 #[cfg(feature = "rmcp")]
 mod rmcp;
-mod tap;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod tap;
 mod unfinished;
 mod waiting;
 
@@ -21,5 +26,4 @@ pub use self::context::{extract, inject};
 pub use self::rmcp::{
     Client, ClientService, Connection, Server, ask_client, client, client_handler, server,
 };
-pub use self::tap::{Edits, Exchange, Link, Tap};
 pub use crate::span::Caller;

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use turnscope::Outcome;
-use turnscope::mcp::{self, Link, Tap};
+use turnscope::mcp;
+use turnscope::mcp::tap::{Channel, Tap};
 use turnscope::testing::Capture;
 
 use crate::support::mcp::{outcomes, rows};
@@ -49,7 +50,7 @@ fn what_cannot_hold_context_is_left_alone_and_gives_none() {
     }
 }
 
-struct Wire(Link);
+struct Wire(Channel);
 
 impl Wire {
     fn client(&self, message: Value) -> Value {

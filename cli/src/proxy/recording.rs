@@ -6,10 +6,10 @@ use std::ffi::{OsStr, OsString};
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
-use turnscope::mcp::Tap;
+use turnscope::mcp::tap::Tap;
 use turnscope::{Export, Open, Outcome, Run, Telemetry};
 
-use super::ProxyArgs;
+use super::args::ProxyArgs;
 
 /// Clients wait about two seconds between closing a server's input and killing it.
 const FLUSH_LIMIT: Duration = Duration::from_millis(500);
@@ -17,7 +17,7 @@ const FLUSH_LIMIT: Duration = Duration::from_millis(500);
 const EARLY_FLUSH_LIMIT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
-pub(super) enum Fault {
+pub(super) enum ServerFailure {
     StartFailed,
     Died,
 }
@@ -35,7 +35,7 @@ pub(super) struct Recording {
 impl Recording {
     /// `known_as` names the server until it names itself, unless `--server` does.
     pub(super) fn start(args: &ProxyArgs, known_as: &str) -> anyhow::Result<Self> {
-        // A client may well leave its server idle for days.
+        // There is no alert for a stalled run, since a client may leave its server idle for days.
         let mut builder = turnscope::builder()
             .desktop()
             .env(environment(args))
@@ -73,26 +73,26 @@ impl Recording {
     }
 
     /// Ends the open calls with `outcome`. Spans that cannot be sent in time go to the spool.
-    pub(super) fn finish(mut self, outcome: Outcome, fault: Option<Fault>) {
+    pub(super) fn finish(mut self, outcome: Outcome, failure: Option<ServerFailure>) {
         self.tap.close(outcome);
-        self.mark(fault);
+        self.mark(failure);
         let _ = self.telemetry.shutdown_within(FLUSH_LIMIT);
     }
 
-    fn mark(&mut self, fault: Option<Fault>) {
+    fn mark(&mut self, failure: Option<ServerFailure>) {
         let never_came_up = self.tap.requests() > 0 && !self.tap.server_has_spoken();
         let is_judged = !self.tap.was_only_probed();
-        let run = match (self.run.take(), fault.filter(|_| is_judged)) {
+        let run = match (self.run.take(), failure.filter(|_| is_judged)) {
             (Some(run), _) => run,
-            // A marker cannot be taken back, so a later fault gets one of its own.
+            // A marker cannot be taken back, so a later failure gets one of its own.
             (None, Some(_)) => start_run(&self.server, &self.server_sha, self.run_id.as_deref()),
             (None, None) => return,
         };
-        let fault = fault.or(never_came_up.then_some(Fault::StartFailed));
-        match fault.filter(|_| is_judged) {
+        let failure = failure.or(never_came_up.then_some(ServerFailure::StartFailed));
+        match failure.filter(|_| is_judged) {
             None => return run.finish(Outcome::Ok),
-            Some(Fault::StartFailed) => run.error_type("server_start_failed"),
-            Some(Fault::Died) => run.error_type("server_died"),
+            Some(ServerFailure::StartFailed) => run.error_type("server_start_failed"),
+            Some(ServerFailure::Died) => run.error_type("server_died"),
         }
         run.finish(Outcome::Error);
     }

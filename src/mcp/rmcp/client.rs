@@ -10,7 +10,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, ClientRequest,
     CompleteRequestParams, CompleteResult, GetMeta, GetPromptRequestParams, GetPromptResult,
-    GetTaskParams, GetTaskResult, ListPromptsResult, ListResourceTemplatesResult,
+    GetTaskParams, GetTaskResult, JsonObject, ListPromptsResult, ListResourceTemplatesResult,
     ListResourcesResult, ListToolsResult, PaginatedRequestParams, Prompt,
     ReadResourceRequestParams, ReadResourceResult, RequestMetaObject, RequestParamsMeta, Resource,
     ResourceTemplate, ServerResult, SubscriptionFilter, Tool, UpdateTaskParams,
@@ -18,16 +18,17 @@ use rmcp::model::{
 use rmcp::service::Subscription;
 use rmcp::{Peer, RoleClient, ServiceError};
 
-use super::{Arguments, Connection, ToolReply, classify, outcome_of, report_task, write_caller};
+use super::connection::Connection;
+use super::replies::{ToolReply, classify, outcome_of, report_task};
 use crate::keys::{TENANT, TOOLS_CALL};
-use crate::mcp::call::{Call, Start};
+use crate::mcp::call::{Call, CallBuilder};
 use crate::mcp::unfinished::Unfinished;
 use crate::span::Side;
 
 /// A server whose listing has more pages than this is taken to loop.
 const MAX_PAGES: usize = 10_000;
 
-type Reply<T> = Result<T, ServiceError>;
+type Response<T> = Result<T, ServiceError>;
 
 /// Wraps the connection to the server that spans and rows will call `server`.
 ///
@@ -62,14 +63,14 @@ pub struct Client<C = Peer<RoleClient>> {
 macro_rules! listings {
     ($($method:literal $page:ident, $all:ident -> $result:ident.$items:ident: $item:ident;)*) => {$(
         #[doc = concat!("One page of `", $method, "`.")]
-        pub async fn $page(&self, params: Option<PaginatedRequestParams>) -> Reply<$result> {
+        pub async fn $page(&self, params: Option<PaginatedRequestParams>) -> Response<$result> {
             let mut params = params.unwrap_or_default();
             let call = self.start($method, None, params.meta_or_default());
             self.request(call, self.peer().$page(Some(params))).await
         }
 
         #[doc = concat!("Every page of `", $method, "`, each with its own span.")]
-        pub async fn $all(&self) -> Reply<Vec<$item>> {
+        pub async fn $all(&self) -> Response<Vec<$item>> {
             let (mut all, mut params) = (Vec::new(), PaginatedRequestParams::default());
             for _ in 0..MAX_PAGES {
                 let page = self.$page(Some(params.clone())).await?;
@@ -116,7 +117,7 @@ impl<C: Connection> Client<C> {
     }
 
     /// Calls a tool: one span and one row, however many `input_required` rounds it takes.
-    pub async fn call_tool(&self, mut params: CallToolRequestParams) -> Reply<CallToolResult> {
+    pub async fn call_tool(&self, mut params: CallToolRequestParams) -> Response<CallToolResult> {
         let call = self.start_tool(&mut params);
         self.tool_call(call, self.connection.call_tool(params))
             .await
@@ -127,7 +128,7 @@ impl<C: Connection> Client<C> {
     pub async fn call_tool_once(
         &self,
         mut params: CallToolRequestParams,
-    ) -> Reply<CallToolResponse> {
+    ) -> Response<CallToolResponse> {
         let call = self.start_tool(&mut params);
         self.tool_call(call, self.peer().call_tool_once(params))
             .await
@@ -142,7 +143,10 @@ impl<C: Connection> Client<C> {
     }
 
     /// `prompts/get`.
-    pub async fn get_prompt(&self, mut params: GetPromptRequestParams) -> Reply<GetPromptResult> {
+    pub async fn get_prompt(
+        &self,
+        mut params: GetPromptRequestParams,
+    ) -> Response<GetPromptResult> {
         let call = self.start(
             "prompts/get",
             Some(&params.name),
@@ -155,20 +159,20 @@ impl<C: Connection> Client<C> {
     pub async fn read_resource(
         &self,
         mut params: ReadResourceRequestParams,
-    ) -> Reply<ReadResourceResult> {
+    ) -> Response<ReadResourceResult> {
         let call = self.start("resources/read", None, params.meta_or_default());
         self.request(call, self.connection.read_resource(params))
             .await
     }
 
     /// `completion/complete`.
-    pub async fn complete(&self, mut params: CompleteRequestParams) -> Reply<CompleteResult> {
+    pub async fn complete(&self, mut params: CompleteRequestParams) -> Response<CompleteResult> {
         let call = self.start("completion/complete", None, params.meta_or_default());
         self.request(call, self.peer().complete(params)).await
     }
 
     /// `tasks/get`. A task that has ended ends the tool call that began it.
-    pub async fn get_task(&self, mut params: GetTaskParams) -> Reply<GetTaskResult> {
+    pub async fn get_task(&self, mut params: GetTaskParams) -> Response<GetTaskResult> {
         let call = self.start("tasks/get", None, params.meta_or_default());
         let task = params.task_id.clone();
         let reply = self.request(call, self.peer().get_task(params)).await;
@@ -177,13 +181,13 @@ impl<C: Connection> Client<C> {
     }
 
     /// `tasks/update`.
-    pub async fn update_task(&self, mut params: UpdateTaskParams) -> Reply<()> {
+    pub async fn update_task(&self, mut params: UpdateTaskParams) -> Response<()> {
         let call = self.start("tasks/update", None, params.meta_or_default());
         self.request(call, self.peer().update_task(params)).await
     }
 
     /// `tasks/cancel`. The tool call that began the task ends as cancelled.
-    pub async fn cancel_task(&self, mut params: CancelTaskParams) -> Reply<()> {
+    pub async fn cancel_task(&self, mut params: CancelTaskParams) -> Response<()> {
         let call = self.start("tasks/cancel", None, params.meta_or_default());
         let task = params.task_id.clone();
         let reply = self.request(call, self.peer().cancel_task(params)).await;
@@ -192,14 +196,14 @@ impl<C: Connection> Client<C> {
 
     /// `subscriptions/listen`, with a span until it is acknowledged. rmcp gives no way to send
     /// context with it.
-    pub async fn listen(&self, notifications: SubscriptionFilter) -> Reply<Subscription> {
-        let call = self.describe("subscriptions/listen", None).request();
+    pub async fn listen(&self, notifications: SubscriptionFilter) -> Response<Subscription> {
+        let call = self.builder("subscriptions/listen", None).request();
         self.request(call, self.peer().listen(notifications)).await
     }
 
     /// Any request, such as `ping` or one of your own. As in rmcp, the server is not told if this
     /// one is dropped or times out.
-    pub async fn send_request(&self, mut request: ClientRequest) -> Reply<ServerResult> {
+    pub async fn send_request(&self, mut request: ClientRequest) -> Response<ServerResult> {
         if let ClientRequest::CallToolRequest(tool_call) = &mut request {
             let call = self.start_tool(&mut tool_call.params);
             return self
@@ -226,16 +230,16 @@ impl<C: Connection> Client<C> {
         reply
     }
 
-    fn describe<'a>(&'a self, method: &'a str, name: Option<&'a str>) -> Start<'a> {
+    fn builder<'a>(&'a self, method: &'a str, name: Option<&'a str>) -> CallBuilder<'a> {
         let version = self
             .peer()
             .peer_info()
             .map(|info| info.protocol_version.clone());
-        Start::new(Side::Client, Some(&self.server), method, name).protocol_version(version)
+        CallBuilder::new(Side::Client, Some(&self.server), method, name).protocol_version(version)
     }
 
     fn start(&self, method: &str, name: Option<&str>, meta: &mut RequestMetaObject) -> Call {
-        let call = self.describe(method, name).request();
+        let call = self.builder(method, name).request();
         self.propagate(&call, meta);
         call
     }
@@ -246,16 +250,17 @@ impl<C: Connection> Client<C> {
             .then(|| self.unfinished.resume(&params.name, state, None))
             .flatten()
             .unwrap_or_else(|| {
-                let arguments = Arguments(params.arguments.as_ref());
-                self.describe(TOOLS_CALL, Some(&params.name))
-                    .tool(|span| span.arguments(&arguments))
+                let none = JsonObject::new();
+                let arguments = params.arguments.as_ref().unwrap_or(&none);
+                self.builder(TOOLS_CALL, Some(&params.name))
+                    .tool(|span| span.arguments(arguments))
             });
         self.propagate(&call, params.meta_or_default());
         call
     }
 
     fn propagate(&self, call: &Call, meta: &mut RequestMetaObject) {
-        write_caller(call, meta);
+        call.inject(meta);
         if self.sends_baggage {
             let tenant = call.raw().summary().and_then(|summary| summary.tenant);
             let tenant = tenant.map(|tenant| {
@@ -278,8 +283,8 @@ impl<C: Connection> Client<C> {
         }
     }
 
-    async fn request<T>(&self, call: Call, sent: impl Future<Output = Reply<T>>) -> Reply<T> {
-        let reply = call.wrap(self.in_time(sent)).await;
+    async fn request<T>(&self, call: Call, sent: impl Future<Output = Response<T>>) -> Response<T> {
+        let reply = call.wrap(self.with_timeout(sent)).await;
         call.end(outcome_of(&reply));
         reply
     }
@@ -287,15 +292,15 @@ impl<C: Connection> Client<C> {
     async fn tool_call<T: ToolReply>(
         &self,
         call: Call,
-        sent: impl Future<Output = Reply<T>>,
-    ) -> Reply<T> {
-        let reply = call.wrap(self.in_time(sent)).await;
+        sent: impl Future<Output = Response<T>>,
+    ) -> Response<T> {
+        let reply = call.wrap(self.with_timeout(sent)).await;
         self.unfinished.answer(call, classify(&reply));
         reply
     }
 
-    /// Dropping rmcp's future is what cancels the request.
-    async fn in_time<T>(&self, sent: impl Future<Output = Reply<T>>) -> Reply<T> {
+    /// Applies the time-out. It drops rmcp's future, which cancels the request.
+    async fn with_timeout<T>(&self, sent: impl Future<Output = Response<T>>) -> Response<T> {
         let Some(timeout) = self.timeout else {
             return sent.await;
         };

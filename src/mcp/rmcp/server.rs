@@ -8,21 +8,21 @@ use rmcp::model::*;
 use rmcp::service::{MaybeSendFuture, NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{RoleServer, ServerHandler};
 
-use super::{Arguments, classify, outcome_of, report_task};
+use super::replies::{classify, outcome_of, report_task};
 use crate::Outcome;
 use crate::keys::TOOLS_CALL;
-use crate::mcp::call::{Call, Start};
-use crate::mcp::context::{self, Http};
-use crate::mcp::reply;
+use crate::mcp::call::{Call, CallBuilder};
+use crate::mcp::context::{self, HttpContext};
+use crate::mcp::reply::Reply;
 use crate::mcp::unfinished::Unfinished;
 use crate::retry::Policy;
 use crate::span::Side;
 use crate::sync::lock;
 
-type Reply<T> = Result<T, ErrorData>;
+type Response<T> = Result<T, ErrorData>;
 type Context = RequestContext<RoleServer>;
 
-/// By server. Streamable HTTP makes a handler for each request, and a task outlives them.
+/// The open tasks of each server. Streamable HTTP makes a handler for each request, and a task outlives them.
 static TASKS: LazyLock<Mutex<HashMap<Arc<str>, Arc<Unfinished>>>> = LazyLock::new(Mutex::default);
 
 /// Wraps the handler of the server that spans and rows will call `name`.
@@ -60,17 +60,17 @@ impl<H> Server<H> {
         self
     }
 
-    fn describe<'a>(
+    fn builder<'a>(
         &'a self,
         method: &'a str,
         name: Option<&'a str>,
         context: &Context,
-    ) -> Start<'a> {
+    ) -> CallBuilder<'a> {
         let http = context
             .extensions
             .get::<http::request::Parts>()
-            .map(Http::read);
-        Start::new(Side::Server, Some(&self.name), method, name)
+            .map(HttpContext::read);
+        CallBuilder::new(Side::Server, Some(&self.name), method, name)
             .request_id(&context.id)
             .protocol_version(context.protocol_version())
             .received(context::read(&context.meta), http.as_ref())
@@ -81,10 +81,10 @@ impl<H> Server<H> {
         method: &str,
         name: Option<&str>,
         context: &Context,
-    ) -> Handling<impl Fn() -> bool + use<H>> {
-        let call = self.describe(method, name, context).request();
+    ) -> InFlight<impl Fn() -> bool + use<H>> {
+        let call = self.builder(method, name, context).request();
         let token = context.ct.clone();
-        Handling(call, move || token.is_cancelled())
+        InFlight(call, move || token.is_cancelled())
     }
 
     fn tasks(&self) -> Arc<Unfinished> {
@@ -93,10 +93,10 @@ impl<H> Server<H> {
 }
 
 /// A request's span, and whether the client has cancelled the request.
-struct Handling<F>(Call, F);
+struct InFlight<F>(Call, F);
 
-impl<F: Fn() -> bool> Handling<F> {
-    async fn run<T>(self, handler: impl Future<Output = Reply<T>>) -> Reply<T> {
+impl<F: Fn() -> bool> InFlight<F> {
+    async fn run<T>(self, handler: impl Future<Output = Response<T>>) -> Response<T> {
         let Self(call, is_cancelled) = self;
         let reply = call.wrap(handler).await;
         call.end(if is_cancelled() {
@@ -111,9 +111,9 @@ impl<F: Fn() -> bool> Handling<F> {
 /// The handler is called inside `async`, because it may work, or panic, before it returns a future.
 macro_rules! requests {
     ($($method:literal $name:ident($($params:ident: $type:ty)?) -> $result:ty;)*) => {$(
-        async fn $name(&self, $($params: $type,)? context: Context) -> Reply<$result> {
-            let handling = self.start($method, None, &context);
-            handling.run(async { self.handler.$name($($params,)? context).await }).await
+        async fn $name(&self, $($params: $type,)? context: Context) -> Response<$result> {
+            let in_flight = self.start($method, None, &context);
+            in_flight.run(async { self.handler.$name($($params,)? context).await }).await
         }
     )*};
 }
@@ -138,15 +138,16 @@ impl<H: ServerHandler> ServerHandler for Server<H> {
         &self,
         params: CallToolRequestParams,
         context: Context,
-    ) -> Reply<CallToolResponse> {
-        let arguments = Arguments(params.arguments.as_ref());
+    ) -> Response<CallToolResponse> {
+        let none = JsonObject::new();
+        let arguments = params.arguments.as_ref().unwrap_or(&none);
         let call = self
-            .describe(TOOLS_CALL, Some(&params.name), &context)
-            .tool(|span| span.arguments(&arguments));
+            .builder(TOOLS_CALL, Some(&params.name), &context)
+            .tool(|span| span.arguments(arguments));
         let allowed = self
             .policy
             .as_ref()
-            .map(|policy| policy.check(&params.name, &arguments));
+            .map(|policy| policy.check(&params.name, arguments));
         let token = context.ct.clone();
         let handler = async {
             allowed.transpose()?;
@@ -157,29 +158,29 @@ impl<H: ServerHandler> ServerHandler for Server<H> {
             // rmcp lets a cancelled handler run on, and drops its reply.
             _ if token.is_cancelled() => call.end(Outcome::Cancelled),
             // The next round may reach another replica, so the one that ends the call counts it.
-            reply::Reply::InputRequired(_) => call.end_unfinished(),
-            reply::Reply::Final(outcome, output) => call.end_with(outcome, output),
+            Reply::InputRequired(_) => call.end_unfinished(),
+            Reply::Final(outcome, output) => call.end_with(outcome, output),
             task => self.tasks().answer(call, task),
         }
         reply
     }
 
-    async fn get_task(&self, params: GetTaskParams, context: Context) -> Reply<GetTaskResult> {
-        let handling = self.start("tasks/get", None, &context);
+    async fn get_task(&self, params: GetTaskParams, context: Context) -> Response<GetTaskResult> {
+        let in_flight = self.start("tasks/get", None, &context);
         let task = params.task_id.clone();
-        let reply = handling
+        let reply = in_flight
             .run(async { self.handler.get_task(params, context).await })
             .await;
         report_task(&self.tasks(), &task, reply.as_ref());
         reply
     }
 
-    async fn cancel_task(&self, params: CancelTaskParams, context: Context) -> Reply<()> {
-        let (handling, task) = (
+    async fn cancel_task(&self, params: CancelTaskParams, context: Context) -> Response<()> {
+        let (in_flight, task) = (
             self.start("tasks/cancel", None, &context),
             params.task_id.clone(),
         );
-        let reply = handling
+        let reply = in_flight
             .run(async { self.handler.cancel_task(params, context).await })
             .await;
         reply.inspect(|()| self.tasks().task_cancelled(&task))
@@ -189,9 +190,9 @@ impl<H: ServerHandler> ServerHandler for Server<H> {
         &self,
         params: GetPromptRequestParams,
         context: Context,
-    ) -> Reply<GetPromptResponse> {
-        let handling = self.start("prompts/get", Some(&params.name), &context);
-        handling
+    ) -> Response<GetPromptResponse> {
+        let in_flight = self.start("prompts/get", Some(&params.name), &context);
+        in_flight
             .run(async { self.handler.get_prompt(params, context).await })
             .await
     }
@@ -200,16 +201,16 @@ impl<H: ServerHandler> ServerHandler for Server<H> {
         &self,
         request: CustomRequest,
         context: Context,
-    ) -> Reply<CustomResult> {
-        let handling = self.start(&request.method, None, &context);
-        handling
+    ) -> Response<CustomResult> {
+        let in_flight = self.start(&request.method, None, &context);
+        in_flight
             .run(async { self.handler.on_custom_request(request, context).await })
             .await
     }
 
-    async fn listen(&self, context: SubscriptionContext) -> Reply<()> {
-        let handling = self.start("subscriptions/listen", None, context.request_context());
-        handling
+    async fn listen(&self, context: SubscriptionContext) -> Response<()> {
+        let in_flight = self.start("subscriptions/listen", None, context.request_context());
+        in_flight
             .run(async { self.handler.listen(context).await })
             .await
     }
@@ -249,7 +250,7 @@ impl<H: ServerHandler> ServerHandler for Server<H> {
         self.handler.get_tool(name)
     }
 
-    fn negotiate_initialize(&self, params: &InitializeRequestParams) -> Reply<InitializeResult> {
+    fn negotiate_initialize(&self, params: &InitializeRequestParams) -> Response<InitializeResult> {
         self.handler.negotiate_initialize(params)
     }
 

@@ -1,4 +1,4 @@
-//! What HTTP adds to a link: statuses, calls that are sent again, and streams that are resumed.
+//! What HTTP adds to a channel: statuses, calls that are sent again, and streams that are resumed.
 
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use http::header::AUTHORIZATION;
 use http::{Method, StatusCode, request};
 
-use super::link::Link;
+use super::channel::Channel;
 use super::message::Party;
 use super::propagation::Edits;
-use super::state::{EventIds, Pending, Setback, State};
+use super::state::{EventIds, Pending, RecoverableFailure, TapState};
 use crate::Outcome;
-use crate::mcp::context::Http;
+use crate::mcp::context::HttpContext;
 use crate::mcp::json::Json;
 use crate::mcp::reply::read_error;
 use crate::sync::lock;
@@ -33,7 +33,7 @@ fn hash(value: impl Hash) -> u64 {
 /// One Streamable HTTP request and its reply. Dropping it is the client's going away.
 #[derive(Debug)]
 pub struct Exchange {
-    link: Link,
+    channel: Channel,
     ends_session: bool,
     /// A hash of the credentials and the session, one of which a client changes to try again.
     identity: u64,
@@ -46,14 +46,14 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub(super) fn new(state: &Arc<State>, head: &request::Parts) -> Self {
-        let http = Http::read(head);
+    pub(super) fn new(state: &Arc<TapState>, head: &request::Parts) -> Self {
+        let http = HttpContext::read(head);
         let last_event_id = head.headers.get("last-event-id");
         Self {
             ends_session: head.method == Method::DELETE,
             identity: hash((head.headers.get(AUTHORIZATION), &http.session)),
             last_event_id: last_event_id.map(|id| hash(id.as_bytes())),
-            link: Link::new(state, Some(http)),
+            channel: Channel::new(state, Some(http)),
             status: StatusCode::OK,
             error: None,
             event_ids: None,
@@ -62,17 +62,17 @@ impl Exchange {
     }
 
     /// For what needs no knowledge of HTTP: events, and messages that are too large.
-    pub fn link(&self) -> &Link {
-        &self.link
+    pub fn channel(&self) -> &Channel {
+        &self.channel
     }
 
-    /// Reads the request's body. A call that was turned away before is superseded by this one.
+    /// Reads the request's body. A call that was rejected before is superseded by this one.
     pub fn request_body(&self, body: &[u8]) -> Edits {
-        let (edits, state) = (self.link.client_sent(body), &self.link.state);
+        let (edits, state) = (self.channel.client_sent(body), &self.channel.state);
         let pending = state.pending.lock();
-        let own = (pending.iter().rev()).filter(|request| request.link == self.link.number);
+        let own = (pending.iter().rev()).filter(|request| request.channel == self.channel.number);
         let superseded = own.filter_map(|request| {
-            state.turned_away.take(|(identity, earlier)| {
+            state.rejected.take(|(identity, earlier)| {
                 *identity != self.identity
                     && earlier.call.tool() == request.call.tool()
                     && earlier.args_hash == request.args_hash
@@ -81,9 +81,9 @@ impl Exchange {
         let superseded: Vec<_> = superseded.collect();
         drop(pending);
         for (_, mut earlier) in superseded {
-            if let Some(setback) = earlier.setback {
-                earlier.call.backdate_end(setback.at);
-                earlier.call.end_uncounted(setback.outcome);
+            if let Some(failure) = earlier.failure {
+                earlier.call.backdate_end(failure.at);
+                earlier.call.end_uncounted(failure.outcome);
             }
         }
         edits
@@ -91,11 +91,11 @@ impl Exchange {
 
     /// Notes the status of the reply.
     pub fn reply_status(&mut self, status: StatusCode) {
-        let (link, state) = (&self.link, &self.link.state);
+        let (channel, state) = (&self.channel, &self.channel.state);
         self.status = status;
         state.server_has_spoken.store(true, Relaxed);
         if status.is_success() && self.ends_session {
-            for request in state.pending.take_all(|request| link.reaches(request)) {
+            for request in state.pending.take_all(|request| channel.reaches(request)) {
                 state.abandon(request, Outcome::Cancelled);
             }
         }
@@ -110,14 +110,14 @@ impl Exchange {
             return self.error_body(body);
         }
         // Other replies, such as OAuth documents, are no messages.
-        let is_ours = |request: &Pending| request.link == self.link.number;
-        if !self.link.state.pending.lock().iter().any(is_ours) || body.trim_ascii().is_empty() {
+        let is_ours = |request: &Pending| request.channel == self.channel.number;
+        if !self.channel.state.pending.lock().iter().any(is_ours) || body.trim_ascii().is_empty() {
             return;
         }
         if !is_whole || self.status == StatusCode::ACCEPTED {
-            self.link.server_broke_off(body);
-        } else if !self.link.server_sent(body) {
-            self.link.may_have_answered_any();
+            self.channel.server_broke_off(body);
+        } else if !self.channel.server_sent(body) {
+            self.channel.may_have_answered_any();
         }
     }
 
@@ -125,8 +125,8 @@ impl Exchange {
     pub fn event_id(&mut self, id: &[u8]) {
         if self.event_ids.is_none() {
             let ids = self.event_ids.insert(EventIds::default());
-            for request in self.link.state.pending.lock().iter_mut() {
-                if request.link == self.link.number {
+            for request in self.channel.state.pending.lock().iter_mut() {
+                if request.channel == self.channel.number {
                     request.event_ids = Some(Arc::clone(ids));
                 }
             }
@@ -143,23 +143,23 @@ impl Exchange {
 
     /// Ends the calls that the proxy could not pass on, through no fault of the server's.
     pub fn failed_in_proxy(&self) {
-        for request in self.link.take_stranded() {
-            (self.link.state.requests).fetch_sub(1, Relaxed);
-            (self.link.state).end_unknown(request, "the proxy could not open a connection");
+        for request in self.channel.take_unanswered() {
+            (self.channel.state.requests).fetch_sub(1, Relaxed);
+            (self.channel.state).end_unknown(request, "the proxy could not open a connection");
         }
     }
 
     /// Ends the calls that can no longer be answered, or starts the time in which they still can.
     pub fn close(&mut self, outcome: Outcome) {
-        let (state, status) = (&self.link.state, self.status);
+        let (state, status) = (&self.channel.state, self.status);
         if status.is_success() && self.event_ids.is_some() {
-            return self.suspend(setback(outcome, TIME_TO_RECONNECT + self.retry));
+            return self.suspend(recoverable(outcome, TIME_TO_RECONNECT + self.retry));
         }
-        if status == StatusCode::ACCEPTED && self.link.session().is_some() {
+        if status == StatusCode::ACCEPTED && self.channel.session().is_some() {
             // The response may come on the session's own stream.
-            return self.link.may_have_answered_any();
+            return self.channel.may_have_answered_any();
         }
-        for mut request in self.link.take_stranded() {
+        for mut request in self.channel.take_unanswered() {
             if status == StatusCode::ACCEPTED {
                 state.end_unknown(request, "the HTTP+SSE transport of 2024 is not followed");
             } else if status.is_success() {
@@ -176,36 +176,36 @@ impl Exchange {
                     request.call.end(outcome);
                     continue;
                 };
-                request.setback = Some(setback(outcome, time));
-                if let Some((_, oldest)) = state.turned_away.add((self.identity, request)) {
+                request.failure = Some(recoverable(outcome, time));
+                if let Some((_, oldest)) = state.rejected.add((self.identity, request)) {
                     state.abandon(oldest, outcome);
                 }
             }
         }
     }
 
-    /// Some only for a status after which the specification has the client send its request again.
+    /// The time for a client to send its request again, where the specification tells it to.
     fn time_to_resend(&self) -> Option<Duration> {
         match self.status {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Some(TIME_TO_AUTHORIZE),
-            StatusCode::NOT_FOUND => self.link.session().map(|_| TIME_TO_RECONNECT),
+            StatusCode::NOT_FOUND => self.channel.session().map(|_| TIME_TO_RECONNECT),
             _ => None,
         }
     }
 
     /// An HTTP error answers its whole exchange, and its JSON-RPC error often has no id.
     fn error_body(&mut self, body: &[u8]) {
-        let (json, state) = (Json::parse(body), &self.link.state);
+        let (json, state) = (Json::parse(body), &self.channel.state);
         self.error = json.as_ref().and_then(|json| read_error(&json["error"]));
         if self.time_to_resend().is_some() {
             return;
         }
         if let Some(json) = json.filter(|_| self.error.is_some()) {
-            self.link
+            self.channel
                 .follow(Party::Server, &json, &mut Edits::default());
         }
         let outcome = self.error.unwrap_or(Outcome::Disconnected);
-        let unanswered: Vec<_> = self.link.take_stranded().collect();
+        let unanswered: Vec<_> = self.channel.take_unanswered().collect();
         for request in unanswered {
             match state.context_was_refused(&request, outcome, body) {
                 true => state.end_refused(request),
@@ -214,35 +214,35 @@ impl Exchange {
         }
     }
 
-    fn suspend(&self, setback: Setback) {
-        for request in self.link.state.pending.lock().iter_mut() {
-            if request.link == self.link.number && request.sender == Party::Client {
-                request.setback.get_or_insert(setback);
+    fn suspend(&self, failure: RecoverableFailure) {
+        for request in self.channel.state.pending.lock().iter_mut() {
+            if request.channel == self.channel.number && request.sender == Party::Client {
+                request.failure.get_or_insert(failure);
             }
         }
     }
 
     /// Takes over the calls of the stream that had this event.
     fn resume(&mut self, event_id: u64) {
-        let mut pending = self.link.state.pending.lock();
+        let mut pending = self.channel.state.pending.lock();
         let had_event = |request: &&Pending| {
-            request.session.as_ref() == self.link.session()
+            request.session.as_ref() == self.channel.session()
                 && (request.event_ids.as_ref()).is_some_and(|ids| lock(ids).contains(&event_id))
         };
         let Some(broken) = pending.iter().rfind(had_event) else {
             return;
         };
-        let broken_link = broken.link;
+        let broken_channel = broken.channel;
         self.event_ids.clone_from(&broken.event_ids);
-        for request in pending.iter_mut().filter(|it| it.link == broken_link) {
-            (request.link, request.setback) = (self.link.number, None);
+        for request in pending.iter_mut().filter(|it| it.channel == broken_channel) {
+            (request.channel, request.failure) = (self.channel.number, None);
         }
     }
 }
 
-fn setback(outcome: Outcome, time_to_recover: Duration) -> Setback {
+fn recoverable(outcome: Outcome, time_to_recover: Duration) -> RecoverableFailure {
     let at = Instant::now();
-    Setback {
+    RecoverableFailure {
         outcome,
         at,
         final_at: at + time_to_recover,

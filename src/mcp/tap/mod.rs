@@ -3,8 +3,8 @@
 //! The tap is an observer: it reads replies as leniently as the official clients do, and what it
 //! cannot read is a gap in the evidence, never a failed call.
 
+mod channel;
 mod exchange;
-mod link;
 mod message;
 mod propagation;
 mod server_info;
@@ -15,29 +15,32 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+pub use self::channel::Channel;
 pub use self::exchange::Exchange;
-pub use self::link::Link;
 pub use self::propagation::Edits;
-use self::state::{Pending, State};
+use self::state::{Pending, TapState};
 use crate::sync::lock;
 use crate::{AlertKind, Outcome, Run};
 
+/// The largest message to show to a tap. A larger one is streamed on as it came.
+pub const MAX_MESSAGE: usize = 64 * 1024 * 1024;
+
 /// Traces the traffic to one server from the bytes of its messages.
 #[derive(Clone)]
-pub struct Tap(Arc<State>);
+pub struct Tap(Arc<TapState>);
 
 impl Tap {
     /// Calls whose client has no run of its own belong to `run`.
     pub fn new(run: &Run, server: &str) -> Self {
-        let state = State {
+        let state = TapState {
             run: run.clone(),
             pending: Default::default(),
-            turned_away: Default::default(),
+            rejected: Default::default(),
             unfinished: Default::default(),
             propagation: Default::default(),
             server: Default::default(),
             server_has_spoken: false.into(),
-            links: 0.into(),
+            channels: 0.into(),
             unread: 0.into(),
             requests: 0.into(),
             probes: 0.into(),
@@ -60,9 +63,9 @@ impl Tap {
         self
     }
 
-    /// A link for a connection that carries every message, as stdio does.
-    pub fn pipe(&self) -> Link {
-        Link::new(&self.0, None)
+    /// A channel for a connection that carries every message, as stdio does.
+    pub fn pipe(&self) -> Channel {
+        Channel::new(&self.0, None)
     }
 
     /// Follows one Streamable HTTP request and its reply.
@@ -93,7 +96,7 @@ impl Tap {
 
     /// Ends the HTTP calls whose client has not come back for them by `now`.
     pub fn expire(&self, now: Instant) {
-        let is_due = |request: &Pending| request.setback.is_some_and(|it| it.final_at <= now);
+        let is_due = |request: &Pending| request.failure.is_some_and(|it| it.final_at <= now);
         self.abandon(is_due, Outcome::Disconnected);
     }
 
@@ -110,9 +113,9 @@ impl Tap {
     }
 
     fn abandon(&self, wanted: impl Fn(&Pending) -> bool, outcome: Outcome) {
-        let turned_away = self.0.turned_away.take_all(|(_, request)| wanted(request));
-        let turned_away = turned_away.map(|(_, request)| request);
-        for request in turned_away.chain(self.0.pending.take_all(&wanted)) {
+        let rejected = self.0.rejected.take_all(|(_, request)| wanted(request));
+        let rejected = rejected.map(|(_, request)| request);
+        for request in rejected.chain(self.0.pending.take_all(&wanted)) {
             self.0.abandon(request, outcome);
         }
     }

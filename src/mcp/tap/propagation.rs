@@ -37,7 +37,7 @@ impl Edits {
 /// What a request gained while it was not known whether the server takes it.
 #[derive(Default)]
 pub(super) struct Added {
-    /// The new keys. A reply can name them only as a complaint, since the arguments do not.
+    /// The new keys. A reply can name them only to refuse them, since the arguments do not.
     keys: Vec<&'static str>,
     /// The client sent no context, and its protocol does not reserve the keys.
     may_be_unknown: bool,
@@ -45,7 +45,7 @@ pub(super) struct Added {
 
 /// Whether a failure was the server's answer to what was added.
 #[derive(PartialEq)]
-pub(super) enum Blame {
+pub(super) enum Refused {
     No,
     /// The error is the one for an unknown key, but does not say what is wrong.
     Perhaps,
@@ -116,30 +116,30 @@ impl Propagation {
         }
     }
 
-    /// Learns from the answer to a request. `complaint` is the text of its error.
-    pub(super) fn blame(
+    /// Learns from the answer to a request. `error_text` is the text of its error.
+    pub(super) fn was_refused(
         &self,
         added: &Added,
         tool: Option<&str>,
         outcome: Outcome,
-        complaint: &[u8],
-    ) -> Blame {
+        error_text: &[u8],
+    ) -> Refused {
         if outcome == Outcome::Ok && tool.is_some() && self.is_on() {
             self.is_accepted.store(true, Relaxed);
         }
         let is_invalid = matches!(outcome, Outcome::Protocol(INVALID_REQUEST | INVALID_PARAMS));
         if outcome == Outcome::Ok || self.is_accepted.load(Relaxed) {
-            Blame::No
-        } else if added.keys.iter().any(|key| has_word(complaint, key)) {
-            Blame::Yes
+            Refused::No
+        } else if added.keys.iter().any(|key| has_word(error_text, key)) {
+            Refused::Yes
         } else if added.may_be_unknown
             && is_invalid
             // A server that names the tool has got past the keys around it.
-            && tool.is_some_and(|tool| !has_word(complaint, tool))
+            && tool.is_some_and(|tool| !has_word(error_text, tool))
         {
-            Blame::Perhaps
+            Refused::Perhaps
         } else {
-            Blame::No
+            Refused::No
         }
     }
 }

@@ -1,11 +1,11 @@
-//! What all the links to one server share: the requests that wait, and how each of them ends.
+//! What all the channels to one server share: the requests that wait, and how each of them ends.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::message::{Id, Party};
-use super::propagation::{Added, Blame, Propagation};
+use super::propagation::{Added, Propagation, Refused};
 use super::server_info::ServerInfo;
 use crate::mcp::call::{Call, SUBSCRIPTIONS_LISTEN};
 use crate::mcp::json::Json;
@@ -22,8 +22,8 @@ pub(super) const UNREADABLE: &str = "its reply could not be read";
 /// A request that waits for its response.
 pub(super) struct Pending {
     pub(super) call: Call,
-    /// The number of the link on which the response is due.
-    pub(super) link: u64,
+    /// The number of the channel on which the response is due.
+    pub(super) channel: u64,
     pub(super) session: Option<Arc<str>>,
     pub(super) sender: Party,
     pub(super) id: Id,
@@ -34,7 +34,7 @@ pub(super) struct Pending {
     pub(super) added: Added,
     /// Something went by that could not be read, and may have been the response.
     pub(super) may_be_answered: bool,
-    pub(super) setback: Option<Setback>,
+    pub(super) failure: Option<RecoverableFailure>,
     /// The events of the response's stream so far, from any of which a client can resume it.
     pub(super) event_ids: Option<EventIds>,
 }
@@ -43,7 +43,7 @@ pub(super) type EventIds = Arc<Mutex<std::collections::VecDeque<u64>>>;
 
 /// A failure that the client may still make good, by resuming a stream or sending the call again.
 #[derive(Clone, Copy)]
-pub(super) struct Setback {
+pub(super) struct RecoverableFailure {
     pub(super) outcome: Outcome,
     pub(super) at: Instant,
     pub(super) final_at: Instant,
@@ -56,23 +56,23 @@ impl Pending {
     }
 }
 
-pub(super) struct State {
+pub(super) struct TapState {
     pub(super) run: Run,
     pub(super) pending: Waiting<Pending>,
-    /// Tool calls that HTTP turned away, with a hash of the credentials and session that they had.
-    pub(super) turned_away: Waiting<(u64, Pending)>,
+    /// Tool calls that HTTP rejected, with a hash of the credentials and session that they had.
+    pub(super) rejected: Waiting<(u64, Pending)>,
     pub(super) unfinished: Unfinished,
     pub(super) propagation: Propagation,
     pub(super) server: Mutex<ServerInfo>,
     pub(super) server_has_spoken: AtomicBool,
-    pub(super) links: AtomicU64,
+    pub(super) channels: AtomicU64,
     pub(super) unread: AtomicU64,
     pub(super) requests: AtomicU64,
     /// How many of the requests are probes that have had no result.
     pub(super) probes: AtomicU64,
 }
 
-impl State {
+impl TapState {
     pub(super) fn wait_for(&self, request: Pending) {
         if let Some(oldest) = self.pending.add(request) {
             self.end_unknown(oldest, "too many later requests were waiting");
@@ -82,11 +82,11 @@ impl State {
     /// Ends a request with its response, or with the HTTP error that stands for one.
     pub(super) fn answer(&self, mut request: Pending, response: &Json<'_>, reply: Reply<'_>) {
         let (result, outcome) = (&response["result"], reply.outcome());
-        let complaint = match outcome {
+        let error_text = match outcome {
             Outcome::Error => &result["content"],
             _ => &response["error"],
         };
-        if self.context_was_refused(&request, outcome, complaint.text()) {
+        if self.context_was_refused(&request, outcome, error_text.text()) {
             return self.end_refused(request);
         }
         if request.sender == Party::Client {
@@ -107,9 +107,9 @@ impl State {
         if request.may_be_answered {
             return self.end_unknown(request, UNREADABLE);
         }
-        if let Some(setback) = request.setback {
-            request.call.backdate_end(setback.at);
-            outcome = setback.outcome;
+        if let Some(failure) = request.failure {
+            request.call.backdate_end(failure.at);
+            outcome = failure.outcome;
         }
         request.call.end(outcome);
     }
@@ -135,13 +135,13 @@ impl State {
         &self,
         request: &Pending,
         outcome: Outcome,
-        complaint: &[u8],
+        error_text: &[u8],
     ) -> bool {
         let tool = request.call.tool();
-        let blame = (self.propagation).blame(&request.added, tool, outcome, complaint);
-        if blame != Blame::No && self.propagation.stop() {
-            let verb = match blame {
-                Blame::Yes => "refused",
+        let refused = (self.propagation).was_refused(&request.added, tool, outcome, error_text);
+        if refused != Refused::No && self.propagation.stop() {
+            let verb = match refused {
+                Refused::Yes => "refused",
                 _ => "may have refused",
             };
             let message = format!(
@@ -150,7 +150,7 @@ impl State {
             );
             self.alert(AlertKind::ContextRefused, message);
         }
-        blame == Blame::Yes
+        refused == Refused::Yes
     }
 
     pub(super) fn alert(&self, kind: AlertKind, message: String) {

@@ -6,7 +6,7 @@ mod sse;
 mod upstream;
 
 use std::convert::Infallible;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::process::ExitCode;
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
@@ -22,24 +22,17 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
-use turnscope::mcp::Tap;
+use turnscope::mcp::tap::Tap;
 use turnscope::{AlertKind, Outcome};
 
 use self::reply::ReplyBody;
 use self::request::RequestBody;
 use self::upstream::Upstream;
+use super::args::ProxyArgs;
+use super::os;
 use super::recording::Recording;
-use super::{ProxyArgs, os};
 
 type Reply = Response<Either<ReplyBody, Full<Bytes>>>;
-
-pub(super) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let port = text.trim_start_matches("localhost").trim_start_matches(':');
-    match port.parse() {
-        Ok(port) => Ok(SocketAddr::from((Ipv4Addr::LOCALHOST, port))),
-        Err(_) => text.parse().or(Err("expected a port, or IP:PORT")),
-    }
-}
 
 pub(super) fn run(args: &ProxyArgs, listen: SocketAddr, url: &str) -> anyhow::Result<ExitCode> {
     os::raise_descriptor_limit();
@@ -58,7 +51,7 @@ pub(super) fn run(args: &ProxyArgs, listen: SocketAddr, url: &str) -> anyhow::Re
     });
     runtime.block_on(async {
         let stop = os::stop_signal()?;
-        // Not the upstream's path, which is where some hosted servers keep their key.
+        // The URL leaves out the upstream's path, where some hosted servers keep their key.
         eprintln!("turnscope: listening on http://{}/", listener.local_addr()?);
         tokio::spawn(expire_calls(proxy.tap.clone()));
         tokio::spawn(accept(listener, proxy));

@@ -12,14 +12,14 @@ use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, response};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use turnscope::Outcome;
-use turnscope::mcp::Exchange;
+use turnscope::mcp::tap::Exchange;
 
-use super::sse::{Events, Found};
-use crate::proxy::MAX_MESSAGE;
+use super::sse::{EventParser, Found};
+use turnscope::mcp::tap::MAX_MESSAGE;
 
 const READABLE_CODINGS: [&str; 3] = ["gzip", "deflate", "identity"];
 
-/// A reply in any other coding would hide how its call ended.
+/// Narrows `Accept-Encoding`, since a reply in another coding would hide how its call ended.
 pub(super) fn accept_only_readable_codings(headers: &mut HeaderMap) {
     let is_readable = |offer: &&str| {
         let coding = offer.split(';').next().unwrap_or_default().trim();
@@ -46,11 +46,11 @@ impl ReplyBody {
             let value = head.headers.get(name).and_then(|value| value.to_str().ok());
             value.unwrap_or_default().to_ascii_lowercase()
         };
-        let form = match header(CONTENT_TYPE).starts_with("text/event-stream") {
-            true => Form::Events(Events::new(MAX_MESSAGE)),
-            false => Form::Json(Vec::new()),
+        let format = match header(CONTENT_TYPE).starts_with("text/event-stream") {
+            true => Format::Events(EventParser::new(MAX_MESSAGE)),
+            false => Format::Json(Vec::new()),
         };
-        let mut messages = Messages { exchange, form };
+        let mut messages = Messages { exchange, format };
         let decoder = match &*header(CONTENT_ENCODING) {
             "gzip" | "x-gzip" => Decoder::Gzip(MultiGzDecoder::new(messages)),
             "deflate" => Decoder::Deflate(ZlibDecoder::new(messages)),
@@ -90,7 +90,7 @@ impl Body for ReplyBody {
         {
             self.decoder.read(chunk);
         }
-        // Before the last chunk leaves, so that the row is there when the call returns.
+        // Calls end before the last chunk leaves, so that the row is there when the call returns.
         if !matches!(frame, Some(Ok(_))) || self.body.is_end_stream() {
             let is_whole = !matches!(frame, Some(Err(_)));
             self.decoder.messages().end(Outcome::Disconnected, is_whole);
@@ -123,7 +123,7 @@ impl Decoder {
     }
 
     fn read(&mut self, chunk: &[u8]) {
-        if matches!(self.messages().form, Form::Done) {
+        if matches!(self.messages().format, Format::Done) {
             return;
         }
         let decoder: &mut dyn Write = match self {
@@ -140,24 +140,24 @@ impl Decoder {
 /// Takes the decoded body, and shows its messages to the exchange.
 struct Messages {
     exchange: Exchange,
-    form: Form,
+    format: Format,
 }
 
-enum Form {
+enum Format {
     Json(Vec<u8>),
-    Events(Events),
+    Events(EventParser),
     /// The body has ended, or cannot be read.
     Done,
 }
 
 impl Messages {
     fn give_up(&mut self) {
-        self.form = Form::Done;
-        self.exchange.link().reply_unread();
+        self.format = Format::Done;
+        self.exchange.channel().reply_unread();
     }
 
     fn end(&mut self, outcome: Outcome, is_whole: bool) {
-        if let Form::Json(json) = std::mem::replace(&mut self.form, Form::Done) {
+        if let Format::Json(json) = std::mem::replace(&mut self.format, Format::Done) {
             self.exchange.reply_body(&json, is_whole);
         }
         self.exchange.close(outcome);
@@ -167,18 +167,18 @@ impl Messages {
 impl Write for Messages {
     fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
         let exchange = &mut self.exchange;
-        match &mut self.form {
-            Form::Json(json) if json.len() + chunk.len() > MAX_MESSAGE => {
+        match &mut self.format {
+            Format::Json(json) if json.len() + chunk.len() > MAX_MESSAGE => {
                 return Err(io::ErrorKind::FileTooLarge.into());
             }
-            Form::Json(json) => json.extend_from_slice(chunk),
-            Form::Events(events) => events.read(chunk, |found| match found {
-                Found::Message(message) => _ = exchange.link().server_sent(message),
-                Found::Oversized => exchange.link().reply_unread(),
+            Format::Json(json) => json.extend_from_slice(chunk),
+            Format::Events(events) => events.read(chunk, |found| match found {
+                Found::Message(message) => _ = exchange.channel().server_sent(message),
+                Found::Oversized => exchange.channel().reply_unread(),
                 Found::Id(id) => exchange.event_id(id),
                 Found::Retry(millis) => exchange.retry_after(Duration::from_millis(millis)),
             }),
-            Form::Done => {}
+            Format::Done => {}
         }
         Ok(chunk.len())
     }

@@ -6,9 +6,9 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
-use turnscope::mcp::Exchange;
+use turnscope::mcp::tap::Exchange;
 
-use crate::proxy::MAX_MESSAGE;
+use turnscope::mcp::tap::MAX_MESSAGE;
 
 pub(super) struct RequestBody {
     read: Bytes,
@@ -22,7 +22,7 @@ impl RequestBody {
         while let Some(frame) = body.frame().await {
             read.extend_from_slice(&frame?.into_data().unwrap_or_default());
             if read.len() > MAX_MESSAGE {
-                exchange.link().request_unread();
+                exchange.channel().request_unread();
                 let (read, unread) = (read.into(), Some(body));
                 return Ok(Self { read, unread });
             }

@@ -16,7 +16,7 @@ pub(super) enum Found<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Events {
+pub(super) struct EventParser {
     limit: usize,
     /// The data lines of this event so far, then the unfinished line.
     buffer: Vec<u8>,
@@ -26,7 +26,7 @@ pub(super) struct Events {
     is_other_type: bool,
 }
 
-impl Events {
+impl EventParser {
     pub(super) fn new(limit: usize) -> Self {
         Self {
             limit,
@@ -119,7 +119,8 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(11);
         for ending in ["\n", "\r\n", "\r"].repeat(100) {
             let stream = lines.join(ending);
-            let (mut rest, mut events, mut seen) = (stream.as_bytes(), Events::new(64), Vec::new());
+            let (mut rest, mut events, mut seen) =
+                (stream.as_bytes(), EventParser::new(64), Vec::new());
             while !rest.is_empty() {
                 let chunk = rest.split_off(..rng.usize(..=rest.len().min(90))).unwrap();
                 events.read(chunk, |found| {

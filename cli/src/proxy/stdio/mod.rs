@@ -15,24 +15,23 @@ use std::thread;
 
 use anyhow::Context;
 use turnscope::Outcome;
-use turnscope::mcp::Link;
 
 use self::pump::{Sender, pump};
-use self::supervise::{Event, Input, supervise};
-use super::ProxyArgs;
+use self::supervise::{Event, Input, Traffic, supervise};
+use super::args::ProxyArgs;
 use super::os::{self, Blocking};
-use super::recording::{Fault, Recording};
+use super::recording::{Recording, ServerFailure};
 use crate::process::{self, SignalFlags};
 
 pub(super) fn run(args: &ProxyArgs, command: &[OsString]) -> anyhow::Result<ExitCode> {
     let (program, arguments) = command.split_first().context("no command after `--`")?;
-    // Before the recording starts, or /dev/stdout as the events file would be the client's pipe.
+    // The pipes are taken first, or /dev/stdout as the events file would be the client's pipe.
     let client = os::take_stdio()?;
     let mut server = Command::new(program);
     server.args(arguments);
     server.stdin(Stdio::piped()).stdout(Stdio::piped());
     process::end_with_parent(&mut server);
-    // Early, so that the server starts up while the proxy does.
+    // The server is spawned first, so that it starts up while the proxy does.
     let server = server.spawn();
 
     let (events, inbox) = mpsc::channel();
@@ -49,23 +48,17 @@ pub(super) fn run(args: &ProxyArgs, command: &[OsString]) -> anyhow::Result<Exit
     let server = match server {
         Ok(server) => server,
         Err(error) => {
-            recording.finish(Outcome::Cancelled, Some(Fault::StartFailed));
+            recording.finish(Outcome::Cancelled, Some(ServerFailure::StartFailed));
             return Ok(process::cannot_start(program, &error));
         }
     };
     let traffic = Arc::new(Traffic {
-        link: recording.tap.pipe(),
+        channel: recording.tap.pipe(),
         reads: AtomicU64::new(0),
     });
     relay(client, server, &traffic, flags.clone(), events)?;
     let status = supervise(&inbox, &traffic, &flags, recording)?;
     Ok(process::exit_like(status))
-}
-
-struct Traffic {
-    link: Link,
-    /// Counts up before and after each read of the server's output: odd while waiting for it.
-    reads: AtomicU64,
 }
 
 fn relay(
@@ -81,18 +74,18 @@ fn relay(
     let (shared, input_events) = (Arc::clone(traffic), events.clone());
     thread::Builder::new().spawn(move || {
         let from_client = Blocking(from_client);
-        let ended = pump(Sender::Client, &shared.link, from_client, &mut to_server);
+        let ended = pump(Sender::Client, &shared.channel, from_client, &mut to_server);
         let how = ended.map_or(Input::Broken, |()| Input::ClosedByClient);
-        // While `to_server` is open, so that this is known before the exit that it causes.
+        // The event goes out while `to_server` is open, so that it precedes the server's exit.
         let _ = input_events.send(Event::InputEnded(how));
     })?;
 
     let (shared, output_events) = (Arc::clone(traffic), events.clone());
     thread::Builder::new().spawn(move || {
-        let from_server = Watched(from_server, &shared.reads);
+        let from_server = CountedReads(from_server, &shared.reads);
         let mut to_client = Blocking(to_client);
         // The client no longer reads, so the server's next write fails through no fault of its own.
-        if pump(Sender::Server, &shared.link, from_server, &mut to_client).is_err() {
+        if pump(Sender::Server, &shared.channel, from_server, &mut to_client).is_err() {
             let _ = output_events.send(Event::AskedToStop);
         }
         let _ = output_events.send(Event::OutputEnded(to_client.0));
@@ -106,9 +99,9 @@ fn relay(
     Ok(())
 }
 
-struct Watched<'a, R>(R, &'a AtomicU64);
+struct CountedReads<'a, R>(R, &'a AtomicU64);
 
-impl<R: Read> Read for Watched<'_, R> {
+impl<R: Read> Read for CountedReads<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.1.fetch_add(1, SeqCst);
         let read = self.0.read(buffer);

@@ -2,9 +2,9 @@
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 
-use turnscope::mcp::Link;
+use turnscope::mcp::tap::Channel;
 
-use crate::proxy::MAX_MESSAGE;
+use turnscope::mcp::tap::MAX_MESSAGE;
 
 const BUFFER: usize = 64 * 1024;
 
@@ -18,7 +18,7 @@ pub(super) enum Sender {
 /// piece leaves, so that a call's row is there when the call returns.
 pub(super) fn pump(
     from: Sender,
-    link: &Link,
+    channel: &Channel,
     input: impl Read,
     output: &mut impl Write,
 ) -> io::Result<()> {
@@ -39,14 +39,14 @@ pub(super) fn pump(
         if !oversized && message.len() - usize::from(newline.is_some()) > MAX_MESSAGE {
             oversized = true;
             match from {
-                Sender::Client => link.request_unread(),
-                Sender::Server => link.reply_unread(),
+                Sender::Client => channel.request_unread(),
+                Sender::Server => channel.reply_unread(),
             }
         }
         let is_json = !oversized && starts_like_json(&message);
         if from == Sender::Client && !is_json && !oversized {
             // It may be a header such as `Content-Length`, which an edit would make wrong.
-            link.stop_adding_context();
+            channel.stop_adding_context();
         }
         // Some peers send no newline, and wait for the answer all the same.
         let is_whole = newline.is_some()
@@ -54,11 +54,11 @@ pub(super) fn pump(
             || (is_json && !is_blank && ends_like_json(&message) && brackets.are_closed(&message));
         match from {
             _ if !is_whole || oversized => {}
-            Sender::Client => link.client_sent(&message).apply(&mut message),
-            Sender::Server if length == 0 => link.server_broke_off(&message),
-            Sender::Server => _ = link.server_sent(&message),
+            Sender::Client => channel.client_sent(&message).apply(&mut message),
+            Sender::Server if length == 0 => channel.server_broke_off(&message),
+            Sender::Server => _ = channel.server_sent(&message),
         }
-        let may_be_edited = from == Sender::Client && is_json && link.adds_context();
+        let may_be_edited = from == Sender::Client && is_json && channel.adds_context();
         if is_whole || !may_be_edited {
             output.write_all(&message[sent..])?;
             sent = message.len();

@@ -3,21 +3,27 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::process::ExitStatus;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use turnscope::Outcome;
+use turnscope::mcp::tap::Channel;
 
-use super::Traffic;
 use crate::process::SignalFlags;
-use crate::proxy::recording::{Fault, Recording};
+use crate::proxy::recording::{Recording, ServerFailure};
 
 /// How long the server's exit and the end of its output wait for each other.
-const SETTLE: Duration = Duration::from_millis(100);
+const EXIT_GRACE: Duration = Duration::from_millis(100);
 /// How long a signalled server has to exit before the marker is written without it. Some clients
 /// send SIGKILL half a second after their first signal.
 const MARKER_AFTER_SIGNAL: Duration = Duration::from_millis(100);
+
+pub(super) struct Traffic {
+    pub(super) channel: Channel,
+    /// Counts up before and after each read of the server's output: odd while waiting for it.
+    pub(super) reads: AtomicU64,
+}
 
 pub(super) enum Event {
     AskedToStop,
@@ -47,6 +53,7 @@ enum Stop {
 }
 
 impl Stop {
+    /// Whether an exit now would be the answer to a signal.
     fn holds(self, recording: &Recording) -> bool {
         match self {
             Self::Survived { requests } => requests == recording.tap.requests(),
@@ -68,7 +75,7 @@ pub(super) fn supervise(
         let serves_on = was_launcher && input == Input::Open && !stop.holds(&recording);
         let timeout = match stop {
             Stop::Asked { marker_at } => marker_at.saturating_duration_since(Instant::now()),
-            _ if output.is_some() || (exited.is_some() && !serves_on) => SETTLE,
+            _ if output.is_some() || (exited.is_some() && !serves_on) => EXIT_GRACE,
             _ => Duration::MAX,
         };
         let reads = traffic.reads.load(SeqCst);
@@ -102,7 +109,7 @@ pub(super) fn supervise(
             }
             // The server closed its output, and lives on.
             Err(RecvTimeoutError::Timeout) => {
-                traffic.link.close(Outcome::Disconnected);
+                traffic.channel.close(Outcome::Disconnected);
                 output = None;
             }
         }
@@ -114,13 +121,13 @@ pub(super) fn supervise(
     let asked_to_stop = stop.holds(&recording);
     let has_spoken = recording.tap.server_has_spoken();
     let has_finished =
-        input == Input::ClosedByClient || (has_spoken && !traffic.link.has_open_calls());
+        input == Input::ClosedByClient || (has_spoken && !traffic.channel.has_open_calls());
     if asked_to_stop || flags.asked_to_stop.load(SeqCst) || (status.success() && has_finished) {
         recording.finish(Outcome::Cancelled, None);
     } else if has_spoken {
-        recording.finish(Outcome::Disconnected, Some(Fault::Died));
+        recording.finish(Outcome::Disconnected, Some(ServerFailure::Died));
     } else {
-        recording.finish(Outcome::Disconnected, Some(Fault::StartFailed));
+        recording.finish(Outcome::Disconnected, Some(ServerFailure::StartFailed));
     }
     // A client may kill the proxy as soon as its output ends, so that comes last.
     drop(output);

@@ -8,11 +8,13 @@ use opentelemetry::KeyValue;
 
 use super::message::{Id, Party, may_be_reply, may_be_tool_call};
 use super::propagation::{Added, Edits};
-use super::state::{PROBE, Pending, State, UNREADABLE};
+use super::state::{PROBE, Pending, TapState, UNREADABLE};
 use crate::Outcome;
 use crate::keys::{self, TOOLS_CALL};
-use crate::mcp::call::{Call, SUBSCRIPTIONS_LISTEN, Start};
-use crate::mcp::context::{self, BAGGAGE, Http, META, PROTOCOL_VERSION, TRACEPARENT, TRACESTATE};
+use crate::mcp::call::{Call, CallBuilder, SUBSCRIPTIONS_LISTEN};
+use crate::mcp::context::{
+    self, BAGGAGE, HttpContext, META, PROTOCOL_VERSION, TRACEPARENT, TRACESTATE,
+};
 use crate::mcp::json::Json;
 use crate::mcp::reply::Reply;
 use crate::span::{Caller, Side};
@@ -20,17 +22,17 @@ use crate::sync::lock;
 
 /// One pair of pipes of a [`Tap`](super::Tap). Show it each whole message before passing the
 /// message on.
-pub struct Link {
-    pub(super) state: Arc<State>,
+pub struct Channel {
+    pub(super) state: Arc<TapState>,
     pub(super) number: u64,
-    pub(super) http: Option<Http>,
+    pub(super) http: Option<HttpContext>,
 }
 
-impl Link {
-    pub(super) fn new(state: &Arc<State>, http: Option<Http>) -> Self {
+impl Channel {
+    pub(super) fn new(state: &Arc<TapState>, http: Option<HttpContext>) -> Self {
         Self {
             state: Arc::clone(state),
-            number: state.links.fetch_add(1, Relaxed),
+            number: state.channels.fetch_add(1, Relaxed),
             http,
         }
     }
@@ -87,23 +89,23 @@ impl Link {
         self.state.propagation.stop();
     }
 
-    /// Whether a request that came on this link still waits for its response.
+    /// Whether a request that came on this channel still waits for its response.
     pub fn has_open_calls(&self) -> bool {
         let pending = self.state.pending.lock();
-        (pending.iter()).any(|request| request.link == self.number && request.needs_answer())
+        (pending.iter()).any(|request| request.channel == self.number && request.needs_answer())
     }
 
     /// Ends the calls that can no longer be answered.
     pub fn close(&self, outcome: Outcome) {
-        for request in self.take_stranded() {
+        for request in self.take_unanswered() {
             self.state.abandon(request, outcome);
         }
     }
 
-    pub(super) fn take_stranded(&self) -> impl Iterator<Item = Pending> {
+    pub(super) fn take_unanswered(&self) -> impl Iterator<Item = Pending> {
         // In a session, the client answers the server in an exchange of its own.
         self.state.pending.take_all(|request| {
-            request.link == self.number
+            request.channel == self.number
                 && (request.sender == Party::Client || request.session.is_none())
         })
     }
@@ -112,9 +114,9 @@ impl Link {
         self.http.as_ref()?.session.as_ref()
     }
 
-    /// Whether an id on this link can mean that request.
+    /// Whether an id on this channel can mean that request.
     pub(super) fn reaches(&self, request: &Pending) -> bool {
-        request.link == self.number
+        request.channel == self.number
             || (request.session.is_some() && request.session.as_ref() == self.session())
     }
 
@@ -153,7 +155,7 @@ impl Link {
     }
 
     pub(super) fn may_have_answered_any(&self) {
-        self.may_have_answered(|request| request.link == self.number);
+        self.may_have_answered(|request| request.channel == self.number);
     }
 
     fn may_have_answered(&self, wanted: impl Fn(&Pending) -> bool) {
@@ -165,13 +167,13 @@ impl Link {
         }
     }
 
-    /// The very same id comes first, on this link and then in its session.
+    /// The very same id comes first, on this channel and then in its session.
     fn take(&self, sender: Party, id: &Id) -> Option<Pending> {
         let take = |fits: &dyn Fn(&Pending) -> bool| {
             let wanted = |request: &Pending| request.sender == sender && fits(request);
             self.state.pending.take(wanted)
         };
-        take(&|request| request.link == self.number && request.id == *id)
+        take(&|request| request.channel == self.number && request.id == *id)
             .or_else(|| take(&|request| request.id == *id && self.reaches(request)))
             .or_else(|| take(&|request| self.reaches(request) && request.id.resembles(id)))
     }
@@ -194,7 +196,7 @@ impl Link {
             .filter(|_| sender == Party::Client);
         state.wait_for(Pending {
             call,
-            link: self.number,
+            channel: self.number,
             session: self.session().cloned(),
             sender,
             id,
@@ -204,7 +206,7 @@ impl Link {
             args_hash: params["arguments"].measure().map(|(_, hash)| hash),
             added,
             may_be_answered: false,
-            setback: None,
+            failure: None,
             event_ids: None,
         });
     }
@@ -226,7 +228,7 @@ impl Link {
             .or_else(|| (sender == Party::Server).then(|| self.only_open_call())?);
         let server = lock(&self.state.server);
         let target = tool.or(name.as_deref().filter(|_| method == "prompts/get"));
-        let start = Start::new(Side::Proxy, Some(&server.name), method, target)
+        let start = CallBuilder::new(Side::Proxy, Some(&server.name), method, target)
             .request_id(id)
             .protocol_version(version.as_deref().or(server.protocol_version.as_deref()))
             .received(caller, self.http.as_ref())
@@ -249,7 +251,7 @@ impl Link {
     fn only_open_call(&self) -> Option<Caller> {
         let pending = self.state.pending.lock();
         let mut open = (pending.iter())
-            .filter(|request| request.link == self.number && request.call.tool().is_some());
+            .filter(|request| request.channel == self.number && request.call.tool().is_some());
         let only = open.next().filter(|_| open.next().is_none())?;
         let carrier = only.call.carrier()?;
         Caller::parse(&carrier.traceparent, Some(&carrier.tracestate))
@@ -303,7 +305,7 @@ impl Link {
         };
         let request = self.take(sender, &id);
         if let Some(mut request) = request.or_else(|| self.state.pending.take(is_subscription)) {
-            request.setback = None;
+            request.failure = None;
             self.state.abandon(request, Outcome::Cancelled);
         }
     }
@@ -332,9 +334,9 @@ impl Link {
     }
 }
 
-impl fmt::Debug for Link {
+impl fmt::Debug for Channel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Link")
+        f.debug_struct("Channel")
             .field("number", &self.number)
             .finish_non_exhaustive()
     }

@@ -7,8 +7,8 @@ use rmcp::model::{ClientResult, GetMeta, ProtocolVersion, ServerNotification, Se
 use rmcp::service::{NotificationContext, RequestContext, ServiceRole};
 use rmcp::{ErrorData, Peer, RoleClient, RoleServer, Service, ServiceError};
 
-use super::{outcome_of, write_caller};
-use crate::mcp::call::Start;
+use super::replies::outcome_of;
+use crate::mcp::call::CallBuilder;
 use crate::span::Side;
 
 /// Sends a request from a server's handler to its client, with a span and its context.
@@ -18,8 +18,8 @@ pub async fn ask_client(
     peer: &Peer<RoleServer>,
     mut request: ServerRequest,
 ) -> Result<ClientResult, ServiceError> {
-    let call = Start::new(Side::Client, None, request.method(), None).request();
-    write_caller(&call, request.get_meta_mut());
+    let call = CallBuilder::new(Side::Client, None, request.method(), None).request();
+    call.inject(request.get_meta_mut());
     let reply = call.wrap(peer.send_request(request)).await;
     call.end(outcome_of(&reply));
     reply
@@ -47,7 +47,7 @@ impl<S: Service<RoleClient>> Service<RoleClient> for ClientService<S> {
         request: ServerRequest,
         context: RequestContext<RoleClient>,
     ) -> Result<ClientResult, ErrorData> {
-        let start = Start::new(Side::Server, Some(&self.server), request.method(), None)
+        let start = CallBuilder::new(Side::Server, Some(&self.server), request.method(), None)
             .request_id(&context.id);
         // A request inside an `input_required` result has no context, but runs inside its call's span.
         let inside_rmcp = tracing::Span::current()
