@@ -39,6 +39,7 @@ pub(crate) const PROMPT_NAME: &str = "gen_ai.prompt.name";
 pub(crate) const REQUEST_ID: &str = "jsonrpc.request.id";
 pub(crate) const PROTOCOL_VERSION: &str = "mcp.protocol.version";
 pub(crate) const TRANSPORT: &str = "network.transport";
+#[cfg(feature = "cli")]
 pub(crate) const PROGRESS_EVENT: &str = "turnscope.progress";
 pub(crate) const INPUT_REQUIRED_EVENT: &str = "turnscope.input_required";
 pub(crate) const RETRY_EVENT: &str = "turnscope.retry";

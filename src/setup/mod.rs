@@ -12,5 +12,4 @@ mod telemetry;
 pub(crate) use assemble::start;
 pub use assemble::{builder, init};
 pub use processor::SpanProcessor;
-#[cfg(feature = "cli")]
 pub use telemetry::Telemetry;

@@ -97,6 +97,7 @@ impl RawHandle {
     }
 
     /// Says that some evidence of this span's run is missing.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub(crate) fn report_gap(&self, message: String) {
         let run_id = self.0.as_ref().and_then(|live| live.position.run_id());
         self.announce(crate::Alert {

@@ -97,6 +97,7 @@ impl SpanBuilder<ToolCall> {
         self.mcp(Side::Server).caller(caller)
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn tools_sha(self, sha: Option<Arc<str>>) -> Self {
         self.with_tool(|tool| tool.tools_sha = sha)
     }
