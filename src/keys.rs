@@ -5,6 +5,7 @@ pub(crate) const TARGET: &str = "turnscope::span";
 
 pub(crate) const RUN_SPAN: &str = "agent.run";
 pub(crate) const TURN_SPAN: &str = "agent.turn";
+pub(crate) const WAIT_SPAN: &str = "agent.wait";
 pub(crate) const MODEL_SPAN: &str = "agent.model_call";
 
 pub(crate) const OPERATION: &str = "gen_ai.operation.name";
@@ -47,9 +48,6 @@ pub(crate) const TASK_EVENT: &str = "turnscope.task";
 pub(crate) const RPC_STATUS_CODE: &str = "rpc.response.status_code";
 
 pub(crate) const EVALUATION_EVENT: &str = "gen_ai.evaluation.result";
-pub(crate) const EVALUATION_NAME: &str = "gen_ai.evaluation.name";
-pub(crate) const EVALUATION_SCORE: &str = "gen_ai.evaluation.score.value";
-pub(crate) const EVALUATION_LABEL: &str = "gen_ai.evaluation.score.label";
 
 pub(crate) const TOOL_ARGUMENTS: &str = "gen_ai.tool.call.arguments";
 pub(crate) const TOOL_RESULT: &str = "gen_ai.tool.call.result";

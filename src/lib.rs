@@ -21,7 +21,7 @@
 //! | to | see |
 //! |---|---|
 //! | set up | [`init`], or [`builder`] for settings and a [`Layer`] for your own subscriber |
-//! | make spans | [`run`], [`turn`], [`model_call`], [`tool`], and their [`SpanBuilder`] |
+//! | make spans | [`run`], [`turn`], [`model_call`], [`tool`], [`wait`], and their [`SpanBuilder`] |
 //! | trace MCP clients and servers | [`mcp`] |
 //! | retry tool calls safely | [`retry`] |
 //! | learn what arrived | [`Telemetry`], [`Counts`], [`Builder::on_alert`] |
@@ -60,8 +60,8 @@ pub use record::{Outcome, Usage};
 pub use setup::settings::{Builder, ConfigError, Export, Protocol};
 pub use setup::{SpanProcessor, Telemetry, builder, init};
 pub use span::{
-    Completion, Handle, ModelCall, ModelStream, Open, Run, SpanBuilder, ToolCall, Turn, model_call,
-    run, tool, trace_env, turn,
+    Completion, Handle, ModelCall, ModelStream, Open, Run, RunRef, SpanBuilder, ToolCall, Turn,
+    Wait, model_call, run, tool, trace_env, turn, wait,
 };
 
 /// Compiles the code in the manual.

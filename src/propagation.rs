@@ -9,6 +9,8 @@ use std::sync::Arc;
 use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceId, TraceState};
 use percent_encoding::percent_decode_str;
 
+use crate::hex::Hex;
+
 pub(crate) const VENDOR: &str = "turnscope";
 /// W3C allows 256 characters for a key or a value, and 32 entries.
 pub(crate) const MAX_VALUE: usize = 256;
@@ -83,6 +85,13 @@ impl Caller {
     pub fn span_context(&self) -> &SpanContext {
         &self.ids
     }
+}
+
+pub(crate) fn traceparent(ids: &SpanContext) -> String {
+    let trace_id = Hex::<32>::new(&ids.trace_id().to_bytes());
+    let span_id = Hex::<16>::new(&ids.span_id().to_bytes());
+    let flags = Hex::<2>::new(&[ids.trace_flags().to_u8()]);
+    ["00-", &trace_id, "-", &span_id, "-", &flags].concat()
 }
 
 fn is_valid_entry(key: &str, value: &str) -> bool {

@@ -7,6 +7,7 @@ mod compare;
 mod defuse;
 mod delivery;
 mod diff;
+mod eval;
 mod findings;
 mod gate;
 mod latencies;
@@ -47,6 +48,7 @@ enum Command {
     Gate(gate::GateArgs),
     Usage(usage::UsageArgs),
     CostGate(usage::CostGateArgs),
+    Eval(eval::EvalArgs),
     /// Trace an MCP server with no change to its code
     Proxy(proxy::ProxyArgs),
     Doctor(delivery::doctor::DoctorArgs),
@@ -71,6 +73,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Gate(args) => gate::run(&args),
         Command::Usage(args) => usage::run(&args),
         Command::CostGate(args) => usage::cost_gate(&args),
+        Command::Eval(args) => eval::run(&args),
         Command::Proxy(args) => proxy::run(&args),
         Command::Doctor(args) => delivery::doctor::run(&args),
         Command::Verify(args) => delivery::verify::run(&args),

@@ -42,6 +42,13 @@ impl<'a> RecordedSpan<'a> {
         self.is_root
     }
 
+    /// The span as its run's, to evaluate that run by. None if it is outside any run.
+    pub fn run_ref(&self) -> Option<crate::RunRef> {
+        let flags = TraceFlags::default().with_sampled(self.node.row.sampled() != Some(false));
+        let ids = SpanContext::new(self.trace_id, self.span_id, flags, true, TraceState::NONE);
+        Some(crate::RunRef::new(&ids, 0, self.node.row.run_id()?))
+    }
+
     /// The span as `replay` sends it. None if its row has no time that OTLP can carry.
     pub fn to_span(&self) -> Option<SpanData> {
         let ids = sampled(self.trace_id, self.span_id);

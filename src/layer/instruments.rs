@@ -75,7 +75,7 @@ impl Instruments {
                 seconds,
                 &self.labels([(keys::AGENT_NAME, Some(&run.agent)), error]),
             ),
-            Detail::Turn | Detail::Application(_) => {}
+            Detail::Turn | Detail::Wait(_) | Detail::Evaluation(_) | Detail::Application(_) => {}
             Detail::ModelCall(model) => self.model(model, ending),
             Detail::ToolCall(tool) => self.tool(tool, ending),
             Detail::Request(request) => self.mcp(

@@ -32,7 +32,7 @@ pub(crate) struct Tracker {
     /// From `TRACEPARENT`: the parent of runs that have no other.
     pub(crate) process_caller: Option<Caller>,
     /// The subscriber that the layer is part of.
-    pub(super) dispatch: OnceLock<WeakDispatch>,
+    pub(crate) dispatch: OnceLock<WeakDispatch>,
     /// The application has an OpenTelemetry layer of its own, which makes the ids and exports.
     pub(crate) yields: AtomicBool,
     pub(super) stall_after: Option<Duration>,
@@ -77,7 +77,7 @@ pub(crate) struct LiveSpan {
     pub(crate) vendors: Option<Arc<str>>,
     /// The nearest ancestor in this process that has a row.
     parent: Option<Arc<LiveSpan>>,
-    pub(super) is_run: bool,
+    pub(crate) is_run: bool,
     pub(crate) is_call: bool,
     pub(super) is_applications: bool,
     /// The application's own OpenTelemetry layer did not see it, so no context holds its ids.
@@ -172,11 +172,11 @@ impl LiveSpan {
             },
             has_row: detail.has_row(),
             urgency: match detail {
-                Detail::Run(_) | Detail::ToolCall(_) => Urgency::Now,
+                Detail::Run(_) | Detail::ToolCall(_) | Detail::Evaluation(_) => Urgency::Now,
                 _ => Urgency::Soon,
             },
             awaited_by,
-            is_noted: AtomicBool::new(!detail.has_row()),
+            is_noted: AtomicBool::new(!detail.has_row() || matches!(detail, Detail::Evaluation(_))),
             billed: OnceLock::new(),
             state: Mutex::new(None),
         });

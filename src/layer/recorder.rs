@@ -18,7 +18,8 @@ use crate::export::Delivery;
 use crate::fork::PerProcess;
 use crate::health::{Alert, Alerts, Counts};
 use crate::record::{
-    Detail, Ended, Ending, Position, Record, RowBase, Scrubber, Shas, Writer, write_turn_row,
+    Detail, Ended, Ending, EvaluationRecord, Position, Record, RowBase, Scrubber, Shas, Writer,
+    write_turn_row,
 };
 use crate::sync::lock;
 
@@ -98,6 +99,8 @@ impl Recorder {
             Detail::Turn => write_turn_row(&base, lines.span_row()),
             Detail::ModelCall(call) => call.write_row(&base, lines.span_row()),
             Detail::ToolCall(call) => call.write_row(&base, lines.span_row()),
+            Detail::Wait(wait) => wait.write_row(&base, lines.span_row()),
+            Detail::Evaluation(evaluation) => evaluation.write_row(&base, lines.span_row()),
             Detail::Request(_) | Detail::Application(_) => {}
         }
         // A run's marker declares how many rows there are, so that a reader can miss one.
@@ -108,6 +111,21 @@ impl Recorder {
             (Detail::ModelCall(_), Some(run)) => _ = run.model_calls.fetch_add(1, Relaxed),
             _ => {}
         }
+    }
+
+    /// Writes the row of an evaluation that is an event on the span of the run at `run`.
+    pub(crate) fn write_evaluation(&self, run: &Position, evaluation: EvaluationRecord) {
+        let Some(journal) = &self.journal else { return };
+        let (id, start) = (Some(run.ids.span_id()), evaluation.time);
+        let position = Position {
+            parent_id: id,
+            ancestor_id: id,
+            start,
+            ..run.clone()
+        };
+        journal.write(Urgency::Now, Instant::now(), |lines| {
+            self.write_row(&position, &Detail::Evaluation(evaluation), None, lines);
+        });
     }
 
     pub(crate) fn measure(&self, Record { detail, ending, .. }: &Record) {

@@ -52,12 +52,16 @@ impl Attributes {
         }
     }
 
-    /// Ends with the attributes that were set by key, each of which replaces ours of that key.
-    pub(super) fn followed_by(mut self, by_key: Vec<KeyValue>) -> Vec<KeyValue> {
+    /// Adds attributes that were set by key, each of which replaces ours of that key.
+    pub(super) fn replace(&mut self, by_key: Vec<KeyValue>) {
         if !by_key.is_empty() {
             (self.0).retain(|ours| by_key.iter().all(|theirs| theirs.key != ours.key));
             self.0.extend(by_key);
         }
+    }
+
+    pub(super) fn followed_by(mut self, by_key: Vec<KeyValue>) -> Vec<KeyValue> {
+        self.replace(by_key);
         self.0
     }
 }

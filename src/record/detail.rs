@@ -4,10 +4,12 @@ use std::borrow::Cow;
 
 use opentelemetry::trace::SpanKind;
 
+use super::evaluation::EvaluationRecord;
 use super::model_call::ModelCallRecord;
 use super::request::RequestRecord;
 use super::run::RunRecord;
 use super::tool_call::ToolCallRecord;
+use super::wait::WaitRecord;
 use crate::events::Side;
 use crate::keys;
 
@@ -19,6 +21,8 @@ pub(crate) enum Detail {
     ModelCall(Box<ModelCallRecord>),
     ToolCall(ToolCallRecord),
     Request(RequestRecord),
+    Wait(WaitRecord),
+    Evaluation(EvaluationRecord),
     /// A span that the application opened. All that we know of it is in its annotations.
     Application(SpanKind),
 }
@@ -31,6 +35,8 @@ impl Detail {
             Self::ModelCall(_) => keys::MODEL_SPAN.into(),
             Self::ToolCall(call) => call.span_name().into(),
             Self::Request(request) => request.span_name().into(),
+            Self::Wait(_) => keys::WAIT_SPAN.into(),
+            Self::Evaluation(evaluation) => evaluation.span_name().into(),
             Self::Application(_) => "".into(),
         }
     }

@@ -7,6 +7,7 @@ use opentelemetry_sdk::trace::SpanData;
 use super::annotations::Annotations;
 use super::attributes::Attributes;
 use super::detail::Detail;
+use super::evaluation::EvaluationRecord;
 use super::outcome::{Ending, Outcome};
 use super::position::Position;
 use super::turn;
@@ -80,13 +81,19 @@ impl Record {
                 let mut typed = Attributes::of_run(position.run.as_deref());
                 match detail {
                     Detail::Run(run) => {
-                        annotations.events.events.extend(run.events(end_time));
+                        let events = run.evaluations.iter().map(EvaluationRecord::event);
+                        annotations.events.events.extend(events);
                         run.add_attributes(&position, ending.outcome, &mut typed);
                     }
                     Detail::Turn => turn::add_attributes(&position, &mut typed),
                     Detail::ModelCall(call) => call.add_attributes(&mut typed),
                     Detail::ToolCall(call) => call.add_attributes(ending.outcome, &mut typed),
                     Detail::Request(request) => request.add_attributes(&mut typed),
+                    Detail::Wait(wait) => wait.add_attributes(&mut typed),
+                    Detail::Evaluation(evaluation) => {
+                        annotations.events.events.push(evaluation.event());
+                        evaluation.add_attributes(&mut typed);
+                    }
                     Detail::Application(_) => {}
                 }
                 let status = typed.end(ending, is_served);

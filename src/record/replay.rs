@@ -9,12 +9,14 @@ use opentelemetry::trace::{SpanContext, SpanId};
 use super::annotations::Annotations;
 use super::detail::Detail;
 use super::ended::Record;
+use super::evaluation::EvaluationRecord;
 use super::model_call::ModelCallRecord;
 use super::outcome::{Ending, Outcome};
 use super::position::{Position, owned};
 use super::run::RunRecord;
 use super::run_context::{Inherited, RunContext, Shas};
 use super::tool_call::ToolCallRecord;
+use super::wait::WaitRecord;
 use crate::events::{Kind, Node, Row, RunRow, State};
 use crate::keys;
 
@@ -53,7 +55,12 @@ impl Record {
                 start: UNIX_EPOCH + start,
             },
             detail: match (&node.row, node.kind) {
-                (Row::Run(row), _) => Detail::Run(Box::new(RunRecord::from_row(row))),
+                (Row::Run(row), _) => {
+                    let each = |row| EvaluationRecord::from_row(row, UNIX_EPOCH + end);
+                    let evaluations = node.evaluations.iter().filter_map(each).collect();
+                    Detail::Run(Box::new(RunRecord::from_row(row, evaluations)))
+                }
+                (Row::Span(row), Kind::Wait) => Detail::Wait(WaitRecord::from_row(row)),
                 (_, Kind::Turn) => Detail::Turn,
                 (Row::Span(row), Kind::ModelCall) => {
                     Detail::ModelCall(Box::new(ModelCallRecord::from_row(row)))
@@ -84,7 +91,9 @@ fn run_context(row: &Row<'_>, run: Option<&RunRow<'_>>) -> RunContext {
                 _ => &run.conversation_id,
             }),
             user: owned(&run.user_id),
-            attributes: Vec::new(),
+            attributes: (run.attributes.iter().flat_map(|all| all.iter()))
+                .map(|(key, value)| KeyValue::new(key.to_owned(), value.to_owned()))
+                .collect(),
         },
         shas: Mutex::new(Shas {
             prompt: owned(&run.prompt_sha),

@@ -1,19 +1,20 @@
 //! An agent's run.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::SystemTime;
 
 use opentelemetry::KeyValue;
-use opentelemetry::trace::Event;
 
 use super::attributes::Attributes;
+use super::evaluation::EvaluationRecord;
 use super::outcome::Outcome;
 #[cfg(feature = "cli")]
 use super::position::owned;
 use super::position::{Position, RowBase, row, text};
-use crate::events::RunRow;
 use crate::events::row::RUNS;
+use crate::events::{RunRow, TextMap};
 use crate::keys;
+use crate::redact::is_content_key;
+use crate::sync::lock;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RunRecord {
@@ -22,28 +23,12 @@ pub(crate) struct RunRecord {
     pub(crate) goal: Option<String>,
     /// For a proxy's run, the server behind it.
     pub(crate) server: Option<String>,
-    pub(crate) evaluations: Vec<Evaluation>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Evaluation {
-    pub(crate) name: String,
-    pub(crate) score: f64,
-    pub(crate) verdict: String,
+    pub(crate) evaluations: Vec<EvaluationRecord>,
+    /// Those set after the start, which the run's other spans do not have. Already redacted.
+    pub(crate) late_attributes: Vec<KeyValue>,
 }
 
 impl RunRecord {
-    pub(super) fn events(&self, time: SystemTime) -> impl Iterator<Item = Event> {
-        self.evaluations.iter().map(move |evaluation| {
-            let attributes = vec![
-                KeyValue::new(keys::EVALUATION_NAME, evaluation.name.clone()),
-                KeyValue::new(keys::EVALUATION_SCORE, evaluation.score),
-                KeyValue::new(keys::EVALUATION_LABEL, evaluation.verdict.clone()),
-            ];
-            Event::new(keys::EVALUATION_EVENT, time, attributes, 0)
-        })
-    }
-
     pub(super) fn add_attributes(
         mut self,
         position: &Position,
@@ -59,11 +44,10 @@ impl RunRecord {
         out.maybe(keys::PROMPT_SHA, shas.prompt);
         out.maybe(keys::TOOLS_SHA, shas.tools);
         out.set(keys::OUTCOME, outcome.word());
-        // Backends search by attributes, and not by events.
         if let Some(last) = self.evaluations.pop() {
-            out.set("turnscope.score", last.score);
-            out.set("turnscope.verdict", last.verdict);
+            last.add_attributes(out);
         }
+        out.replace(self.late_attributes);
     }
 
     pub(crate) fn write_row(&self, base: &RowBase<'_>, out: &mut Vec<u8>) {
@@ -71,7 +55,16 @@ impl RunRecord {
             return;
         };
         let (shas, ended) = (base.position.shas(), base.ending.is_some());
-        let last = self.evaluations.last();
+        let (last, late) = (self.evaluations.last(), &self.late_attributes);
+        let at_start = run.inherited.attributes.iter();
+        let at_start = at_start.filter(|early| late.iter().all(|late| late.key != early.key));
+        // The file never holds content, even where spans do.
+        let attributes: TextMap<'_> = (at_start.chain(late))
+            .filter(|pair| !is_content_key(pair.key.as_str()))
+            .map(|pair| (pair.key.as_str(), pair.value.to_string()))
+            .collect();
+        let tool_shas = lock(&run.tool_shas);
+        let by_tool = tool_shas.iter().map(|(tool, sha)| (&**tool, &**sha));
         let row = row!(
             base,
             RunRow {
@@ -91,25 +84,22 @@ impl RunRecord {
                 model_calls: ended.then(|| run.model_calls.load(Relaxed)),
                 eval_name: last.map(|last| last.name.as_str().into()),
                 eval_score: last.map(|last| last.score),
-                eval_verdict: last.map(|last| last.verdict.as_str().into()),
-                ..RunRow::default()
+                eval_verdict: last.and_then(|last| text(&last.verdict)),
+                attributes: Some(attributes).filter(|all| all.iter().next().is_some()),
+                tool_shas: (ended && !tool_shas.is_empty()).then(|| by_tool.collect()),
             }
         );
         row.write_line(RUNS, out);
     }
 
     #[cfg(feature = "cli")]
-    pub(crate) fn from_row(row: &RunRow<'_>) -> Self {
-        let last = row.eval_score.map(|score| Evaluation {
-            name: owned(&row.eval_name).unwrap_or_default(),
-            score,
-            verdict: owned(&row.eval_verdict).unwrap_or_default(),
-        });
+    pub(crate) fn from_row(row: &RunRow<'_>, evaluations: Vec<EvaluationRecord>) -> Self {
         Self {
             agent: owned(&row.agent).unwrap_or_default(),
             goal: owned(&row.goal),
             server: owned(&row.server),
-            evaluations: last.into_iter().collect(),
+            evaluations,
+            late_attributes: Vec::new(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What all spans of a run share.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -12,6 +13,10 @@ pub(crate) struct RunContext {
     pub(crate) parent_id: Option<Arc<str>>,
     pub(crate) inherited: Inherited,
     pub(crate) shas: Mutex<Shas>,
+    /// Each tool's name, and a hash of its definition.
+    pub(crate) tool_shas: Mutex<BTreeMap<String, String>>,
+    /// The number of this writer's first turn, which is above 0 in a resumed run.
+    pub(crate) first_turn: u32,
     pub(crate) turns: AtomicU32,
     pub(crate) tool_calls: AtomicU64,
     pub(crate) model_calls: AtomicU64,
@@ -59,7 +64,7 @@ impl RunContext {
     }
 
     pub(crate) fn next_turn(&self) -> u32 {
-        self.turns.fetch_add(1, Relaxed)
+        (self.first_turn).saturating_add(self.turns.fetch_add(1, Relaxed))
     }
 }
 

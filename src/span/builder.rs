@@ -16,6 +16,7 @@ use super::open::Open;
 use super::parent::{HeldSpan, Origin, Parent, in_registry};
 use crate::health::{Alert, AlertKind};
 use crate::layer::{Exporter, LiveSpan, Tracker, discovery, tracer};
+use crate::propagation::Caller;
 use crate::record::{Annotations, Detail, Position, RunContext, is_same_call};
 use crate::sync::lock;
 
@@ -63,7 +64,17 @@ impl<K: Handle> SpanBuilder<K> {
         self
     }
 
-    /// Adds an attribute. A run's attributes reach all its spans. Text is redacted.
+    /// On the receiving side: the parent is the caller, if it sent its context, and the ambient
+    /// span is only linked.
+    pub(crate) fn caller(self, caller: Option<Caller>) -> Self {
+        self.with(|draft| {
+            let origin = caller.map(|caller| Origin::Caller(Box::new(caller)));
+            draft.parent.origin = origin.unwrap_or(Origin::UnknownCaller);
+            draft.parent.live = None;
+        })
+    }
+
+    /// Adds an attribute. A run's attributes reach all its spans, and its rows. Text is redacted.
     pub fn attribute(self, key: impl Into<Key>, value: impl Into<Value>) -> Self {
         self.with(|draft| draft.attributes.push(KeyValue::new(key, value)))
     }
@@ -183,6 +194,7 @@ impl Draft {
         let redactor = &tracker.recorder.scrubber.redactor;
         let (text, max_bytes) = match &mut self.detail {
             Detail::Run(run) => (&mut run.goal, None),
+            Detail::Evaluation(evaluation) => (&mut evaluation.verdict, None),
             Detail::ToolCall(call) => (&mut call.label, Some(MAX_LABEL_BYTES)),
             _ => return,
         };

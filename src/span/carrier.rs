@@ -8,7 +8,7 @@ use super::handle::RawHandle;
 use super::parent::live_around;
 use crate::hex::Hex;
 use crate::layer::LiveSpan;
-use crate::propagation::{MAX_ENTRIES, MAX_FILES, MAX_VALUE, VENDOR};
+use crate::propagation::{MAX_ENTRIES, MAX_FILES, MAX_VALUE, VENDOR, traceparent};
 use crate::record::Detail;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -38,9 +38,7 @@ impl Carrier {
     }
 
     fn new(ids: &SpanContext, live: Option<&LiveSpan>, tool: Option<&str>) -> Self {
-        let trace_id = Hex::<32>::new(&ids.trace_id().to_bytes());
         let span_id = Hex::<16>::new(&ids.span_id().to_bytes());
-        let flags = Hex::<2>::new(&[ids.trace_flags().to_u8()]);
         let ours = live.map(|live| own_entry(live, &span_id, tool));
         let mut tracestate = ours.unwrap_or_default();
         if let Some(vendors) = live.and_then(|live| live.vendors.as_deref()) {
@@ -53,7 +51,7 @@ impl Carrier {
             }
         }
         Self {
-            traceparent: ["00-", &trace_id, "-", &span_id, "-", &flags].concat(),
+            traceparent: traceparent(ids),
             tracestate,
         }
     }

@@ -54,6 +54,34 @@ impl RawHandle {
         live.update(|state| scrubber.admit(attribute, &mut state.annotations));
     }
 
+    pub(super) fn set_users_attribute(&self, attribute: impl FnOnce() -> KeyValue) {
+        let Some(run) = self.0.as_ref().filter(|live| live.is_run) else {
+            return self.set_attribute(attribute);
+        };
+        let mut clean = vec![attribute()];
+        run.tracker.recorder.scrubber.attributes(&mut clean);
+        run.update(|state| {
+            if let (Detail::Run(run), Some(attribute)) = (&mut state.detail, clean.pop()) {
+                run.late_attributes.retain(|old| old.key != attribute.key);
+                run.late_attributes.push(attribute);
+            }
+        });
+    }
+
+    /// Tells the span's run the hash of each of these tools' definitions.
+    #[allow(dead_code)]
+    pub(crate) fn tool_shas(&self, shas: impl IntoIterator<Item = (String, String)>) {
+        const MAX_TOOLS: usize = 1000;
+        if let Some(run) = self.0.as_ref().and_then(|live| live.position.run.as_ref()) {
+            let mut known = crate::sync::lock(&run.tool_shas);
+            for (tool, sha) in shas {
+                if known.len() < MAX_TOOLS || known.contains_key(&tool) {
+                    known.insert(tool, sha);
+                }
+            }
+        }
+    }
+
     pub(super) fn captures_content(&self) -> bool {
         (self.0.as_ref()).is_some_and(|live| live.tracker.recorder.scrubber.capture_content)
     }
@@ -156,9 +184,9 @@ macro_rules! handle {
 
         #[allow(dead_code, reason = "the crate's own handles need not use all of these")]
         impl $name {
-            /// Sets an attribute on this span alone. Text is redacted.
+            /// Sets an attribute on this span alone. A run's reaches its end row too. Text is redacted.
             $vis fn attribute(&self, key: impl Into<opentelemetry::Key>, value: impl Into<opentelemetry::Value>) {
-                self.0.set_attribute(|| opentelemetry::KeyValue::new(key, value));
+                self.0.set_users_attribute(|| opentelemetry::KeyValue::new(key, value));
             }
 
             /// Names the kind of failure, such as `rate_limit`, in case the span fails.

@@ -9,8 +9,10 @@ mod open;
 mod parent;
 mod request;
 mod run;
+mod run_ref;
 mod stream;
 mod tool;
+mod wait;
 
 pub use builder::SpanBuilder;
 pub(crate) use carrier::Carrier;
@@ -22,8 +24,10 @@ pub use model::{ModelCall, model_call};
 pub use open::Open;
 pub(crate) use request::{Request, request};
 pub use run::{Run, Turn, run, turn};
+pub use run_ref::RunRef;
 pub use stream::ModelStream;
 pub use tool::{ToolCall, tool};
+pub use wait::{Wait, wait};
 
 pub(crate) use crate::events::Side;
 pub use crate::propagation::Caller;

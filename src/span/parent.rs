@@ -144,6 +144,10 @@ impl Parent {
             Detail::ToolCall(_) => {
                 info_span!(target: TARGET, "tool", otel.name = &*detail.name(), otel.kind = kind)
             }
+            Detail::Wait(_) => info_span!(target: TARGET, keys::WAIT_SPAN),
+            Detail::Evaluation(_) => {
+                info_span!(target: TARGET, "evaluation", otel.name = &*detail.name())
+            }
             Detail::Request(_) | Detail::Application(_) => {
                 info_span!(target: TARGET, "mcp.request", otel.name = &*detail.name(), otel.kind = kind)
             }

@@ -5,7 +5,6 @@ use super::handle::{Handle, handle};
 use super::parent::Origin;
 use super::run::Run;
 use crate::events::Side;
-use crate::propagation::Caller;
 use crate::record::{Detail, RequestRecord, bounded};
 
 handle! {
@@ -40,16 +39,6 @@ impl<K: Handle> SpanBuilder<K> {
             Detail::ToolCall(tool) => tool.side = Some(side),
             Detail::Request(request) => request.side = Some(side),
             _ => {}
-        })
-    }
-
-    /// On the receiving side: the parent is the caller, if it sent its context, and the ambient
-    /// span is only linked.
-    pub(crate) fn caller(self, caller: Option<Caller>) -> Self {
-        self.with(|draft| {
-            let origin = caller.map(|caller| Origin::Caller(Box::new(caller)));
-            draft.parent.origin = origin.unwrap_or(Origin::UnknownCaller);
-            draft.parent.live = None;
         })
     }
 

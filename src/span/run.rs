@@ -1,12 +1,14 @@
 //! Runs and their turns.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::builder::SpanBuilder;
 use super::completion::Completion;
 use super::handle::handle;
+use super::run_ref::{RunRef, evaluation};
 use crate::measure::sha256_hex;
-use crate::record::{Detail, Evaluation, Outcome, RunContext, RunRecord, bounded};
+use crate::record::{Detail, Outcome, Position, RunContext, RunRecord, bounded};
 use crate::sync::lock;
 
 handle! {
@@ -57,6 +59,17 @@ impl SpanBuilder<Run> {
     /// The run's id, which several processes may share. The default is its span id.
     pub fn id(self, run_id: impl AsRef<str>) -> Self {
         self.with_context(|run| run.id = id(run_id))
+    }
+
+    /// Goes on with a run that was put aside, perhaps by another process: with its id, in its trace,
+    /// and counting its turns on.
+    pub fn resume(self, earlier: &RunRef) -> Self {
+        let Some(earlier) = earlier.caller() else {
+            return self;
+        };
+        let (id, next_turn) = (earlier.run_id.clone(), earlier.turn.unwrap_or(0));
+        self.with_context(|run| (run.id, run.first_turn) = (id, next_turn))
+            .caller(Some(earlier))
     }
 
     /// Whom the run works for. It reaches the run's spans and rows.
@@ -120,18 +133,37 @@ impl Run {
         Some(self.0.0.as_ref()?.position.ids.trace_id().to_string())
     }
 
-    /// Records how the run was judged, as an event on its span. The last one is on its marker too.
-    pub fn evaluation(&self, evaluation: impl AsRef<str>, score: f64, verdict: impl AsRef<str>) {
-        let verdict = self.0.redact(verdict.as_ref());
-        self.0.update(|state| {
+    /// Records one way in which the run was judged. The verdict `fail` fails the run, whatever other
+    /// evaluations say; it may be empty. A clone of the handle can do this after the run's end too.
+    pub fn evaluation(&self, name: impl AsRef<str>, score: f64, verdict: impl AsRef<str>) {
+        let Some(live) = &self.0.0 else { return };
+        let record = evaluation(name.as_ref(), score, &self.0.redact(verdict.as_ref()));
+        let while_open = live.update(|state| {
             if let Detail::Run(run) = &mut state.detail {
-                run.evaluations.push(Evaluation {
-                    name: bounded(evaluation.as_ref()),
-                    score,
-                    verdict: verdict.into_owned(),
-                });
+                run.evaluations.push(record.clone());
             }
         });
+        if while_open.is_some() {
+            live.tracker
+                .recorder
+                .write_evaluation(&live.position, record);
+        } else if let Some(dispatch) = live.tracker.dispatch.get().and_then(|weak| weak.upgrade()) {
+            let late = || self.reference().evaluation(name, score, verdict);
+            tracing::dispatcher::with_default(&dispatch, late);
+        }
+    }
+
+    /// What another process needs to [evaluate](RunRef::evaluation) this run, or to
+    /// [resume](SpanBuilder::resume) it after the turns so far.
+    pub fn reference(&self) -> RunRef {
+        let reference = |position: &Position| {
+            let run = position.run.as_ref()?;
+            let next_turn = run.first_turn.saturating_add(run.turns.load(Relaxed));
+            Some(RunRef::new(&position.ids, next_turn, run.id.as_deref()?))
+        };
+        let live = self.0.0.as_ref();
+        live.and_then(|live| reference(&live.position))
+            .unwrap_or_default()
     }
 
     /// Like [`SpanBuilder::tools`], for a list that is known only now, or has changed.

@@ -9,7 +9,7 @@ use opentelemetry_sdk::trace::SpanData;
 use serde_json::json;
 use turnscope::admin::recorded_spans;
 use turnscope::testing::Capture;
-use turnscope::{Outcome, Usage, model_call, run, tool, turn};
+use turnscope::{Outcome, Usage, model_call, run, tool, turn, wait};
 
 const OUTCOMES: [Outcome; 9] = [
     Outcome::Ok,
@@ -86,13 +86,17 @@ fn random_run(rng: &mut Rng, depth: u32) {
         user(word(rng)),
         goal(word(rng)),
         prompt(word(rng)),
-        tools(word(rng))
+        tools(word(rng)),
+        attribute("case", word(rng))
     );
     let run = run.start();
     for _ in 0..rng.u8(..3) {
         let turn = run.in_scope(|| turn().start());
         turn.in_scope(|| {
             random_model_call(rng);
+            wait(word(rng))
+                .start()
+                .finish(rng.choice(OUTCOMES).unwrap());
             (0..rng.u8(..3)).for_each(|_| random_tool_call(rng, depth));
         });
         turn.finish(rng.choice(OUTCOMES).unwrap());

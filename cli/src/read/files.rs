@@ -31,12 +31,16 @@ impl FileArgs {
         Self { files, ..*self }
     }
 
+    pub(crate) fn default_path() -> PathBuf {
+        let path = turnscope::admin::events_file_variable().ok().flatten();
+        path.unwrap_or_else(|| "events.jsonl".into())
+    }
+
     /// The files that are read whole.
     pub(crate) fn paths(&self) -> Vec<PathBuf> {
         let mut paths = self.files.clone();
         if paths.is_empty() {
-            let path = turnscope::admin::events_file_variable().ok().flatten();
-            paths.push(path.unwrap_or_else(|| "events.jsonl".into()));
+            paths.push(Self::default_path());
         }
         if self.rotated {
             paths = paths.iter().flat_map(|path| with_rotated(path)).collect();

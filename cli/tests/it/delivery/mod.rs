@@ -4,6 +4,7 @@
 #[allow(dead_code)]
 mod again;
 mod doctor;
+mod eval;
 mod killed;
 mod replay;
 mod spool;
