@@ -49,6 +49,7 @@ impl Outcome {
     }
 
     /// The way back from a row's `error_channel` or `outcome`, with its `error_type`.
+    #[cfg(feature = "cli")]
     pub(crate) fn from_row(failure: Option<&str>, error_type: Option<&str>) -> Self {
         let code = error_type.and_then(|code| code.parse().ok());
         match failure {
