@@ -6,6 +6,7 @@ services:
     command: ["--config", "/etc/jaeger/jaeger.yaml"]
     environment:
       JAEGER_LISTEN_HOST: 0.0.0.0
+      OTEL_TRACES_SAMPLER: always_off # Jaeger would trace its own queries into the list.
     volumes:
       - ./deploy/jaeger.yaml:/etc/jaeger/jaeger.yaml:ro
     ports:

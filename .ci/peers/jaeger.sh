@@ -19,7 +19,7 @@ need curl curl
 
 read -r query query_grpc otlp_grpc otlp_http metrics prometheus < <(free_ports 6)
 JAEGER_QUERY_PORT=$query JAEGER_QUERY_GRPC_PORT=$query_grpc JAEGER_OTLP_GRPC_PORT=$otlp_grpc \
-  JAEGER_OTLP_HTTP_PORT=$otlp_http JAEGER_METRICS_PORT=$metrics \
+  JAEGER_OTLP_HTTP_PORT=$otlp_http JAEGER_METRICS_PORT=$metrics OTEL_TRACES_SAMPLER=always_off \
   serve jaeger "http://127.0.0.1:$query/api/v3/services" "$CACHE/jaeger" --config deploy/jaeger.yaml
 
 cp deploy/alerts.yml "$SCRATCH"
