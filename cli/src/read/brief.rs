@@ -1,9 +1,8 @@
 //! The gist of a row: the keys that commands count.
 
-use jiter::Jiter;
 use turnscope::events::{CallSide, Row, Side, Text, TextMap, ToolRow};
 
-use super::plain::{Object, plain};
+use super::value::{FromValue, Object, Value};
 
 /// The values of `error_channel`.
 pub(crate) const CHANNELS: [&str; 5] =
@@ -97,13 +96,11 @@ macro_rules! brief {
         }
 
         impl<'a> Brief<'a> {
-            /// Takes the value of `key` from `json`, which is reading `text`.
             #[inline]
-            pub(super) fn set(&mut self, key: Key, json: &mut Jiter<'a>, text: &'a str) -> Option<()> {
+            pub(super) fn set(&mut self, key: Key, value: Value<'a>) {
                 match key {
-                    $($(Key::$key => self.$key = plain(json, text)?,)*)*
+                    $($(Key::$key => self.$key = FromValue::from_value(value),)*)*
                 }
-                Some(())
             }
 
             #[allow(unreachable_patterns, reason = "some keys are in every row type")]

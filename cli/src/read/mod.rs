@@ -5,11 +5,11 @@ mod damage;
 mod files;
 mod input;
 mod once;
-mod plain;
 mod progress;
 mod rotated;
 mod scan;
 mod skim;
+mod value;
 
 pub(crate) use brief::{Brief, CHANNELS, Offset, What};
 pub(crate) use damage::{Damaged, DamagedLine};

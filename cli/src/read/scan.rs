@@ -12,7 +12,7 @@ use super::damage::Damaged;
 use super::input::{Bytes, Input, Inputs};
 use super::once::key;
 use super::progress::Progress;
-use super::skim::Skimmer;
+use super::skim::{Skimmed, Skimmer};
 
 /// Beyond this, threads only wait for their turn to hand rows on.
 const MAX_THREADS: usize = 8;
@@ -54,9 +54,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-#[allow(clippy::large_enum_variant, reason = "nearly every line is skimmed")]
 enum Parsed<'a> {
-    Skimmed(Brief<'a>),
+    Skimmed(Skimmed),
     Row(Box<Result<Option<Row<'a>>, Damage>>),
 }
 
@@ -86,19 +85,30 @@ where
         let mut skimmer = Skimmer::default();
         for line in block.lines() {
             match line.bytes().and_then(|bytes| skimmer.skim(bytes)) {
-                Some(brief) => lines.push((line, Parsed::Skimmed(brief.clone()))),
+                Some(skimmed) => lines.push((line, Parsed::Skimmed(skimmed))),
                 None => lines.push((line, Parsed::Row(Box::new(line.row())))),
             }
         }
         lines_before = lines.len() + 16;
+        let mut briefs = skimmer.into_briefs();
 
         let _ = previous_done.recv();
         let mut sink = lock(sink);
         sink.progress.advance(block.size());
         if sink.error.is_none() {
-            let mut lines = lines.iter_mut();
-            let taken = lines.try_for_each(|(line, parsed)| {
-                sink.take(input, Offset::new(position, line.number()), *line, parsed)
+            let taken = lines.iter().try_for_each(|(line, parsed)| {
+                let at = Origin {
+                    input,
+                    offset: Offset::new(position, line.number()),
+                    line: *line,
+                };
+                match parsed {
+                    Parsed::Row(row) => sink.take_parsed(&at, row),
+                    Parsed::Skimmed(skimmed) => match briefs.next(*skimmed) {
+                        Some(brief) => sink.take(&at, brief),
+                        None => sink.take_parsed(&at, &line.row()),
+                    },
+                }
             });
             sink.error = taken.err();
         }
@@ -137,6 +147,13 @@ impl<'a> Source<'a> {
     }
 }
 
+/// Where a row is from.
+struct Origin<'a> {
+    input: &'a Input,
+    offset: Offset,
+    line: Line<'a>,
+}
+
 struct Sink<F> {
     each: F,
     damaged: Damaged,
@@ -145,44 +162,31 @@ struct Sink<F> {
 }
 
 impl<F: FnMut(&Brief<'_>, Line<'_>) -> Result<()>> Sink<F> {
-    fn take(
+    fn take_parsed(
         &mut self,
-        input: &Input,
-        offset: Offset,
-        line: Line<'_>,
-        parsed: &mut Parsed<'_>,
+        at: &Origin<'_>,
+        row: &Result<Option<Row<'_>>, Damage>,
     ) -> Result<()> {
-        match parsed {
-            Parsed::Skimmed(brief) => self.take_row(input, offset, line, brief),
-            Parsed::Row(row) => match &**row {
-                Ok(Some(row)) => self.take_row(input, offset, line, &mut Brief::of(row)),
-                Ok(None) => Ok(()),
-                // In a rotated file, damage before the runs that reach into it is not theirs.
-                Err(_) if input.only_runs.is_some() && !self.damaged.any_row => Ok(()),
-                Err(damage) => {
-                    self.damaged.add(damage, line, offset);
-                    Ok(())
-                }
-            },
+        match row {
+            Ok(Some(row)) => return self.take(at, &mut Brief::of(row)),
+            Ok(None) => {}
+            // In a rotated file, damage before the runs that reach into it is not theirs.
+            Err(_) if at.input.only_runs.is_some() && !self.damaged.any_row => {}
+            Err(damage) => self.damaged.add(damage, at.line, at.offset),
         }
+        Ok(())
     }
 
-    fn take_row(
-        &mut self,
-        input: &Input,
-        offset: Offset,
-        line: Line<'_>,
-        row: &mut Brief<'_>,
-    ) -> Result<()> {
-        let only_runs = input.only_runs.as_ref();
+    fn take(&mut self, at: &Origin<'_>, row: &mut Brief<'_>) -> Result<()> {
+        let only_runs = at.input.only_runs.as_ref();
         if only_runs.is_some_and(|runs| !runs.contains(&key(row.run_id))) {
             return Ok(());
         }
         self.damaged.any_row = true;
-        row.offset = offset;
+        row.offset = at.offset;
         match row.what {
             What::Other => Ok(()),
-            _ => (self.each)(row, line),
+            _ => (self.each)(row, at.line),
         }
     }
 }

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use turnscope::{Export, Outcome, Usage};
 
+use super::foreign_rows::{self, Writer};
 use crate::clock::children_peak_mib;
 use crate::rounds::{Case, Figures, SPANS, figures, measure};
 use crate::{Options, case};
@@ -63,6 +64,23 @@ pub fn compare(options: &Options) -> Result<()> {
         ));
     }
     measure(&cases, 1)?.print("The other commands");
+    Ok(())
+}
+
+/// Rows that other programs wrote, which the reader was not tuned to.
+pub fn compare_foreign(options: &Options) -> Result<()> {
+    let (folder, cli) = (tempfile::tempdir()?, super::cli(options)?);
+    let file = folder.path().join("rows").display().to_string();
+    for (title, writers) in [
+        (
+            "2 million rows as Python writes them",
+            &[Writer::Python][..],
+        ),
+        ("2 million rows from four kinds of writer", &Writer::ALL),
+    ] {
+        foreign_rows::write(&file, options.size(2_000_000), writers)?;
+        against_duckdb(options, &cli, &file, title)?;
+    }
     Ok(())
 }
 

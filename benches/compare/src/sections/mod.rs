@@ -2,6 +2,7 @@
 
 mod build;
 mod files;
+mod foreign_rows;
 mod library;
 mod proxy;
 mod spans;
@@ -29,6 +30,8 @@ pub enum Section {
     Proxy,
     /// The commands that read files, beside DuckDB
     Files,
+    /// `report` and `gate` on rows from other programs, beside DuckDB
+    ForeignRows,
     /// `report` and `gate` on 20 million rows, which take 16 GB of disk
     Huge,
     /// Memory over ten minutes
@@ -46,6 +49,7 @@ impl Section {
             Self::Wrappers => wrappers::compare(options),
             Self::Proxy => proxy::compare(options),
             Self::Files => files::compare(options),
+            Self::ForeignRows => files::compare_foreign(options),
             Self::Huge => files::compare_huge(options),
             Self::Soak => library::soak(options),
             Self::Build => build::compare(),

@@ -1,17 +1,19 @@
 //! The skimmer against the library's parser, on seeded lines that are nearly right.
 
-use turnscope::events::{Block, Reader};
+use turnscope::events::{Block, Reader, ValueType};
 
+use super::keys::SKIMMED;
 use super::*;
 
 /// Values of every type, and many that only look like one.
 #[rustfmt::skip]
-const ODD_VALUES: [&str; 40] = [
+const ODD_VALUES: [&str; 48] = [
     "null", "true", "false", "0", "7", "-1", "-0", "1.5", "12.0", "1e2", "1E400", "01", "1.", " 1",
     "1 ", "4294967296", "18446744073709551616", "NaN", "Infinity", "1,\"x\":2", "\"\"", "\"a\"",
     "\"é\"", "\"\\n\"", "\"\\ud800\"", "\"\\q\"", "\"\t\"", "\"a", "\"maybe\"", "\"true\"", "\"3\"",
     "[]", "[1,]", "{}", "{\"a\":1}", "{\"a\":\"b\",}", "{\"a\":\"\\ud800\"}", "{\"a\":{\"b\":1E400}}",
-    "\"tools/list\"", "\"runs.v1\"",
+    "1.e2", ".5", "00.5", "0.000000000000125", "1234567890123456.5", "9999999999999999999", "nul",
+    "\"a longer text\u{1}\"", "\"tools/list\"", "\"runs.v1\"",
 ];
 
 fn good_value(name: &str, value_type: ValueType, random: &mut fastrand::Rng) -> &'static str {
@@ -19,7 +21,7 @@ fn good_value(name: &str, value_type: ValueType, random: &mut fastrand::Rng) -> 
         ("mcp_method", _) => &["\"tools/call\""],
         ("event", _) => &["\"start\"", "\"end\"", "\"open\""],
         ("kind", _) => &["\"turn\"", "\"model_call\"", "\"wait\""],
-        (_, ValueType::Text) => &["\"a\"", "\"ab\"", "\"è\"", "\"a\"", "null"],
+        (_, ValueType::Text) => &["\"a\"", "\"ab\"", "\"è\"", "\"más de 8 # !bytes\"", "null"],
         (_, ValueType::Map) => &[
             "{}",
             "{\"a\":\"b\"}",
@@ -91,9 +93,9 @@ fn rows_of_a_writer(random: &mut fastrand::Rng, file: &mut Vec<String>) {
 fn the_fast_reader_and_the_full_one_agree_on_every_line() {
     let (mut skimmed, mut damaged) = (0, 0);
     let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..150 {
+    for _ in 0..90 {
         let mut lines = Vec::new();
-        (0..random.u8(1..8)).for_each(|_| rows_of_a_writer(&mut random, &mut lines));
+        (0..random.u8(1..14)).for_each(|_| rows_of_a_writer(&mut random, &mut lines));
         if random.bool() {
             random.shuffle(&mut lines);
         }
@@ -101,11 +103,16 @@ fn the_fast_reader_and_the_full_one_agree_on_every_line() {
         let (mut reader, mut block) = (Reader::new("", file.as_bytes()), Block::default());
         while reader.read_block(&mut block).unwrap() {
             let mut skimmer = Skimmer::default();
-            for line in block.lines() {
+            let lines = block
+                .lines()
+                .map(|line| (line, skimmer.skim(line.bytes().unwrap())));
+            let lines: Vec<_> = lines.collect();
+            let mut briefs = skimmer.into_briefs();
+            for (line, changes) in lines {
                 let (bytes, full) = (line.bytes().unwrap(), line.row());
                 damaged += usize::from(full.is_err());
                 // A line that the skimmer leaves alone goes to the library's parser.
-                if let Some(fast) = skimmer.skim(bytes) {
+                if let Some(fast) = changes.and_then(|changes| briefs.next(changes)) {
                     let text = String::from_utf8_lossy(bytes);
                     let Ok(Some(row)) = &full else {
                         panic!("{full:?}: {text}")
