@@ -63,11 +63,16 @@ impl Seen {
 impl Shard {
     /// Where `key` is, or would go.
     fn slot(&self, key: u64) -> usize {
-        let home = (((key >> 32) * self.slots.len() as u64) >> 32) as usize;
-        (home..self.slots.len())
-            .chain(0..home)
-            .find(|&slot| self.slots[slot] == key || self.slots[slot] == 0)
-            .expect("a fifth of the slots are empty")
+        let mut slot = (((key >> 32) * self.slots.len() as u64) >> 32) as usize;
+        // A fifth of the slots are empty, so this ends.
+        while self.slots[slot] != key && self.slots[slot] != 0 {
+            slot = if slot + 1 == self.slots.len() {
+                0
+            } else {
+                slot + 1
+            };
+        }
+        slot
     }
 }
 

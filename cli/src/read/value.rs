@@ -6,6 +6,18 @@
 use jiter::Jiter;
 use turnscope::events::ValueType;
 
+/// A one in each byte.
+const ONES: u64 = u64::from_le_bytes([1; 8]);
+
+const POWERS_OF_TEN: [u64; 19] = {
+    let (mut powers, mut exponent) = ([1; 19], 1);
+    while exponent < powers.len() {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Value<'a> {
     Null,
@@ -72,33 +84,56 @@ fn opaque(
     read(&mut json).map(|()| (Value::Opaque, json.current_index()))
 }
 
+/// The first eight of `bytes`, the first of them lowest. Past their end come zeros.
+#[inline]
+fn first_word(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk() {
+        Some(word) => u64::from_le_bytes(*word),
+        None => bytes
+            .iter()
+            .rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
+}
+
 /// The string whose opening quote starts `text`, if it has no escapes.
 #[inline]
 fn plain_string(text: &str) -> Option<&str> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let bytes = &text.as_bytes()[1..];
-    let (words, tail) = bytes.as_chunks::<8>();
-    let in_words = words.iter().enumerate().find_map(|(position, word)| {
-        // The lowest bit set is in the first byte that is below `limit`.
-        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
-        let word = u64::from_le_bytes(*word);
+    // The lowest bit set is in the first byte that is below `limit`.
+    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
+    let (bytes, mut end) = (text.as_bytes(), 1);
+    loop {
+        let word = first_word(&bytes[end..]);
         let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
         let special = equal(b'"') | equal(b'\\') | below(word, 0x20);
-        (special != 0).then(|| position * 8 + special.trailing_zeros() as usize / 8)
-    });
-    let is_special = |byte: &u8| matches!(byte, b'"' | b'\\' | ..0x20);
-    let length = in_words.or_else(|| Some(words.len() * 8 + tail.iter().position(is_special)?))?;
-    (bytes[length] == b'"').then(|| &text[1..=length])
+        end += special.trailing_zeros() as usize / 8;
+        if special != 0 {
+            return (bytes.get(end) == Some(&b'"')).then(|| &text[1..end]);
+        }
+    }
 }
 
-/// Reads digits onto the end of `number`, and returns how many there were.
+/// Reads digits onto the end of `number`, eight at a time, and returns how many there were.
 #[inline]
 fn digits(bytes: &[u8], number: &mut u64) -> usize {
-    let digits = bytes.iter().take_while(|byte| byte.is_ascii_digit());
-    digits.fold(0, |length, digit| {
-        *number = number.wrapping_mul(10).wrapping_add((digit - b'0').into());
-        length + 1
-    })
+    let mut length = 0;
+    loop {
+        // Each digit becomes its value, and any other byte 10 or more.
+        let word = first_word(&bytes[length..]) ^ (ONES * u64::from(b'0'));
+        let others = (word.wrapping_add(ONES * (0x80 - 10)) | word) & (ONES << 7);
+        let count = others.trailing_zeros() / 8;
+        // Joins neighbours into numbers of two digits, then four, then eight.
+        let mut value = word.unbounded_shl(64 - 8 * count);
+        value = (value * 10 + (value >> 8)) & 0x00ff_00ff_00ff_00ff;
+        value = (value * 100 + (value >> 16)) & 0x0000_ffff_0000_ffff;
+        value = (value * 10_000 + (value >> 32)) & 0xffff_ffff;
+        *number = number
+            .wrapping_mul(POWERS_OF_TEN[count as usize])
+            .wrapping_add(value);
+        length += count as usize;
+        if count < 8 {
+            return length;
+        }
+    }
 }
 
 /// A whole number with no leading zero, short enough not to have wrapped, and its length.
@@ -124,9 +159,9 @@ fn float(text: &str) -> Option<(f64, usize)> {
     let is_plain = has_point == (decimals > 0) && (whole == 1 || bytes[0] != b'0');
     let number = match whole + decimals {
         _ if !is_plain || matches!(bytes.get(length), Some(b'e' | b'E')) => return None,
-        // Both sides of the division are exact, so the result is rounded correctly.
-        ..=15 => number as f64 / 10_u64.pow(decimals as u32) as f64,
-        16..=30 => text[..length].parse().ok()?,
+        // The very sum that the library's parser does.
+        ..=19 => number as f64 / POWERS_OF_TEN[decimals] as f64,
+        20..=30 => serde_json::from_str(&text[..length]).ok()?,
         _ => return None,
     };
     Some((number, length))

@@ -22,6 +22,8 @@ pub(crate) struct Ledger {
     counted: Counted,
     /// The markers that have ended, and the runs that have any marker.
     seen: Seen,
+    /// The runs with no marker that have been counted.
+    unmarked: Seen,
     /// By run and writer.
     accounts: HashMap<u64, Account>,
     /// By marker.
@@ -76,6 +78,7 @@ struct Account {
     run_id: Box<str>,
     rows: [u64; 2],
     declared: [u64; 2],
+    has_marker: bool,
     /// Some rows were made for the writer's own run, as a harness or a lone proxy makes them.
     leads: bool,
     /// Some rows were made for a caller, whose file has the markers.
@@ -89,6 +92,7 @@ impl Ledger {
         Self {
             counted,
             seen: Seen::default(),
+            unmarked: Seen::default(),
             accounts: HashMap::default(),
             unended: HashMap::default(),
             idle_proxies: HashSet::default(),
@@ -192,6 +196,7 @@ impl Ledger {
                 .filter(|_| self.counted != Counted::ToolCalls),
         ];
         self.book(row, |account| {
+            account.has_marker = true;
             for (sum, more) in account.declared.iter_mut().zip(declared) {
                 *sum = sum.saturating_add(more.unwrap_or(0));
             }
@@ -223,18 +228,23 @@ impl Ledger {
             ..Account::default()
         });
         change(account);
-        if account.rows == account.declared {
+        if account.has_marker && account.rows == account.declared {
             self.accounts.remove(&id);
         }
     }
 
     pub(crate) fn close(mut self) -> Audit {
-        let mut accounts: Vec<Account> =
-            self.accounts.drain().map(|(_, account)| account).collect();
-        accounts.sort_unstable_by(|a, b| a.run_id.cmp(&b.run_id));
-        accounts
-            .iter()
-            .for_each(|account| self.close_account(account));
+        let accounts = std::mem::take(&mut self.accounts).into_values();
+        let uncounted =
+            accounts.filter_map(|account| self.close_account(&account).then_some(account.run_id));
+        let mut uncounted: Vec<Box<str>> = uncounted.collect();
+        // Only the ids that are kept need an order.
+        let kept = uncounted.len().min(RUN_IDS_KEPT);
+        if kept < uncounted.len() {
+            uncounted.select_nth_unstable(kept);
+        }
+        uncounted[..kept].sort_unstable();
+        uncounted.iter().for_each(|id| self.audit.count_run(id));
 
         let mut audit = self.audit;
         let servers = self.servers.close(&mut audit.gaps);
@@ -267,12 +277,10 @@ impl Ledger {
         Audit { servers, ..audit }
     }
 
-    fn close_account(&mut self, account: &Account) {
+    /// Returns whether the account shows a run that has not been counted.
+    fn close_account(&mut self, account: &Account) -> bool {
         let (run_id, audit) = (&*account.run_id, &mut self.audit);
         let run = key(Some(run_id));
-        if self.idle_proxies.remove(&run) {
-            audit.count_run(run_id);
-        }
         let counts = account.rows.into_iter().zip(account.declared);
         for ((rows, declared), noun) in counts.zip(["tool call", "model call"]) {
             if rows < declared {
@@ -283,14 +291,13 @@ impl Ledger {
                 audit.add_gap(GapKind::MissingRows, run_id, &what);
             }
         }
-        if self.seen.insert(run) {
-            let writes_markers = self.has_markers || (account.names_writer && !account.serves);
-            if account.leads && writes_markers {
-                let what = "was never ended, and its start is missing";
-                audit.add_gap(GapKind::NeverEnded, run_id, what);
-            }
-            audit.count_run(run_id);
+        let is_unmarked = !self.seen.contains(run);
+        let writes_markers = self.has_markers || (account.names_writer && !account.serves);
+        if is_unmarked && account.leads && writes_markers {
+            let what = "was never ended, and its start is missing";
+            audit.add_gap(GapKind::NeverEnded, run_id, what);
         }
+        (is_unmarked && self.unmarked.insert(run)) || self.idle_proxies.remove(&run)
     }
 }
 

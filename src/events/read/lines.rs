@@ -11,7 +11,7 @@ use crate::events::show::Printable;
 pub const MAX_LINE_BYTES: usize = 16 << 20;
 
 /// Small enough to stay in a core's cache between being read and being parsed.
-const BLOCK_BYTES: u64 = 256 << 10;
+const BLOCK_BYTES: u64 = 512 << 10;
 
 /// A line that is not a row.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -29,8 +29,15 @@ fn good_value(name: &str, value_type: ValueType, random: &mut fastrand::Rng) -> 
             "null",
         ],
         (_, ValueType::Bool) => &["true", "false"],
-        (_, ValueType::Float) => &["1.5", "20", "0.125", "null"],
-        _ => &["1", "12", "123", "null"],
+        (_, ValueType::Float) => &[
+            "1.5",
+            "20",
+            "0.125",
+            "731.27151177519753",
+            "0.00012345678901234567",
+            "null",
+        ],
+        _ => &["1", "12", "12345678", "4109876543", "null"],
     };
     random.choice(values).unwrap()
 }
