@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use jiff::SignedDuration;
 use serde::Deserialize;
 use serde::de::{Deserializer, Error as _};
@@ -12,44 +12,48 @@ use crate::findings::FindingKind;
 use crate::read::open_text;
 use crate::verdict::parse_rate;
 
-#[derive(Clone, Default, clap::Args, Deserialize)]
+#[derive(Clone, Default, PartialEq, clap::Args, Deserialize)]
 #[command(next_help_heading = "Expectations")]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Expectations {
     /// The highest share of failed runs that passes, as 0.1 or 10% [default: 0, or none with --baseline]
     #[arg(long, value_name = "SHARE", value_parser = parse_rate)]
-    #[serde(deserialize_with = "share")]
+    #[serde(deserialize_with = "share", alias = "max-failed")]
     pub(super) max_failed: Option<f64>,
 
     /// The least score that an evaluation may give any run. May be repeated
     #[arg(long, value_name = "NAME=SCORE", value_parser = parse_score)]
-    #[serde(deserialize_with = "scores")]
+    #[serde(deserialize_with = "scores", alias = "min-score")]
     pub(super) min_score: Vec<(String, f64)>,
 
     /// The least mean of an evaluation's scores over the runs. May be repeated
     #[arg(long, value_name = "NAME=SCORE", value_parser = parse_score)]
-    #[serde(deserialize_with = "scores")]
+    #[serde(deserialize_with = "scores", alias = "min-mean-score")]
     pub(super) min_mean_score: Vec<(String, f64)>,
 
     /// The most turns that any run may take
     #[arg(long, value_name = "N")]
+    #[serde(alias = "max-turns")]
     pub(super) max_turns: Option<u32>,
 
     /// The most time that any run may take, such as 90s or 5m
     #[arg(long, value_name = "TIME", value_parser = parse_ms)]
-    #[serde(deserialize_with = "time")]
+    #[serde(deserialize_with = "time", alias = "max-time")]
     pub(super) max_time: Option<f64>,
 
     /// Tools that every run must call
     #[arg(long, value_name = "TOOL,..", value_delimiter = ',', value_parser = parse_name)]
+    #[serde(alias = "must-call")]
     pub(super) must_call: Vec<String>,
 
     /// Tools that no run may call
     #[arg(long, value_name = "TOOL,..", value_delimiter = ',', value_parser = parse_name)]
+    #[serde(alias = "must-not-call")]
     pub(super) must_not_call: Vec<String>,
 
     /// Tools that every run must call in this order, with any other calls between
     #[arg(long, value_name = "TOOL,..", value_delimiter = ',', value_parser = parse_name, action = clap::ArgAction::Set)]
+    #[serde(alias = "in-order")]
     pub(super) in_order: Vec<String>,
 
     /// Kinds of finding that no run may have
@@ -62,6 +66,7 @@ pub(super) struct Expectations {
 
     /// Refuse to judge fewer runs than this
     #[arg(long, value_name = "N")]
+    #[serde(alias = "expect-runs")]
     pub(super) expect_runs: Option<usize>,
 }
 
@@ -71,6 +76,12 @@ impl Expectations {
         let Some(path) = file else { return Ok(self) };
         let file: Self = toml::from_str(&open_text(path)?)
             .with_context(|| format!("cannot use the expectations in {}", path.display()))?;
+        // An empty file is more likely a failed step than a wish to check nothing.
+        ensure!(
+            file != Self::default(),
+            "{} has no expectation in it",
+            path.display()
+        );
         let scores = |file: Vec<_>, flags| {
             let merged: BTreeMap<String, f64> = file.into_iter().chain(flags).collect();
             merged.into_iter().collect()

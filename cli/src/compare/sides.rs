@@ -86,6 +86,13 @@ impl<'a> Sides<'a> {
         if self.cases.is_none() && self.after.runs().any(|run| run.case().is_some()) {
             notes.push("Runs are not paired, since the two sides have no case in common".into());
         }
+        if self
+            .cases
+            .is_some_and(|cases| cases < 8 && self.runs(true).count() == cases)
+        {
+            let advice = "Pairing takes eight pairs to show a change; run each case twice";
+            notes.push(advice.into());
+        }
         let what = if self.cases.is_some() {
             "case"
         } else {

@@ -121,7 +121,7 @@ fn a_toml_file_means_the_same_as_the_flags_which_override_it() {
     let folder = Folder::with(ten_runs(scored(0.4, "fail")));
     let toml = r#"
         max_failed = "10%"
-        max_turns = 4
+        max-turns = 4
         max_time = "1m"
         must_call = ["test"]
         must_not_call = ["Bash"]
@@ -147,6 +147,7 @@ fn a_toml_file_means_the_same_as_the_flags_which_override_it() {
 
     for (line, words) in [
         ("max_turn = 4", "unknown field `max_turn`"),
+        ("", "has no expectation"),
         ("max_time = 90", "with its unit"),
         ("max_failed = 10", "like 0.2 or 20%"),
         ("forbid = ['loops']", "unknown variant `loops`"),
