@@ -1,12 +1,12 @@
 //! The expectations that each run's totals settle.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use turnscope::events::Millis;
 
 use super::expectations::Expectations;
 use super::outcome::{Outcome, Status};
-use crate::compare::{RunSet, SetRun, mean};
+use crate::compare::{Failures, RunSet, SetRun, mean};
 use crate::output::{count, round, some_of};
 
 pub(super) fn judge(expected: &Expectations, set: &RunSet<'_>) -> Vec<Outcome> {
@@ -44,25 +44,10 @@ fn percent(share: f64) -> String {
 
 fn failed_runs(set: &RunSet<'_>, max: f64) -> Outcome {
     let flag = format!("max-failed {}", percent(max));
-    let mut by_reason = BTreeMap::<String, Vec<SetRun<'_>>>::new();
-    for run in set.runs().filter(|run| run.info.failed()) {
-        let failed = run.evaluations().find(|(_, row)| row.failed);
-        let reason = run.bad_ending().unwrap_or_else(|| match failed {
-            Some((name, _)) => format!("failed the evaluation {name}"),
-            None => "failed an evaluation".into(),
-        });
-        by_reason.entry(reason).or_default().push(run);
-    }
-    let mut by_reason = Vec::from_iter(by_reason);
-    by_reason.sort_by_key(|(_, runs)| std::cmp::Reverse(runs.len()));
-    let failed: Vec<_> = by_reason
-        .iter()
-        .flat_map(|(_, runs)| runs)
-        .copied()
-        .collect();
-    let reasons = by_reason.iter();
-    let reasons = reasons.map(|(reason, runs)| format!("{} {reason}", runs.len()));
-
+    let Failures {
+        runs: failed,
+        reasons,
+    } = Failures::among(set.runs());
     let share = |runs: usize| runs as f64 / set.runs().len() as f64;
     let offence = match max {
         0.0 => "failed".into(),
@@ -73,7 +58,7 @@ fn failed_runs(set: &RunSet<'_>, max: f64) -> Outcome {
         ),
     };
     let mut outcome = Outcome::of_each_run(flag, set, &failed, &offence);
-    outcome.why = (!failed.is_empty()).then(|| some_of(reasons, by_reason.len()));
+    outcome.why = (!failed.is_empty()).then_some(reasons);
     let unmarked = set
         .runs()
         .filter(|run| !run.info.failed() && !run.info.is_complete());

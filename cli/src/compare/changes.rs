@@ -34,8 +34,9 @@ pub(super) fn changes(sides: &Sides<'_>) -> Vec<Change> {
         changes.push(plain("tool_list", "the tool list changed"));
     }
     changes.extend(by_name);
-    let (before, after) = (&sides.before.models, &sides.after.models);
-    if before != after && !before.is_empty() && !after.is_empty() {
+    // An alias may come to stand for another model, which only the answers show.
+    let mut models = sides.before.models.iter().zip(&sides.after.models);
+    if let Some((before, after)) = models.find(|(a, b)| a != b && !a.is_empty() && !b.is_empty()) {
         let [before, after] = [before, after].map(|models| some_of(models, models.len()));
         changes.push(Change {
             kind: "model",

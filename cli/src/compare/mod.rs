@@ -21,7 +21,7 @@ use turnscope::events::Printable;
 pub(crate) use self::causes::Cause;
 use self::changes::Change;
 use self::figure::Figure;
-pub(crate) use self::run_set::{RunSet, SetRun};
+pub(crate) use self::run_set::{Failures, RunSet, SetRun};
 use self::sample::LEAST_SPLITS;
 pub(crate) use self::sample::{Summary, mean};
 use self::sides::Sides;

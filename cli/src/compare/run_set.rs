@@ -9,6 +9,7 @@ use foldhash::{HashMap, HashSet};
 use super::work::{Tally, ToolUse, Work};
 use crate::findings::{Baselines, Finding, findings};
 use crate::money::Prices;
+use crate::output::some_of;
 use crate::read::{FileArgs, Inputs};
 use crate::runs::{
     Evaluation, Ids, MAX_ROWS_IN_A_TREE, Name, Names, Picked, RunInfo, SelectArgs, each_tree,
@@ -22,7 +23,8 @@ pub(crate) struct RunSet<'a> {
     runs: Vec<(usize, Work)>,
     /// The names of tools and models.
     names: Names,
-    pub(super) models: BTreeSet<String>,
+    /// The models that were asked for, and those that answered.
+    pub(super) models: [BTreeSet<String>; 2],
 }
 
 /// One run of a [`RunSet`].
@@ -62,11 +64,14 @@ impl<'a> RunSet<'a> {
         let runs = picked.runs.iter().copied().filter(is_a_run);
         let models = tally.models.into_iter();
         let models = models.filter(|&(at, _)| picked.owner_of(at).is_some());
-        let models: HashSet<Name> = models.map(|(_, model)| model).collect();
-        let text = |model| Some(names.text(Some(model))?.to_owned());
+        let models: HashSet<_> = models.map(|(_, model)| model).collect();
+        let texts = |nth: usize| {
+            let texts = models.iter().filter_map(|pair| names.text(pair[nth]));
+            texts.map(Into::into).collect()
+        };
         Ok(Self {
             runs: runs.map(|at| (at, mem::take(&mut work[at]))).collect(),
-            models: models.into_iter().filter_map(text).collect(),
+            models: [0, 1].map(texts),
             inputs,
             picked,
             prices,
@@ -134,6 +139,36 @@ impl<'a> RunSet<'a> {
     }
 }
 
+/// The failed ones among some runs.
+pub(crate) struct Failures<'a> {
+    /// Those that failed for the commonest reason come first.
+    pub(crate) runs: Vec<SetRun<'a>>,
+    /// Such as "3 failed the evaluation correct, 1 never ended".
+    pub(crate) reasons: String,
+}
+
+impl<'a> Failures<'a> {
+    pub(crate) fn among(runs: impl Iterator<Item = SetRun<'a>>) -> Self {
+        let mut by_reason = BTreeMap::<String, Vec<SetRun<'a>>>::new();
+        for run in runs {
+            let failed = || run.evaluations().find(|(_, row)| row.failed);
+            let evaluation = || Some(format!("failed the evaluation {}", failed()?.0));
+            if let Some(reason) = run.bad_ending().or_else(evaluation) {
+                by_reason.entry(reason).or_default().push(run);
+            }
+        }
+        let mut by_reason = Vec::from_iter(by_reason);
+        by_reason.sort_by_key(|(_, runs)| std::cmp::Reverse(runs.len()));
+        let reasons = by_reason
+            .iter()
+            .map(|(reason, runs)| format!("{} {reason}", runs.len()));
+        Self {
+            reasons: some_of(reasons, by_reason.len()),
+            runs: by_reason.into_iter().flat_map(|(_, runs)| runs).collect(),
+        }
+    }
+}
+
 impl<'a> SetRun<'a> {
     pub(crate) fn id(self) -> Option<&'a str> {
         self.info.id.as_deref()
@@ -149,7 +184,7 @@ impl<'a> SetRun<'a> {
     }
 
     /// How it ended, if not well: `never ended`, or `ended with error (429)`.
-    pub(crate) fn bad_ending(self) -> Option<String> {
+    pub(super) fn bad_ending(self) -> Option<String> {
         if self.info.is_unfinished() {
             return Some("never ended".into());
         }
@@ -161,7 +196,7 @@ impl<'a> SetRun<'a> {
         })
     }
 
-    pub(crate) fn evaluations(self) -> impl Iterator<Item = (&'a str, &'a Evaluation)> {
+    pub(super) fn evaluations(self) -> impl Iterator<Item = (&'a str, &'a Evaluation)> {
         let named = move |row: &'a Evaluation| (self.text(row.name).unwrap_or("unnamed"), row);
         self.info.evaluations.iter().map(named)
     }

@@ -123,8 +123,8 @@ struct Call {
 pub(super) struct Tally {
     pub(super) runs: Vec<Work>,
     pub(super) names: Names,
-    /// Each run with a model that it called.
-    pub(super) models: Vec<(usize, Name)>,
+    /// Each run with a model that it asked for, and the one that answered.
+    pub(super) models: Vec<(usize, [Option<Name>; 2])>,
     calls: Calls<Call>,
     seen: Seen,
 }
@@ -138,10 +138,12 @@ impl Tally {
             What::Call => self.offer_call(run, row),
             What::ModelCall if self.seen.insert_row(row) => {
                 self.runs[run].add_model_call(row);
-                if let Some(model) = self.names.add(row.response_model.or(row.model))
-                    && self.models.last() != Some(&(run, model))
-                {
-                    self.models.push((run, model));
+                let models = (
+                    run,
+                    [row.model, row.response_model].map(|name| self.names.add(name)),
+                );
+                if self.models.last() != Some(&models) {
+                    self.models.push(models);
                 }
             }
             What::Wait if self.seen.insert_row(row) => {

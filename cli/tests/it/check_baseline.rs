@@ -367,3 +367,38 @@ fn five_runs_are_too_few_where_very_many_figures_vary() {
     let ran = beside(&with_scores(Build::default(), 1), &with_scores(slow, 2)).run(CHECK);
     ran.expect(2, "too few runs to tell (5 runs against 5) about time");
 }
+
+#[test]
+fn failures_with_no_one_main_reason_are_all_named() {
+    let (mut branch, mut random) = (Events::default(), Rng::with_seed(2));
+    let ends = [
+        json!({"eval_verdict": "fail"}),
+        json!({"outcome": "error"}),
+        json!({"outcome": "crash"}),
+    ];
+    for nth in 0..10 {
+        let failing = build(|build| build.end = ends[nth % 3].clone());
+        failing.run(&mut branch, &format!("r{nth}"), 4, &mut random);
+    }
+    let why = "why: of 10 failed runs, 4 failed the evaluation correct, 3 ended with crash, 3 ended with error\n";
+    beside(&Build::default().runs(10, 1), &branch)
+        .run(CHECK)
+        .expect(1, why);
+}
+
+#[test]
+fn the_model_changed_only_if_like_is_compared_with_like() {
+    let answered_by =
+        |model: &str| build(|build| build.model = json!({"response_model": model})).runs(5, 1);
+    let changes = |main: &Events, branch: &Events| {
+        column(
+            &beside(main, branch).json(CHECK)["comparison"]["changes"],
+            "subject",
+        )
+    };
+    let (old, mut branch) = (answered_by("gpt-4o-1"), answered_by("gpt-4o-1"));
+    branch.rows[1]["response_model"] = Value::Null;
+    assert_eq!(changes(&old, &branch), json!([]));
+    assert_eq!(changes(&Build::default().runs(5, 1), &branch), json!([]));
+    assert_eq!(changes(&old, &answered_by("gpt-4o-2")), json!(["gpt-4o-2"]));
+}

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::search::Search;
+use super::search::{Cause, Search, Shift};
 use crate::compare::figure::{Figure, Unit};
 use crate::compare::rank_test::Direction;
-use crate::compare::run_set::SetRun;
+use crate::compare::run_set::{Failures, SetRun};
 use crate::findings::FindingKind;
+use crate::output::count;
 
 /// How many of the commonest evaluations, and of the commonest endings, are looked into.
 const SUSPECTS: usize = 5;
@@ -15,6 +16,9 @@ pub(super) fn suspects(search: &mut Search<'_>) {
     if search.is_worse(&Figure::FailedRuns) {
         failed_evaluations(search);
         endings(search);
+        if !search.has("evaluation", None) && !search.has("ending", None) {
+            mixed_failures(search);
+        }
     }
     for (figure, _) in search.worse() {
         if let Figure::Evaluation(name) = figure
@@ -45,11 +49,23 @@ fn failed_in(run: SetRun<'_>) -> impl Iterator<Item = &str> {
     failed.map(|(name, _)| name)
 }
 
+/// A reason behind less than half of the new failures would mislead if it stood alone.
+fn main_part(search: &Search<'_>, shift: &Shift) -> f64 {
+    let part = search.part_of(&Figure::FailedRuns, shift.by());
+    if part < 0.5 { 0.0 } else { part }
+}
+
+fn mixed_failures(search: &mut Search<'_>) {
+    let Failures { runs, reasons } = Failures::among(search.sides.runs(true));
+    let message = format!("of {}, {reasons}", count(runs.len(), "failed run"));
+    search.add(Cause::new("failures", message, runs.first().copied()));
+}
+
 fn failed_evaluations(search: &mut Search<'_>) {
     for name in commonest(search.sides.runs(true).flat_map(failed_in)) {
         let failed = |run| Some(failed_in(run).any(|other| other == name).into());
         if let Some(shift) = search.shift(Unit::Share, Direction::Up, failed) {
-            let part = search.part_of(&Figure::FailedRuns, shift.by());
+            let part = main_part(search, &shift);
             let message = format!("runs that failed the evaluation {name} {}", shift.words);
             let cause = search.blame("evaluation", &shift, part, message);
             cause.map(|cause| cause.about(name));
@@ -61,7 +77,7 @@ fn endings(search: &mut Search<'_>) {
     for ending in commonest(search.sides.runs(true).filter_map(SetRun::bad_ending)) {
         let ended_so = |run: SetRun<'_>| Some((run.bad_ending().as_ref() == Some(&ending)).into());
         if let Some(shift) = search.shift(Unit::Share, Direction::Up, ended_so) {
-            let part = search.part_of(&Figure::FailedRuns, shift.by());
+            let part = main_part(search, &shift);
             let message = format!("runs that {ending} {}", shift.words);
             let cause = search.blame("ending", &shift, part, message);
             cause.map(|cause| cause.shown_by(&[FindingKind::Hung, FindingKind::InFlight]));

@@ -19,6 +19,7 @@ const LEAST_PART: f64 = 0.25;
 const LEAST_MOVE: f64 = 0.05;
 /// A cause fails no check, so it needs less proof than a figure does.
 const MAX_P_VALUE: f64 = 0.025;
+const MAX_P_VALUE_OF_A_GUESS: f64 = 0.2;
 
 #[derive(Serialize)]
 pub(crate) struct Cause {
@@ -39,7 +40,7 @@ pub(crate) struct Cause {
 }
 
 impl Cause {
-    fn new(kind: &'static str, message: String, run: Option<SetRun<'_>>) -> Self {
+    pub(super) fn new(kind: &'static str, message: String, run: Option<SetRun<'_>>) -> Self {
         Self {
             kind,
             subject: None,
@@ -111,21 +112,33 @@ pub(super) struct Search<'a> {
     figures: &'a [Measured],
     /// Each with the largest part that it accounts for of any figure's change.
     causes: Vec<(f64, Cause)>,
+    /// The suspects that would be causes if they were beyond chance, each with its p-value.
+    guesses: Vec<(f64, Cause)>,
 }
 
 impl<'a> Search<'a> {
     pub(super) fn new(sides: &'a Sides<'a>, figures: &'a [Measured]) -> Self {
-        let causes = Vec::new();
         Self {
             sides,
             figures,
-            causes,
+            causes: Vec::new(),
+            guesses: Vec::new(),
         }
     }
 
+    /// The causes, the weightiest first; failing those, the best guess.
     pub(super) fn into_causes(mut self) -> Vec<Cause> {
+        if self.causes.is_empty() {
+            let best = self.guesses.into_iter().min_by(|a, b| a.0.total_cmp(&b.0));
+            return Vec::from_iter(best.map(|(_, guess)| guess));
+        }
         self.causes.sort_by(|a, b| b.0.total_cmp(&a.0));
         self.causes.into_iter().map(|(_, cause)| cause).collect()
+    }
+
+    /// Takes a cause that needs no test.
+    pub(super) fn add(&mut self, cause: Cause) {
+        self.causes.push((1.0, cause));
     }
 
     pub(super) fn has(&self, kind: &str, subject: Option<&str>) -> bool {
@@ -234,13 +247,18 @@ impl<'a> Search<'a> {
         message: String,
     ) -> Option<&mut Cause> {
         let test = (part >= LEAST_PART).then(|| shift.sample.test())??;
-        if test.p_value(shift.direction) > MAX_P_VALUE {
-            return None;
-        }
+        let (list, order, message) = match test.p_value(shift.direction) {
+            ..=MAX_P_VALUE => (&mut self.causes, part.min(1.0), message),
+            p_value @ ..=MAX_P_VALUE_OF_A_GUESS => (
+                &mut self.guesses,
+                p_value,
+                format!("perhaps because {message}"),
+            ),
+            _ => return None,
+        };
         let run = shift.sample.furthest_run(shift.direction);
         let run = run.map(|nth| self.sides.after.run(nth));
-        self.causes
-            .push((part.min(1.0), Cause::new(kind, message, run)));
-        self.causes.last_mut().map(|(_, cause)| cause)
+        list.push((order, Cause::new(kind, message, run)));
+        list.last_mut().map(|(_, cause)| cause)
     }
 }
