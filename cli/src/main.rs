@@ -2,6 +2,7 @@
 
 #![allow(clippy::print_stdout)]
 
+mod amount;
 mod check;
 mod compare;
 mod defuse;
@@ -21,6 +22,7 @@ mod read;
 mod report;
 #[allow(dead_code, unused_imports)]
 mod runs;
+mod spans;
 mod table;
 mod tree;
 mod usage;

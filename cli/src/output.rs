@@ -1,11 +1,11 @@
 //! Writing results.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
+use clap::{ColorChoice, ValueEnum};
 use serde::Serialize;
 
 use crate::defuse::Defused;
@@ -96,4 +96,20 @@ pub(crate) fn round(value: f64, decimals: i32) -> f64 {
 pub(crate) fn time(us: u64) -> Option<String> {
     let time = jiff::Timestamp::from_microsecond(us.try_into().ok()?).ok()?;
     Some(format!("{time:.0}"))
+}
+
+/// Microseconds since 1970.
+pub(crate) fn now_us() -> u64 {
+    jiff::Timestamp::now()
+        .as_microsecond()
+        .try_into()
+        .unwrap_or(0)
+}
+
+pub(crate) fn use_colour(choice: ColorChoice) -> bool {
+    let is_declined = || std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    match choice {
+        ColorChoice::Auto => io::stdout().is_terminal() && !is_declined(),
+        choice => choice == ColorChoice::Always,
+    }
 }

@@ -5,6 +5,7 @@ use turnscope::events::{EvalRow, Line, Lineage, Row, TextMap};
 
 use super::gap::{Gap, GapKind};
 use super::ledger::{Audit, Counted, Ledger};
+use super::live::LiveWriters;
 use super::names::{Name, Names};
 use super::run::{Evaluation, RunInfo};
 use crate::money::{ModelTotals, Prices};
@@ -16,6 +17,7 @@ pub(crate) struct Index {
     pub(crate) runs: Vec<RunInfo>,
     pub(crate) names: Names,
     pub(crate) damaged: Damaged,
+    pub(super) live: LiveWriters,
     pub(super) gaps: Vec<Gap>,
     /// Each sub-agent with its parent. A parent comes before its own sub-agents.
     pub(super) sub_agents: Vec<(usize, usize)>,

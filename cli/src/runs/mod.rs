@@ -4,6 +4,7 @@ mod gap;
 mod index;
 mod last;
 mod ledger;
+mod live;
 mod names;
 mod picked;
 mod run;

@@ -6,6 +6,7 @@ use turnscope::events::Printable;
 use super::gap::{Gap, GapKind};
 use super::index::{Index, IndexBuilder};
 use super::last::keep_last;
+use super::live::LiveWriters;
 use super::run::RunInfo;
 use super::select::SelectArgs;
 use crate::money::Prices;
@@ -57,7 +58,8 @@ impl SelectArgs {
             }
             Ok(())
         })?;
-        let index = builder.finish(damaged);
+        let mut index = builder.finish(damaged);
+        index.live = LiveWriters::find(&mut index.runs, &index.names, inputs);
 
         let named = self.runs.iter().map(|id| find(&index, id, ids));
         let mut candidates = named.collect::<Result<Vec<_>>>()?;

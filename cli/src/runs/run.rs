@@ -50,6 +50,8 @@ pub(crate) struct RunInfo {
     /// The writers that started it and never ended it.
     pub(crate) unended_writers: Vec<Name>,
     pub(super) never_ended: bool,
+    /// Whether one of `unended_writers` is alive.
+    pub(crate) is_running: bool,
     pub(super) has_start: bool,
     pub(super) has_end: bool,
     /// Whether it is a proxy's failed start that a later start made good.
@@ -119,8 +121,17 @@ impl RunInfo {
     }
 
     pub(crate) fn failed(&self) -> bool {
+        self.failed_so_far() || self.never_ended
+    }
+
+    /// For the views: a running run has not failed by not having ended.
+    pub(crate) fn failed_so_far(&self) -> bool {
         let failed_evaluation = self.evaluations.iter().any(|evaluation| evaluation.failed);
-        run_failed(self.ended_badly(), self.never_ended, failed_evaluation)
+        run_failed(
+            self.ended_badly(),
+            self.never_ended && !self.is_running,
+            failed_evaluation,
+        )
     }
 
     /// With its sub-agents'. Unknown if the index was built without prices.

@@ -131,7 +131,7 @@ impl SelectArgs {
         };
         Ok(is_named
             && self.attributes.iter().all(|(key, _)| is_wanted(key))
-            && (!self.failed || run.failed() || run.counts.errors > 0)
+            && (!self.failed || run.failed_so_far() || run.counts.errors > 0)
             && (self.sha.is_none() || run.has_sha)
             && self.admits_keys(text(run.tenant), || run.extent_us)?)
     }

@@ -27,6 +27,7 @@ pub(crate) fn each_tree(
         };
         // Rows that make no node, such as those of a later kind, can leave a sub-agent apart.
         run.roots.extend(runs.flat_map(|run| run.roots));
+        picked.index.live.mark(&mut run);
         each(position, run)
     };
     inputs.scan(|row, line| {

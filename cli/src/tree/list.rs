@@ -4,57 +4,77 @@ use std::io::Write;
 
 use anyhow::Result;
 use serde::Serialize;
-use turnscope::events::Millis;
+use turnscope::events::{Clock, Printable};
 
+use crate::amount::Amount;
+use crate::money::Prices;
 use crate::output::{self, Format};
-use crate::runs::{Picked, Summary};
+use crate::runs::{Index, Picked, RunInfo, Summary};
 use crate::table::Table;
 
-pub(super) fn list(out: &mut dyn Write, picked: &Picked, format: Format) -> Result<()> {
-    #[derive(Serialize)]
-    struct List<'a> {
-        damaged_lines: u64,
-        runs: Vec<Summary<'a>>,
-    }
+#[derive(Serialize)]
+struct List<'a> {
+    damaged_lines: u64,
+    prices: String,
+    currency: Option<&'a str>,
+    runs: Vec<Summary<'a>>,
+}
 
-    let runs = picked.infos().map(|run| Summary::new(&picked.index, run));
+pub(super) fn list(
+    out: &mut dyn Write,
+    picked: &Picked,
+    prices: &Prices,
+    format: Format,
+) -> Result<()> {
+    let index = &picked.index;
     if format == Format::Json {
-        let (damaged_lines, runs) = (picked.index.damaged.lines, runs.collect());
-        return output::json(
-            out,
-            &List {
-                damaged_lines,
-                runs,
-            },
-        );
+        let list = List {
+            damaged_lines: index.damaged.lines,
+            prices: prices.source(),
+            currency: prices.currency(),
+            runs: picked.infos().map(|run| Summary::new(index, run)).collect(),
+        };
+        return output::json(out, &list);
     }
     let mut table = Table::new(
         &["run", "agent", "tenant", "start", "outcome"],
-        &["duration", "turns", "calls", "errors", "tokens"],
+        &["duration", "turns", "calls", "errors", "tokens", "cost"],
     );
-    table.rows = runs.map(cells).collect();
-    Ok(table.write_text(out)?)
+    table.rows = picked
+        .infos()
+        .map(|run| cells(index, run, prices))
+        .collect();
+    table.write_text(out)?;
+    if picked.infos().any(|run| run.counts.models.calls > 0) {
+        writeln!(out, "\nPrices: {}", Printable(&prices.source()))?;
+    }
+    Ok(())
 }
 
-fn cells(run: Summary<'_>) -> Vec<String> {
+fn cells(index: &Index, info: &RunInfo, prices: &Prices) -> Vec<String> {
+    let (run, counts) = (Summary::new(index, info), &info.counts);
     let names = [
         run.run_id.or(Some("(outside any run)")),
         run.agent,
         run.tenant,
         run.start.as_deref(),
-        run.outcome,
     ];
-    let counts = [
-        Some(run.turns.into()),
-        Some(run.calls),
-        Some(run.errors),
-        run.tokens,
+    let outcome = match run.latency_ms.filter(|_| info.is_running) {
+        Some(ms) => format!("running for {}", Clock(ms)),
+        None => run.outcome_in_words().to_owned(),
+    };
+    let figures = [
+        outcome,
+        run.time().text,
+        run.turns.to_string(),
+        run.calls.to_string(),
+        run.errors.to_string(),
+        // Bare digits, like the other counts of the table.
+        Amount::tokens(&counts.models, counts.is_partial)
+            .text
+            .replace(',', ""),
+        Amount::cost(&counts.models, counts.is_partial, prices).text,
     ];
-    names
-        .map(|name| name.map(str::to_owned))
-        .into_iter()
-        .chain([run.latency_ms.map(|ms| Millis(ms).to_string())])
-        .chain(counts.map(|count| count.map(|count| count.to_string())))
-        .map(Option::unwrap_or_default)
-        .collect()
+    let names = names.map(|name| name.unwrap_or_default().to_owned());
+    names.into_iter().chain(figures).collect()
 }

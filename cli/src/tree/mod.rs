@@ -1,8 +1,9 @@
 //! `turnscope tree`: runs as waterfalls, with findings.
 
+mod json;
 mod list;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::Write;
 use std::mem;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -10,13 +11,16 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::ColorChoice;
 use foldhash::HashMap;
-use serde_json::{Value, json};
-use turnscope::events::{Kind, Node, Printable, Row, State};
+use serde_json::json;
+use turnscope::events::{Kind, Node, Printable, Run};
 
-use crate::findings::{Baselines, findings};
+use crate::amount::Amount;
+use crate::findings::{Baselines, Finding, findings};
+use crate::money::{PriceArgs, Prices};
 use crate::output::{self, Format};
 use crate::read::{FileArgs, Inputs};
-use crate::runs::{Ids, MAX_ROWS_IN_A_TREE, Picked, SelectArgs, Summary, each_tree};
+use crate::runs::{Ids, MAX_ROWS_IN_A_TREE, Picked, RunInfo, SelectArgs, Summary, each_tree};
+use crate::spans::cost_note;
 
 /// Draw runs as waterfalls, and say what stands out in them
 ///
@@ -48,6 +52,9 @@ pub(crate) struct TreeArgs {
     color: ColorChoice,
 
     #[command(flatten)]
+    prices: PriceArgs,
+
+    #[command(flatten)]
     select: SelectArgs,
 }
 
@@ -56,11 +63,12 @@ pub(crate) fn run(args: &TreeArgs) -> Result<ExitCode> {
     if !args.all && !args.list && select.runs.is_empty() {
         select.last = select.last.or(Some(NonZeroUsize::MIN));
     }
+    let prices = args.prices.load()?;
     let mut inputs = args.files.open()?;
-    let picked = select.pick(&mut inputs, Ids::Abbreviated)?;
+    let picked = select.pick_with(&mut inputs, Ids::Abbreviated, Some(&prices), |_, _| {})?;
     picked.warn()?;
     if args.list {
-        output::print(|out| list::list(out, &picked, args.format))?;
+        output::print(|out| list::list(out, &picked, &prices, args.format))?;
         return Ok(ExitCode::SUCCESS);
     }
     if picked.runs.is_empty() {
@@ -83,7 +91,7 @@ pub(crate) fn run(args: &TreeArgs) -> Result<ExitCode> {
             run.counts.rows,
         );
     }
-    output::print(|out| draw(out, args, &inputs, &picked))?;
+    output::print(|out| draw(out, args, &inputs, &picked, &prices))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -92,16 +100,16 @@ fn draw(
     args: &TreeArgs,
     inputs: &Inputs,
     picked: &Picked,
+    prices: &Prices,
 ) -> Result<()> {
-    let colour = match args.color {
-        ColorChoice::Auto => {
-            io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|v| v.is_empty())
-        }
-        choice => choice == ColorChoice::Always,
-    };
+    let colour = output::use_colour(args.color);
     // The JSON around the runs is written by hand, so that each run can leave memory when drawn.
-    let damaged = picked.index.damaged.lines;
-    let head = format!("{{\"damaged_lines\":{damaged},\"runs\":[\n");
+    let head = format!(
+        "{{\"damaged_lines\":{},\"prices\":{},\"currency\":{},\"runs\":[\n",
+        picked.index.damaged.lines,
+        json!(prices.source()),
+        json!(prices.currency()),
+    );
     let (start, between, end) = match args.format {
         Format::Text => ("", "\n", ""),
         Format::Json => (&*head, ",\n", "\n]}\n"),
@@ -116,21 +124,10 @@ fn draw(
         let findings = findings(&run, Some((info, &baselines)));
         let drawing = match args.format {
             Format::Json => {
-                let mut json = json!(Summary::new(&picked.index, info));
-                json["findings"] = json!(findings);
-                json["spans"] = run.roots.iter().map(span).collect();
-                json.to_string()
+                let summary = Summary::new(&picked.index, info);
+                json::run(&summary, &run, &findings, prices).to_string()
             }
-            Format::Text => {
-                let mut text = run.waterfall(colour).to_string();
-                if !findings.is_empty() {
-                    text += "\nFindings\n";
-                }
-                for finding in findings {
-                    text += &format!("- {}\n", Printable(&finding.message));
-                }
-                text
-            }
+            Format::Text => text(info, &run, &findings, prices, colour),
         };
         drawn.insert(position, drawing);
         while let Some(drawing) = due.peek().and_then(|&at| drawn.remove(at)) {
@@ -146,45 +143,25 @@ fn draw(
     Ok(out.write_all(end.as_bytes())?)
 }
 
-fn span(node: &Node) -> Value {
-    let row = &node.row;
-    let mut json = json!({
-        "name": node.name(),
-        "kind": match node.kind {
-            Kind::Run => "run",
-            Kind::Turn => "turn",
-            Kind::ModelCall => "model_call",
-            Kind::ToolCall => "tool_call",
-            Kind::Wait => "wait",
-            _ => "served",
-        },
-        "ended": node.state == State::Ended,
-        "span_id": row.span_id(),
-        "trace_id": row.trace_id(),
-        "run_id": row.run_id(),
-        "start_us": node.start_us,
-        "latency_ms": node.latency_ms,
-        "turn": row.turn(),
-        "tool": row.tool(),
-        "server": row.server(),
-        "label": row.label(),
-        "attempt": row.attempt(),
-        "failure": node.failure(),
-        "error_type": row.error_type(),
-    });
-    match row {
-        Row::Run(run) => {
-            json["agent"] = run.agent.as_deref().into();
-            json["eval_score"] = run.eval_score.into();
-            json["eval_verdict"] = run.eval_verdict.as_deref().into();
-        }
-        Row::Span(call) if node.kind == Kind::ModelCall => {
-            json["model"] = call.model.as_deref().into();
-            json["input_tokens"] = call.input_tokens.into();
-            json["output_tokens"] = call.output_tokens.into();
-        }
-        _ => {}
+fn text(info: &RunInfo, run: &Run, findings: &[Finding], prices: &Prices, colour: bool) -> String {
+    // The run's own cost has a line below, where missing rows count against it too.
+    let is_the_run = |node: &Node| node.kind == Kind::Run && node.row.run_id() == run.id.as_deref();
+    let cost = |node: &Node| (!is_the_run(node)).then(|| cost_note(node, prices))?;
+    let mut text = run.waterfall(colour).with_notes(&cost).to_string();
+    let counts = &info.counts;
+    if counts.models.calls > 0 {
+        text += &format!(
+            "\nTokens {}, cost {} (prices: {})\n",
+            Amount::tokens(&counts.models, counts.is_partial).text,
+            prices.show(info.cost()),
+            Printable(&prices.source()),
+        );
     }
-    json["children"] = node.children.iter().map(span).collect();
-    json
+    if !findings.is_empty() {
+        text += "\nFindings\n";
+    }
+    for finding in findings {
+        text += &format!("- {}\n", Printable(&finding.message));
+    }
+    text
 }

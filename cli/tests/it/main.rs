@@ -25,3 +25,6 @@ mod run_model;
 mod stored_files;
 mod support;
 mod tree;
+mod tree_cost;
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+mod tree_running;

@@ -3,6 +3,7 @@
 #[path = "../../../../tests/it/support/collector.rs"]
 pub(crate) mod collector;
 pub(crate) mod events;
+pub(crate) mod live;
 pub(crate) mod pipes;
 pub(crate) mod proxy;
 pub(crate) mod sockets;
