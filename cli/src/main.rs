@@ -27,6 +27,7 @@ mod table;
 mod tree;
 mod usage;
 mod verdict;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -44,6 +45,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Tree(tree::TreeArgs),
+    Watch(watch::WatchArgs),
     Report(report::ReportArgs),
     Diff(diff::DiffArgs),
     Check(check::CheckArgs),
@@ -69,6 +71,7 @@ enum Command {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Tree(args) => tree::run(&args),
+        Command::Watch(args) => watch::run(&args),
         Command::Report(args) => report::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Check(args) => check::run(&args),

@@ -40,7 +40,6 @@ pub(crate) enum FindingKind {
 
 impl FindingKind {
     /// False for what every run has, such as the split of its time.
-    #[allow(dead_code)]
     pub(crate) fn is_problem(self) -> bool {
         !matches!(self, Self::Time | Self::More)
     }

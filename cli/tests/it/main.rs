@@ -19,6 +19,7 @@ mod proxy_process;
 mod proxy_restarts;
 mod proxy_stdio;
 mod report;
+#[cfg(unix)]
 mod report_page;
 mod rotation;
 mod run_model;
@@ -28,3 +29,6 @@ mod tree;
 mod tree_cost;
 #[cfg(any(target_os = "linux", target_os = "macos"))]
 mod tree_running;
+mod watch_pipe;
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+mod watch_terminal;

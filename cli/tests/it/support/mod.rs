@@ -7,3 +7,5 @@ pub(crate) mod live;
 pub(crate) mod pipes;
 pub(crate) mod proxy;
 pub(crate) mod sockets;
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+pub(crate) mod terminal;
