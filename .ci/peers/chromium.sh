@@ -10,6 +10,6 @@ if [ ! -e "$page_tools/installed" ]; then
   npm install --silent --no-audit --no-fund --prefix "$page_tools" typescript@7.1.2 oxlint@1.100.0
   touch "$page_tools/installed"
 fi
-"$page_tools/node_modules/.bin/oxlint" --deny-warnings cli/templates/report.js
+"$page_tools/node_modules/.bin/oxlint" --deny-warnings cli/templates/page/*.js
 "$page_tools/node_modules/.bin/tsc" --noEmit --strict --allowJs --checkJs --target es2023 \
-  --moduleDetection force cli/templates/report.js
+  --moduleDetection force cli/templates/page/*.js

@@ -1,15 +1,15 @@
 //! `turnscope report`: calls, time, bytes and errors by tool, and tokens and cost by model.
 
 mod group;
-mod html;
 mod models;
+mod page;
 mod tally;
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use serde::Serialize;
 use turnscope::events::{Millis, Printable};
@@ -17,9 +17,10 @@ use turnscope::events::{Millis, Printable};
 use self::group::{Bucket, By, parse_bucket};
 use self::models::{ModelEntry, ModelTally};
 use self::tally::{Entry, Tally};
+use crate::compare::RunSet;
 use crate::money::{Cost, PriceArgs, Prices};
 use crate::output;
-use crate::read::{FileArgs, Seen, What, protect};
+use crate::read::{FileArgs, Inputs, Seen, What, protect};
 use crate::runs::{Counted, Gap, GapKind, Ids, Ledger, Picked, SelectArgs};
 use crate::table::{Table, code};
 
@@ -33,6 +34,7 @@ const SQL: &str = include_str!("report.sql");
   turnscope report --bucket search=Grep,Glob --bucket write=Edit,Write
   turnscope report --table models --format csv
   turnscope report --format html -o report.html
+  turnscope report --format html --baseline main.jsonl -o report.html
   turnscope report --sql | duckdb")]
 pub(crate) struct ReportArgs {
     #[command(flatten)]
@@ -57,6 +59,10 @@ pub(crate) struct ReportArgs {
     /// How to write the report. The HTML page has each run's waterfall too
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
+
+    /// Open the HTML page with a comparison with the runs in this file. May be repeated
+    #[arg(long, value_name = "FILE")]
+    baseline: Vec<PathBuf>,
 
     /// Where to write; - is standard output
     #[arg(short, long, value_name = "FILE", default_value = "-")]
@@ -110,13 +116,16 @@ pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
     }
     let mut sources = args.files.paths();
     sources.extend(args.prices.path().map(Into::into));
+    if !args.baseline.is_empty() {
+        ensure!(
+            args.format == ReportFormat::Html,
+            "--baseline needs --format html; `turnscope diff` compares as text"
+        );
+        sources.extend(args.baseline.iter().cloned());
+    }
     protect(&sources, &args.output)?;
     let prices = args.prices.load()?;
-    let mut inputs = args.files.open()?;
-    let picked = match args.format {
-        ReportFormat::Html => Some(args.select.pick(&mut inputs, Ids::Abbreviated)?),
-        _ => args.select.pick_if_asked(&mut inputs, Ids::Abbreviated)?,
-    };
+    let (inputs, picked, baseline) = open(args, &prices)?;
     let (mut tally, mut models) = (Tally::new(args.by), ModelTally::new(args.by, &prices));
     let (mut ledger, mut seen) = (Ledger::new(Counted::Both), Seen::default());
     let damaged = inputs.scan(|row, line| {
@@ -159,7 +168,17 @@ pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
         output::warn("there are no tool calls to report");
     }
     output::save(&args.output, |out| match (args.format, &picked) {
-        (ReportFormat::Html, Some(picked)) => html::write(out, &report, &inputs, picked),
+        (ReportFormat::Html, Some(picked)) => page::write(
+            out,
+            &page::Sources {
+                report: &report,
+                inputs: &inputs,
+                picked,
+                select: &args.select,
+                prices: &prices,
+                baseline: baseline.as_ref(),
+            },
+        ),
         (ReportFormat::Json, _) => output::json(out, &report),
         (ReportFormat::Csv, _) => Ok(match args.table {
             Some(Which::Models) => {
@@ -170,6 +189,27 @@ pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
         _ => report.write_tables(out, args, &prices),
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Opens the files, and picks runs if the options or the page need them.
+fn open(
+    args: &ReportArgs,
+    prices: &Prices,
+) -> Result<(Inputs, Option<Picked>, Option<page::Baseline>)> {
+    let (files, select) = (&args.files, &args.select);
+    if !args.baseline.is_empty() {
+        let set = RunSet::read(files, select, Ids::Abbreviated, prices)?;
+        let baseline = page::Baseline::new(&args.baseline, &set, files, select, prices)?;
+        return Ok((set.inputs, Some(set.picked), Some(baseline)));
+    }
+    let mut inputs = files.open()?;
+    let picked = match args.format {
+        ReportFormat::Html => {
+            Some(select.pick_with(&mut inputs, Ids::Abbreviated, Some(prices), |_, _| {})?)
+        }
+        _ => select.pick_if_asked(&mut inputs, Ids::Abbreviated)?,
+    };
+    Ok((inputs, picked, None))
 }
 
 impl Report<'_> {

@@ -1,5 +1,7 @@
 //! What the tests share.
 
+#[cfg(unix)]
+pub(crate) mod browser;
 #[path = "../../../../tests/it/support/collector.rs"]
 pub(crate) mod collector;
 pub(crate) mod events;

@@ -1,0 +1,114 @@
+//! The report as one page that loads nothing. Its HTML, style and script are in `templates/page/`.
+
+mod baseline;
+mod charts;
+mod drawing;
+mod listing;
+mod overview;
+mod run;
+
+use std::io::Write;
+
+use anyhow::Result;
+use askama::Template;
+
+pub(super) use self::baseline::Baseline;
+use self::charts::{Chart, ToolTotals};
+use self::listing::Listing;
+use self::overview::Overview;
+use super::{Report, models};
+use crate::money::Prices;
+use crate::output::{count, thousands};
+use crate::read::Inputs;
+use crate::runs::{Gap, GapKind, Picked, SelectArgs};
+use crate::table::Table;
+
+const MAX_TABLE_ROWS: usize = 2_000;
+
+/// The script's modules, each after those that it imports.
+const SCRIPTS: [&str; 8] = [
+    include_str!("../../../templates/page/data.js"),
+    include_str!("../../../templates/page/dom.js"),
+    include_str!("../../../templates/page/address.js"),
+    include_str!("../../../templates/page/filter.js"),
+    include_str!("../../../templates/page/waterfall.js"),
+    include_str!("../../../templates/page/panel.js"),
+    include_str!("../../../templates/page/row.js"),
+    include_str!("../../../templates/page/main.js"),
+];
+
+/// What the page is made from.
+pub(super) struct Sources<'a> {
+    pub(super) report: &'a Report<'a>,
+    pub(super) inputs: &'a Inputs,
+    pub(super) picked: &'a Picked,
+    pub(super) select: &'a SelectArgs,
+    pub(super) prices: &'a Prices,
+    pub(super) baseline: Option<&'a Baseline>,
+}
+
+#[derive(Template)]
+#[template(path = "page/page.html")]
+struct Page<'a> {
+    baseline: Option<&'a Baseline>,
+    overview: Overview,
+    gaps: Vec<String>,
+    notes: Vec<String>,
+    charts: Vec<Chart>,
+    /// Each with its heading.
+    tables: Vec<(&'static str, Table)>,
+    listing: Listing,
+    script: String,
+}
+
+pub(super) fn write(out: &mut dyn Write, sources: &Sources<'_>) -> Result<()> {
+    let (report, tools) = (sources.report, ToolTotals::of(sources.report));
+    let listing = Listing::new(sources)?;
+    let mut notes = Vec::new();
+    let mut tables = vec![
+        ("Tools", report.table()),
+        (
+            "Models",
+            models::table(&report.models, report.group_by, sources.prices),
+        ),
+    ];
+    tables.retain(|(_, table)| !table.rows.is_empty());
+    for (heading, table) in &mut tables {
+        if table.rows.len() > MAX_TABLE_ROWS {
+            let (shown, all) = (
+                thousands(MAX_TABLE_ROWS as u64),
+                count(table.rows.len(), "row"),
+            );
+            notes.push(format!(
+                "{heading}: the table has the first {shown} of {all}."
+            ));
+            table.rows.truncate(MAX_TABLE_ROWS);
+        }
+    }
+    let page = Page {
+        baseline: sources.baseline,
+        overview: Overview::new(sources, &tools),
+        gaps: missing_evidence(sources.picked),
+        notes,
+        charts: charts::charts(&tools),
+        tables,
+        listing,
+        script: script(),
+    };
+    Ok(page.write_into(out)?)
+}
+
+/// What makes the figures too low. The runs that never ended have a figure of their own.
+fn missing_evidence(picked: &Picked) -> Vec<String> {
+    let mut gaps = picked.gaps();
+    gaps.retain(|gap| gap.kind != GapKind::NeverEnded);
+    Gap::describe(&gaps)
+}
+
+/// Joins the modules into one, in which their imports are not needed. An import is one line.
+fn script() -> String {
+    let lines = SCRIPTS
+        .iter()
+        .flat_map(|module| module.split_inclusive('\n'));
+    lines.filter(|line| !line.starts_with("import ")).collect()
+}
