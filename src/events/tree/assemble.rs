@@ -1,7 +1,7 @@
 //! From rows, in any order, to a tree.
 
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::lineage::Lineage;
 use super::node::{Kind, Node, Run, State, Tree};
@@ -265,37 +265,48 @@ fn stand_in(served: &Node, parent: &Node) -> Node {
 
 /// Moves each node into its parent, and returns the roots.
 fn nest(nodes: Vec<Node>, parents: &[Option<usize>]) -> Vec<Node> {
-    fn take(
-        index: usize,
-        depth: usize,
-        slots: &mut [Option<Node>],
-        children: &[Vec<usize>],
-    ) -> Option<Node> {
-        let mut node = slots[index].take()?;
-        if depth < MAX_DEPTH {
-            let taken = children[index].iter();
-            node.children = taken
-                .filter_map(|&child| take(child, depth + 1, slots, children))
-                .collect();
-            node.children.sort_by_key(|child| child.start_us);
-        }
-        Some(node)
-    }
-
     let mut children = vec![Vec::new(); nodes.len()];
     for (child, parent) in parents.iter().enumerate() {
         if let Some(parent) = *parent {
             children[parent].push(child);
         }
     }
+    // Each node with its parent and depth, parents first. Nodes are too large to recurse over.
+    let (mut order, mut is_placed) = (Vec::new(), vec![false; nodes.len()]);
+    let orphans = (0..nodes.len()).filter(|&index| parents[index].is_none());
+    // The second sweep picks up what no root reached: a cycle of ids.
+    for root in orphans.chain(0..nodes.len()) {
+        let mut queue = VecDeque::from([(root, None, 1)]);
+        while let Some((index, parent, depth)) = queue.pop_front() {
+            if !std::mem::replace(&mut is_placed[index], true) {
+                order.push((index, parent));
+                let (parent, depth) = if depth < MAX_DEPTH {
+                    (Some(index), depth + 1)
+                } else {
+                    (None, 1)
+                };
+                queue.extend(children[index].iter().map(|&child| (child, parent, depth)));
+            }
+        }
+    }
+    // Siblings arrive last first.
+    let sort = |siblings: &mut [Node]| {
+        siblings.reverse();
+        siblings.sort_by_key(|node| node.start_us);
+    };
     let mut slots: Vec<_> = nodes.into_iter().map(Some).collect();
-    // The second sweep picks up what no root reached: a cycle of ids, or too deep a chain.
-    let mut roots: Vec<Node> = (0..parents.len())
-        .filter(|&index| parents[index].is_none())
-        .chain(0..parents.len())
-        .filter_map(|index| take(index, 1, &mut slots, &children))
-        .collect();
-    roots.sort_by_key(|root| root.start_us);
+    let mut roots = Vec::new();
+    for (index, parent) in order.into_iter().rev() {
+        let Some(mut node) = slots[index].take() else {
+            continue;
+        };
+        sort(&mut node.children);
+        let parent = parent.and_then(|parent| slots[parent].as_mut());
+        parent
+            .map_or(&mut roots, |parent| &mut parent.children)
+            .push(node);
+    }
+    sort(&mut roots);
     roots
 }
 
