@@ -46,6 +46,9 @@ pub mod mcp;
 mod measure;
 mod private;
 mod propagation;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod receive;
 mod record;
 mod redact;
 pub mod retry;

@@ -19,6 +19,7 @@ mod process;
 mod proxy;
 #[allow(dead_code)]
 mod read;
+mod receive;
 mod report;
 #[allow(dead_code, unused_imports)]
 mod runs;
@@ -33,7 +34,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-/// Trace MCP servers, and answer "what did the agent do?" from events.jsonl.
+/// Trace agents and MCP servers, and answer "what did the agent do?" from events.jsonl.
 #[derive(Parser)]
 #[command(name = "turnscope", version)]
 #[command(after_help = "Exit status: 0 fine, 1 the check failed, 2 could not judge or bad usage.")]
@@ -44,6 +45,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(receive::run::RunArgs),
+    Import(receive::import::ImportArgs),
     Tree(tree::TreeArgs),
     Watch(watch::WatchArgs),
     Report(report::ReportArgs),
@@ -70,6 +73,8 @@ enum Command {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Run(args) => receive::run::run(&args),
+        Command::Import(args) => receive::import::run(&args),
         Command::Tree(args) => tree::run(&args),
         Command::Watch(args) => watch::run(&args),
         Command::Report(args) => report::run(&args),

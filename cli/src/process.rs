@@ -13,6 +13,9 @@ pub(crate) use windows::*;
 
 use crate::output::warn;
 
+/// Tells a proxy under `turnscope run` where to send its calls.
+pub(crate) const RECEIVER_VARIABLE: &str = "TURNSCOPE_RECEIVER";
+
 #[derive(Clone, Default)]
 pub(crate) struct SignalFlags {
     /// Set in the handler itself: a child that got the signal too may exit before any thread runs.
@@ -57,6 +60,12 @@ mod unix {
     const STOP: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
     /// Linux's `si_code` for a signal from a terminal.
     const SI_KERNEL: i32 = 0x80;
+
+    /// The signal that ended a process, if one did.
+    pub(crate) fn signal_name(status: std::process::ExitStatus) -> Option<&'static str> {
+        let signal = std::os::unix::process::ExitStatusExt::signal(&status)?;
+        Some(signal_hook::low_level::signal_name(signal).unwrap_or("signal"))
+    }
 
     /// SIGKILL cannot be passed on, so the kernel is asked to do it.
     #[cfg(target_os = "linux")]
@@ -109,6 +118,10 @@ mod windows {
     use std::process::{Child, Command};
 
     use super::SignalFlags;
+
+    pub(crate) fn signal_name(_: std::process::ExitStatus) -> Option<&'static str> {
+        None
+    }
 
     /// Windows cannot be asked to. An MCP server sees its input end, which tells it to exit.
     pub(crate) fn end_with_parent(_: &mut Command) {}

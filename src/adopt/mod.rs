@@ -1,7 +1,21 @@
 //! From other people's attributes to a record: the GenAI conventions, and a file for each dialect.
 
+#[cfg(feature = "cli")]
+pub(crate) mod claude_code;
+#[cfg(feature = "cli")]
+pub(crate) mod codex;
+#[cfg(feature = "cli")]
+pub(crate) mod evaluation;
+#[cfg(feature = "cli")]
+pub(crate) mod gemini_cli;
 mod genai;
+#[cfg(feature = "cli")]
+pub(crate) mod openinference;
+#[cfg(feature = "cli")]
+pub(crate) mod received;
 mod rig;
+#[cfg(feature = "cli")]
+pub(crate) mod turnscope;
 
 pub(crate) use genai::GenAi;
 pub(crate) use rig::Rig;

@@ -142,6 +142,11 @@ impl RawHandle {
         });
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn live(&self) -> Option<&LiveSpan> {
+        self.0.as_deref()
+    }
+
     pub(crate) fn summary(&self) -> Option<Summary> {
         let live = self.0.as_ref()?;
         let run = live.position.run.as_ref();

@@ -10,6 +10,7 @@ use turnscope::mcp::tap::Tap;
 use turnscope::{Export, Open, Outcome, Run, Telemetry};
 
 use super::args::ProxyArgs;
+use crate::process::RECEIVER_VARIABLE;
 
 /// Clients wait about two seconds between closing a server's input and killing it.
 const FLUSH_LIMIT: Duration = Duration::from_millis(500);
@@ -40,7 +41,12 @@ impl Recording {
             .desktop()
             .env(environment(args))
             .stall_after(None);
-        if let Some(url) = given(&args.otlp_endpoint) {
+        if let Some(url) = receiver() {
+            // `turnscope run` writes the rows, since only it knows which of the agent's calls they are.
+            builder = builder
+                .no_events_file()
+                .export(Export::new().endpoint(url).no_spool());
+        } else if let Some(url) = given(&args.otlp_endpoint) {
             builder = builder.export(Export::new().endpoint(url));
         }
         let telemetry = builder.init()?;
@@ -136,7 +142,21 @@ fn environment(args: &ProxyArgs) -> HashMap<OsString, OsString> {
         vars.entry("TURNSCOPE_ROTATE_BYTES".into())
             .or_insert("0".into());
     }
+    if receiver().is_some() {
+        vars.retain(|name, _| !name.as_encoded_bytes().starts_with(b"OTEL_"));
+        let settings = [
+            ("OTEL_TRACES_SAMPLER", "always_on"),
+            ("OTEL_BSP_SCHEDULE_DELAY", "1"),
+        ];
+        vars.extend(settings.map(|(name, value)| (name.into(), value.into())));
+    }
     vars
+}
+
+fn receiver() -> Option<String> {
+    env::var(RECEIVER_VARIABLE)
+        .ok()
+        .filter(|url| !url.is_empty())
 }
 
 fn is_blank(path: &OsStr) -> bool {

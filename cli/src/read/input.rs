@@ -32,7 +32,7 @@ enum Source {
 }
 
 impl Inputs {
-    pub(super) fn open(paths: &[PathBuf]) -> Result<Self> {
+    pub(crate) fn open(paths: &[PathBuf]) -> Result<Self> {
         let mut named = HashSet::default();
         let inputs = paths
             .iter()
@@ -75,6 +75,17 @@ impl Inputs {
             }
         }
         Ok(())
+    }
+
+    /// Hands `read` the text of each file, and names the file in its error.
+    pub(crate) fn each_text(
+        &self,
+        mut read: impl FnMut(&mut dyn Read) -> Result<()>,
+    ) -> Result<()> {
+        self.files.iter().try_for_each(|input| {
+            let read = input.open().and_then(|mut text| read(&mut text));
+            read.with_context(|| input.failure())
+        })
     }
 
     /// How many bytes there are to read, where that is known.

@@ -19,6 +19,6 @@ pub(crate) use ledger::{Audit, Counted, Ledger};
 pub(crate) use names::{Name, Names};
 pub(crate) use picked::{Ids, Picked};
 pub(crate) use run::{Evaluation, RunInfo, node_failed, run_failed};
-pub(crate) use select::{SelectArgs, join_last_to_its_number, parse_time};
+pub(crate) use select::{SelectArgs, join_last_to_its_number, parse_attribute, parse_time};
 pub(crate) use summary::Summary;
 pub(crate) use trees::{MAX_ROWS_IN_A_TREE, each_tree};

@@ -75,7 +75,7 @@ pub(crate) fn join_last_to_its_number(
     words
 }
 
-fn parse_attribute(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn parse_attribute(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
     let (key, value) = pair.ok_or("write it like case=refund")?;
     Ok((key.into(), value.into()))

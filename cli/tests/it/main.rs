@@ -18,6 +18,8 @@ mod proxy_odd_peers;
 mod proxy_process;
 mod proxy_restarts;
 mod proxy_stdio;
+#[cfg(unix)]
+mod receive;
 mod report;
 #[cfg(unix)]
 mod report_page;

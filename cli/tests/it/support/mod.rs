@@ -6,6 +6,8 @@ pub(crate) mod browser;
 pub(crate) mod collector;
 pub(crate) mod events;
 pub(crate) mod live;
+#[path = "../../../../tests/it/support/model/mod.rs"]
+pub(crate) mod model;
 pub(crate) mod pipes;
 pub(crate) mod proxy;
 pub(crate) mod sockets;

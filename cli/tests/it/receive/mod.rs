@@ -1,0 +1,11 @@
+//! `turnscope run` and `import`.
+
+mod counting;
+mod dialects;
+mod import;
+mod otlp;
+mod process;
+#[cfg(target_os = "linux")]
+mod real_agents;
+mod requests;
+mod traced;

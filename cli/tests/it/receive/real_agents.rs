@@ -1,0 +1,477 @@
+//! Other makers' agents against the mock model. Each test runs again in a network namespace that has
+//! only loopback, where its agent gets an empty environment and a fresh home folder.
+
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use super::traced::{rows, shape};
+use crate::support::collector::{Collector, wait_until};
+use crate::support::events::{Folder, Ran};
+use crate::support::model::{Api, Model, Reply};
+
+const TURNSCOPE: &str = env!("CARGO_BIN_EXE_turnscope");
+const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/peers");
+const PHRASE: &str = "marmalade-sky";
+const PROMPT: &str = "Plan a trip to marmalade-sky";
+
+fn peer(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: run .ci/run"))
+}
+
+fn isolated(test: impl FnOnce()) {
+    const INSIDE: &str = "TURNSCOPE_TEST_IS_ISOLATED";
+    if std::env::var_os(INSIDE).is_some() {
+        let interfaces = std::fs::read_to_string("/proc/self/net/dev").unwrap();
+        assert_eq!(
+            interfaces.matches(':').count(),
+            1,
+            "only loopback: {interfaces}"
+        );
+        return test();
+    }
+    let mut again = Command::new("unshare");
+    again.args([
+        "--map-root-user",
+        "--net",
+        "sh",
+        "-c",
+        "ip link set lo up && exec \"$0\" \"$@\"",
+    ]);
+    again
+        .arg(std::env::current_exe().unwrap())
+        .arg(std::thread::current().name().unwrap());
+    Ran::of(
+        again
+            .args(["--exact", "--ignored", "--nocapture"])
+            .env(INSIDE, "1"),
+    )
+    .expect(0, "1 passed");
+}
+
+struct Session {
+    folder: Folder,
+    model: Model,
+    collector: Collector,
+    turnscope: String,
+    backend: String,
+}
+
+impl Session {
+    /// The model asks for these calls, one a turn. `server.tool` is a tool of an MCP server.
+    fn new(calls: &[(&str, Value)]) -> Self {
+        let calls: Vec<_> = calls
+            .iter()
+            .map(|(name, arguments)| (name.to_string(), arguments.clone()))
+            .collect();
+        let model = Model::start(move |request| {
+            let Some((name, arguments)) = calls
+                .get(request.tool_results())
+                .filter(|_| !request.tools().is_empty())
+            else {
+                return Reply::text(format!("Welcome to {PHRASE}"));
+            };
+            let (name, namespace) = match (name.split_once('.'), request.api) {
+                (Some((server, tool)), Api::Anthropic) => (format!("mcp__{server}__{tool}"), None),
+                (Some((server, tool)), Api::Gemini) => (format!("mcp_{server}_{tool}"), None),
+                (Some((server, tool)), _) => (tool.into(), Some(format!("mcp__{server}"))),
+                (None, _) => (name.clone(), None),
+            };
+            let mut reply = Reply::call(name, arguments.clone());
+            reply.calls[0].namespace = namespace;
+            reply
+        });
+        let (folder, collector) = (Folder::with(""), Collector::start());
+        std::fs::create_dir_all(folder.path("home/.gemini")).unwrap();
+        Self {
+            backend: collector.url(),
+            folder,
+            model,
+            collector,
+            turnscope: TURNSCOPE.into(),
+        }
+    }
+
+    fn run(&self, command: &[&str]) -> Ran {
+        let url = self.model.url();
+        let mut run = Command::new(&self.turnscope);
+        run.args(["run", "--"])
+            .args(command)
+            .current_dir(self.folder.path(""))
+            .stdin(Stdio::null());
+        run.env_clear().env("HOME", self.folder.path("home")).envs([
+            ("PATH", &*peer("TURNSCOPE_TEST_AGENTS_PATH")),
+            ("OTEL_EXPORTER_OTLP_ENDPOINT", &self.backend),
+            ("OPENAI_BASE_URL", &format!("{url}/v1")),
+            ("ANTHROPIC_BASE_URL", &url),
+            ("GOOGLE_GEMINI_BASE_URL", &url),
+            ("ENABLE_TOOL_SEARCH", "false"),
+            ("GEMINI_CLI_TRUST_WORKSPACE", "true"),
+        ]);
+        for maker in ["OPENAI", "CODEX", "ANTHROPIC", "GEMINI"] {
+            run.env(format!("{maker}_API_KEY"), "mock");
+        }
+        let ran = Ran::of(&mut run);
+        ran.expect(0, "turnscope: run ");
+        ran
+    }
+
+    fn python(&self, script: &str, model: &str) -> Ran {
+        let script = format!("{PEERS}/agents/{script}");
+        self.run(&["opentelemetry-instrument", "python", &script, model, PROMPT])
+    }
+
+    /// `turns` holds the calls of each turn but the last, which has none.
+    fn check(&self, ran: &Ran, turns: &[&str], has_cache_writes: bool) {
+        let bills = self.model.bills();
+        let turn = |(bill, calls): (&crate::support::model::Bill, &&str)| {
+            format!(
+                "turn[{}]",
+                format!("model:{} {calls}", bill.tokens.input).trim_end()
+            )
+        };
+        let expected: Vec<_> = bills
+            .iter()
+            .zip(turns.iter().chain([&""]))
+            .map(turn)
+            .collect();
+        assert_eq!(
+            (shape(&self.folder), bills.len()),
+            (expected.join(" "), turns.len() + 1)
+        );
+        for (row, bill) in rows(&self.folder, "model_call").iter().zip(&bills) {
+            let keys = [
+                "output_tokens",
+                "cached_tokens",
+                "cache_write_tokens",
+                "reasoning_tokens",
+            ];
+            let (tokens, cache_write) = (
+                bill.tokens,
+                bill.tokens.cache_write * u64::from(has_cache_writes),
+            );
+            assert_eq!(
+                keys.map(|key| row[key].as_u64().unwrap_or(0)),
+                [
+                    tokens.output,
+                    tokens.cache_read,
+                    cache_write,
+                    tokens.reasoning
+                ]
+            );
+        }
+        let (billed, calls) = (self.model.billed(), rows(&self.folder, "events.v1"));
+        assert_eq!(calls.len(), turns.len());
+        assert!(
+            calls.iter().all(|call| call["args_hash"].is_string()),
+            "{calls:?}"
+        );
+        let line = ran.stderr.lines().last().unwrap();
+        assert!(
+            line.contains(&format!(" {} tokens, cost $", billed.input + billed.output)),
+            "{line}"
+        );
+        self.folder.run("gate --max-error-rate 0.9").expect(0, "");
+
+        assert!(self.model.requests()[0].mentions(PHRASE));
+        let sinks = [
+            line.contains(PHRASE),
+            self.folder.read("events.jsonl").contains(PHRASE),
+            self.collector.saw(PHRASE),
+        ];
+        assert_eq!(sinks, [false; 3]);
+        if self.backend == self.collector.url() {
+            let spans = self.collector.spans();
+            let roots = spans.iter().filter(|span| {
+                spans
+                    .iter()
+                    .all(|other| other.span_id != span.parent_span_id)
+            });
+            assert_eq!(
+                roots.map(|span| &*span.name).collect::<Vec<_>>(),
+                ["agent.run"]
+            );
+            let tokens = spans
+                .iter()
+                .filter_map(|span| span.attributes.get("gen_ai.usage.input_tokens"));
+            assert_eq!(
+                tokens.map(|tokens| tokens.as_u64().unwrap()).sum::<u64>(),
+                billed.input
+            );
+        }
+    }
+}
+
+fn trip() -> Session {
+    Session::new(&[
+        ("lookup", json!({"city": PHRASE})),
+        ("book", json!({"city": PHRASE})),
+    ])
+}
+
+const TRIP: [&str; 2] = ["lookup", "book!tool_result"];
+
+/// The official SDK's server behind our proxy.
+fn mcp_server() -> Value {
+    json!({"command": TURNSCOPE, "args": ["proxy", "--", "python", format!("{PEERS}/python/server.py"), "stdio"]})
+}
+
+#[test]
+#[ignore = "needs the agents"]
+fn peer_pydantic_ai_with_openais_sdk() {
+    isolated(|| {
+        let session = trip();
+        session.check(
+            &session.python("with_pydantic_ai.py", "openai-chat:gpt-5"),
+            &TRIP,
+            true,
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs the agents"]
+fn peer_pydantic_ai_with_anthropics_sdk() {
+    isolated(|| {
+        let session = trip();
+        session.check(
+            &session.python("with_pydantic_ai.py", "anthropic:claude-sonnet-4-5"),
+            &TRIP,
+            true,
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs the agents"]
+fn peer_openai_agents_sdk() {
+    isolated(|| {
+        let session = trip();
+        session.check(
+            &session.python("with_openai_agents.py", "gpt-5"),
+            &TRIP,
+            true,
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs the agents"]
+fn peer_langgraph() {
+    isolated(|| {
+        let session = trip();
+        session.check(&session.python("with_langgraph.py", "gpt-5"), &TRIP, false);
+    });
+}
+
+#[test]
+#[ignore = "needs the agents and the wheel"]
+fn peer_the_wheel_traces_a_python_agent() {
+    isolated(|| {
+        let session = Session {
+            turnscope: peer("TURNSCOPE_TEST_WHEEL"),
+            ..trip()
+        };
+        session.check(
+            &session.python("with_openai_agents.py", "gpt-5"),
+            &TRIP,
+            true,
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs the agents"]
+fn peer_a_loop_in_a_python_agent_fails_check() {
+    isolated(|| {
+        for (cities, status) in [(&["Oslo", "Rome"][..], 0), (&["Oslo"; 5], 1)] {
+            let session = Session::new(
+                &cities
+                    .iter()
+                    .map(|city| ("lookup", json!({"city": city})))
+                    .collect::<Vec<_>>(),
+            );
+            let ran = session.python("with_pydantic_ai.py", "openai-chat:gpt-5");
+            assert_eq!(
+                ran.stderr.lines().last().unwrap().contains("loop"),
+                status == 1
+            );
+            session
+                .folder
+                .run("check --forbid loop")
+                .expect(status, if status == 1 { "lookup" } else { "" });
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs the agents"]
+fn peer_codex() {
+    isolated(|| {
+        let command = |text: &str| ("exec_command", json!({"cmd": format!("{text} {PHRASE}")}));
+        let session = Session::new(&[
+            command("echo"),
+            command("cat"),
+            ("peer.fail", json!({"text": PHRASE})),
+        ]);
+        let server = mcp_server();
+        let settings = [
+            format!("openai_base_url='{}/v1'", session.model.url()),
+            format!(
+                "mcp_servers.peer={{command={},args={},env_vars=['TURNSCOPE_RECEIVER'],required=true,startup_timeout_sec=120}}",
+                server["command"], server["args"]
+            ),
+        ];
+        // Nobody is there to approve an MCP call, and the model asks only for the calls above.
+        let flags = [
+            "--skip-git-repo-check",
+            "--dangerously-bypass-approvals-and-sandbox",
+        ];
+        let command = [
+            &[
+                "codex",
+                "exec",
+                "-m",
+                "gpt-5",
+                "-c",
+                &settings[0],
+                "-c",
+                &settings[1],
+            ],
+            &flags[..],
+            &[PROMPT],
+        ];
+        let turns = [
+            "exec_command",
+            "exec_command!tool_result",
+            "fail!tool_result[proxy!tool_result]",
+        ];
+        session.check(&session.run(&command.concat()), &turns, true);
+    });
+}
+
+#[test]
+#[ignore = "needs the agents"]
+fn peer_gemini_cli() {
+    isolated(|| {
+        let session = Session::new(&[
+            ("list_directory", json!({"dir_path": "."})),
+            ("read_file", json!({"file_path": PHRASE})),
+            ("run_shell_command", json!({"command": "exit 1"})),
+            ("peer.echo", json!({"text": PHRASE})),
+        ]);
+        let settings = json!({"mcpServers": {"peer": mcp_server()}, "security": {"auth": {"selectedType": "gemini-api-key"}}});
+        session
+            .folder
+            .write("home/.gemini/settings.json", settings.to_string());
+        let ran = session.run(&["gemini", "--yolo", "-m", "gemini-2.5-flash", "-p", PROMPT]);
+        // It does not report a command's exit code, as docs/agents.md says.
+        session.check(
+            &ran,
+            &[
+                "list_directory",
+                "read_file!tool_result",
+                "run_shell_command",
+                "echo[proxy]",
+            ],
+            true,
+        );
+    });
+}
+
+struct Jaeger(Child);
+
+impl Drop for Jaeger {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+fn ask_jaeger(path: &str) -> Option<String> {
+    let agent = ureq::Agent::config_builder()
+        .proxy(None)
+        .build()
+        .new_agent();
+    let response = agent
+        .get(format!("http://127.0.0.1:16686/api/v3/{path}"))
+        .call();
+    response.ok()?.body_mut().read_to_string().ok()
+}
+
+fn claude_code(backend: Option<&str>) -> Session {
+    let mut session = Session::new(&[
+        ("Bash", json!({"command": format!("echo {PHRASE}")})),
+        ("Read", json!({"file_path": format!("/{PHRASE}")})),
+        ("peer.echo", json!({"text": PHRASE})),
+    ]);
+    session.backend = backend.map_or(session.backend, Into::into);
+    let servers = json!({"mcpServers": {"peer": mcp_server()}}).to_string();
+    let ran = session.run(&[
+        "claude",
+        "--model",
+        "claude-sonnet-4-5",
+        "-p",
+        PROMPT,
+        "--mcp-config",
+        &servers,
+        "--allowedTools",
+        "Bash,Read,mcp__peer__echo",
+    ]);
+    session.check(&ran, &["Bash", "Read!tool_result", "echo[proxy]"], true);
+    session
+}
+
+#[test]
+#[ignore = "needs the agents"]
+fn peer_claude_code() {
+    isolated(|| drop(claude_code(None)));
+}
+
+#[test]
+#[ignore = "needs the agents and Jaeger"]
+fn peer_claude_code_and_a_proxied_server_are_one_tree_in_jaeger() {
+    isolated(|| {
+        // The namespace is this test's own, and so are Jaeger's usual ports in it.
+        let mut jaeger = Command::new(peer("TURNSCOPE_TEST_JAEGER_PROGRAM"));
+        let _jaeger = Jaeger(jaeger.env_clear().stderr(Stdio::null()).spawn().unwrap());
+        wait_until("Jaeger", || ask_jaeger("services").is_some());
+        let session = claude_code(Some("http://127.0.0.1:4318"));
+        session.folder.run("tree").expect(0, "echo");
+
+        let proxy = &rows(&session.folder, "served.v1")[0];
+        let path = format!("traces/{}", proxy["trace_id"].as_str().unwrap());
+        wait_until("the run's span", || {
+            ask_jaeger(&path).is_some_and(|trace| trace.contains("agent.run"))
+        });
+        let saved = ask_jaeger(&path).unwrap();
+        let trace: Value = serde_json::from_str(&saved).unwrap();
+        let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
+        let scopes = items(&trace["result"]["resourceSpans"])
+            .into_iter()
+            .flat_map(|resource| items(&resource["scopeSpans"]));
+        let spans: Vec<_> = scopes.flat_map(|scope| items(&scope["spans"])).collect();
+        let find = |id: &Value| spans.iter().find(|span| span["spanId"] == *id);
+        assert_eq!(
+            spans
+                .iter()
+                .filter(|span| find(&span["parentSpanId"]).is_none())
+                .count(),
+            1
+        );
+        let path =
+            std::iter::successors(find(&proxy["span_id"]), |span| find(&span["parentSpanId"]));
+        let path: Vec<_> = path.map(|span| span["name"].as_str().unwrap()).collect();
+        assert_eq!(path, ["tool.echo", "tool.echo", "agent.turn", "agent.run"]);
+        assert!(!saved.contains(PHRASE));
+
+        let imported = Folder::with("");
+        imported
+            .pipe(&saved, "import -")
+            .expect(0, "1 run with 4 model calls and 3 tool calls");
+        assert_eq!(
+            shape(&imported),
+            shape(&session.folder).replace("[proxy]", "")
+        );
+    });
+}

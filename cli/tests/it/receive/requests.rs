@@ -1,0 +1,233 @@
+//! What the receiver takes and refuses, and what it sends on.
+
+use serde_json::json;
+
+use super::otlp::*;
+use super::traced::{JSON, PROTOBUF, Traced, post, rows, shape};
+use crate::support::collector::Collector;
+
+const GZIP: (&str, &str) = ("content-encoding", "gzip");
+
+#[test]
+fn protobuf_and_json_give_the_same_run_packed_or_not() {
+    let message = traces("framework", &small_run());
+    let (binary, text) = (protobuf(&message), message.to_string().into_bytes());
+    for (headers, body) in [
+        (&[PROTOBUF][..], binary.clone()),
+        (&[PROTOBUF, GZIP], gzip(&binary)),
+        (
+            &[("content-type", "application/json; charset=utf-8")],
+            text.clone(),
+        ),
+        (&[JSON, GZIP], gzip(&text)),
+    ] {
+        let mut traced = Traced::start();
+        assert_eq!(post(&traced.url("/v1/traces"), headers, &body).0, 200);
+        assert_eq!(
+            post(&traced.url("/v1/metrics"), &[JSON], b"{}"),
+            (200, "{}".into())
+        );
+        let line = ": 2 turns, 2 model calls, 2 tool calls (1 failed), 320 tokens, cost $0.000575, 0 findings\n";
+        assert_eq!(traced.exit(0).expect(0, line).stderr.lines().count(), 1);
+        assert_eq!(shape(&traced.folder), SMALL_RUN);
+        traced.folder.run("gate --max-error-rate 0.6").expect(0, "");
+    }
+}
+
+#[test]
+fn only_a_process_with_the_token_may_post() {
+    let mut traced = Traced::start();
+    let url = traced.url("");
+    let (origin, token) = url.rsplit_once('/').unwrap();
+    let forged = protobuf(&traces("framework", &[tool("forged", (201, 0), (0, 1))]));
+    for path in [
+        "/v1/traces",
+        "//v1/traces",
+        "/proxy/v1/traces",
+        &format!("/{}/v1/traces", &token[1..]),
+    ] {
+        let headers = [PROTOBUF, ("x-turnscope-token", "")];
+        assert_eq!(
+            post(&format!("{origin}{path}"), &headers, &forged).0,
+            401,
+            "{path}"
+        );
+    }
+    let body = protobuf(&traces("framework", &small_run()));
+    let headers = [PROTOBUF, ("x-turnscope-token", token)];
+    assert_eq!(post(&format!("{origin}/v1/traces"), &headers, &body).0, 200);
+    assert_eq!(traced.finish(), SMALL_RUN);
+    // A stranger cannot spoil the run either.
+    assert!(rows(&traced.folder, "telemetry_gap").is_empty());
+    assert!(!traced.folder.read("events.jsonl").contains(token));
+    assert_ne!(Traced::start().url("").rsplit('/').next(), Some(token));
+}
+
+#[test]
+fn a_refused_request_is_a_gap_that_no_gate_judges() {
+    let too_large = vec![b' '; (64 << 20) + 1];
+    for (headers, body, status, reason) in [
+        (&[JSON][..], too_large.clone(), 413, "over 64 MiB"),
+        (
+            &[JSON, GZIP],
+            gzip(&too_large[..1 << 20]).repeat(65),
+            413,
+            "over 64 MiB",
+        ),
+        (&[PROTOBUF], b"\xff\xff".into(), 400, "not OTLP"),
+        (
+            &[JSON],
+            br#"{"resourceSpans": "a secret"}"#.into(),
+            400,
+            "wrong type",
+        ),
+        (
+            &[JSON],
+            [&br#"{"a":"#.repeat(100_000)[..], b"\"resourceSpans\":"].concat(),
+            400,
+            "not JSON",
+        ),
+        (&[JSON, GZIP], b"{}".into(), 400, "bad gzip"),
+        (
+            &[JSON, ("content-encoding", "zstd")],
+            b"{}".into(),
+            415,
+            "gzip",
+        ),
+        (
+            &[("content-type", "text/plain")],
+            b"{}".into(),
+            415,
+            "content type",
+        ),
+    ] {
+        let mut traced = Traced::start();
+        let refusal = post(&traced.url("/v1/traces"), headers, &body);
+        assert!(
+            refusal.0 == status && refusal.1.contains(reason),
+            "{refusal:?}"
+        );
+        traced.spans(&small_run());
+        assert!(!traced.exit(0).expect(0, reason).stderr.contains("a secret"));
+        assert_eq!(shape(&traced.folder), SMALL_RUN);
+        traced
+            .folder
+            .run("gate --max-error-rate 0.6")
+            .expect(2, reason);
+    }
+}
+
+#[test]
+fn json_as_collectors_and_javascript_write_it_is_read() {
+    let mut spans = small_run();
+    spans[0]["kind"] = "SPAN_KIND_CLIENT".into();
+    spans[0]["traceState"] = json!(null);
+    spans[2]["status"]["code"] = "STATUS_CODE_ERROR".into();
+    spans[1]["attributes"].as_array_mut().unwrap().extend([
+        json!({"key": "list", "value": {"arrayValue": {}}}),
+        json!({"key": "cut", "value": {"stringValue": "HALF \\ud83d"}}),
+    ]);
+    let body = traces("framework", &spans)
+        .to_string()
+        .replace("HALF", r"\ud83d\ude00\ud83d");
+    let mut traced = Traced::start();
+    assert_eq!(
+        post(&traced.url("/v1/traces"), &[JSON], body.as_bytes()).0,
+        200
+    );
+    assert_eq!(traced.finish(), SMALL_RUN);
+}
+
+#[test]
+fn a_command_that_sends_nothing_usable_cannot_be_judged() {
+    let mut traced = Traced::start();
+    traced
+        .exit(0)
+        .expect(0, "sent no telemetry")
+        .expect(0, "opentelemetry-instrument");
+    traced.folder.run("gate").expect(2, "sent no telemetry");
+
+    let mut traced = Traced::start();
+    traced.spans(&[span("GET", (1, 0), (0, 1), json!({}))]);
+    traced.exit(0).expect(0, "sent 1 record, but no model call");
+    traced.folder.run("gate").expect(2, "no model call");
+}
+
+#[test]
+fn spans_go_on_as_one_trace_without_content() {
+    const PHRASE: &str = "the planted phrase";
+    let collector = Collector::start();
+    let mut traced = Traced::with(
+        "run --agent planner",
+        &[(
+            "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+            &format!("{}/v1/traces", collector.url()),
+        )],
+    );
+    assert!(
+        !traced
+            .variables
+            .contains_key("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    );
+    let content = json!({
+        "gen_ai.input.messages": PHRASE, "gen_ai.tool.call.arguments": PHRASE, "any.key": PHRASE,
+        "error.type": PHRASE, "http.request.method": "POST",
+    });
+    let mut spans = small_run();
+    spans.push(span(
+        "POST sk-abcdefghijklmnopqrstuvwxyz123456",
+        (6, 3),
+        (11, 12),
+        json!({}),
+    ));
+    spans.push(tool("elsewhere", (101, 0), (22, 23)));
+    for span in &mut spans {
+        *span = failed(with(span.take(), content.clone()), PHRASE);
+        span["events"] = json!([{"name": PHRASE, "attributes": span["attributes"]}]);
+    }
+    traced
+        .spans(&spans)
+        .send(&logs("app", &[log(PHRASE, 0, content)]));
+    assert!(!traced.exit(0).stderr.contains(PHRASE));
+
+    // The run, its one turn of failed attempts, five calls and the request.
+    let spans = collector.wait_for(8);
+    let roots = spans.iter().filter(|span| {
+        spans
+            .iter()
+            .all(|other| other.span_id != span.parent_span_id)
+    });
+    assert_eq!(
+        roots.map(|span| &*span.name).collect::<Vec<_>>(),
+        ["agent.run"]
+    );
+    assert!(
+        spans
+            .iter()
+            .all(|span| span.trace_id == spans[0].trace_id && span.service == "planner")
+    );
+    let request = spans
+        .iter()
+        .find(|span| span.name == "POST [redacted]")
+        .unwrap();
+    assert_eq!(request.attributes["http.request.method"], "POST");
+    assert!(!collector.saw(PHRASE) && !traced.folder.read("events.jsonl").contains(PHRASE));
+}
+
+#[test]
+fn a_dead_backend_costs_the_command_nothing_and_the_spool_keeps_its_spans() {
+    let collector = Collector::down();
+    let (name, url) = ("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url());
+    let mut traced = Traced::with("run", &[(name, &url)]);
+    assert_eq!(
+        traced.variables["OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"],
+        format!("{url}/v1/metrics")
+    );
+    traced.spans(&small_run());
+    traced.exit(0).expect(0, "export_failing");
+    assert_eq!(shape(&traced.folder), SMALL_RUN);
+    collector.up();
+    let mut flush = super::traced::turnscope(&traced.folder, "spool send", &[(name, &url)]);
+    crate::support::events::Ran::of(&mut flush).expect(0, "");
+    assert_eq!(collector.spans().len(), 7);
+}

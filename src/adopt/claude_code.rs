@@ -1,0 +1,140 @@
+//! Claude Code. Its spans follow the GenAI conventions, but a tool's failure is only on a child
+//! span, and its arguments are only in the log.
+
+use super::received::{Attributes, Received, Role, key};
+use crate::measure::measure_text;
+use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage, WaitRecord};
+
+pub(crate) const LIBRARY: &str = "com.anthropic.claude_code";
+
+fn alias(attributes: Attributes<'_>, id: &str) -> Option<u64> {
+    Some(key((attributes.text("session.id"), attributes.text(id)?)))
+}
+
+/// Corrects what the conventions made of a span.
+pub(crate) fn read_span(name: &str, attributes: Attributes<'_>, span: &mut Received) {
+    match (name.trim_start_matches("claude_code."), &mut span.role) {
+        ("llm_request", Role::Call(Detail::ModelCall(call))) => {
+            if attributes.is("llm_request.context", "standalone") {
+                call.purpose = attributes.name("query_source_safe");
+            }
+            span.alias = alias(attributes, "request_id");
+            if attributes.is("success", "false") {
+                span.fail(attributes.text("status_code").as_deref());
+            }
+        }
+        ("tool", Role::Call(Detail::ToolCall(call))) => {
+            call.server = attributes.name("anthropic.mcp.server.name");
+            span.alias = alias(attributes, "tool_use_id");
+        }
+        ("tool.execution", _) if span.outcome != Outcome::Ok => {
+            span.role = Role::Note(Detail::ToolCall(ToolCallRecord::default()));
+            span.alias = alias(attributes, "tool_use_id");
+            return;
+        }
+        ("tool.blocked_on_user", _)
+            if attributes
+                .text("source")
+                .is_some_and(|by| by.starts_with("user")) =>
+        {
+            let reason = "approval".into();
+            return span.role = Role::Call(Detail::Wait(WaitRecord { reason }));
+        }
+        ("tool.blocked_on_user", _) if attributes.is("decision", "reject") => {
+            span.role = Role::Note(Detail::ToolCall(ToolCallRecord::default()));
+            (span.alias, span.outcome) = (alias(attributes, "tool_use_id"), Outcome::Refused);
+            return;
+        }
+        // A session is the run, and a sub-agent's calls are below `tool.execution`.
+        ("interaction" | "tool.blocked_on_user", _) => return span.role = Role::Ignored,
+        _ => return,
+    }
+    match attributes.text("agent_id") {
+        Some(_) => {
+            let source = attributes.name("query_source_safe").unwrap_or_default();
+            let name = source.rsplit('.').next().filter(|name| !name.is_empty());
+            span.sub_agent = Some(name.unwrap_or("sub-agent").to_owned());
+        }
+        None if attributes.is("llm_request.context", "tool") => {}
+        None => span.parent_id = None,
+    }
+}
+
+/// With tracing on, a record adds to the call's span. Without, it is all there is of the call.
+pub(crate) fn read_log(
+    event: &str,
+    attributes: Attributes<'_>,
+    is_traced: bool,
+    log: &mut Received,
+) {
+    let detail = match event {
+        "api_request" => {
+            log.alias = alias(attributes, "request_id");
+            Detail::ModelCall(model_call(attributes))
+        }
+        "api_error" if !is_traced => {
+            log.fail(attributes.text("status_code").as_deref());
+            Detail::ModelCall(model_call(attributes))
+        }
+        "tool_result" => {
+            if attributes.is("success", "false") {
+                log.fail(None);
+            }
+            log.alias = alias(attributes, "tool_use_id");
+            log.asked_by = alias(attributes, "request_id");
+            Detail::ToolCall(tool_call(attributes))
+        }
+        "tool_decision" if attributes.is("decision", "reject") => {
+            (log.alias, log.outcome) = (alias(attributes, "tool_use_id"), Outcome::Refused);
+            Detail::ToolCall(tool_call(attributes))
+        }
+        _ => return,
+    };
+    log.conversation = attributes.name("session.id");
+    log.took_ms(attributes.count("duration_ms"));
+    if is_traced {
+        log.role = Role::Note(detail);
+    } else {
+        (log.role, log.alias, log.asked_by) = (Role::Call(detail), None, None);
+    }
+}
+
+fn model_call(attributes: Attributes<'_>) -> Box<ModelCallRecord> {
+    let cached = attributes.count("cache_read_tokens");
+    let cache_write = attributes.count("cache_creation_tokens");
+    let cache = cached.unwrap_or(0).saturating_add(cache_write.unwrap_or(0));
+    Box::new(ModelCallRecord {
+        provider: Some("anthropic".into()),
+        model: attributes.name("model"),
+        usage: Usage {
+            input: (attributes.count("input_tokens"))
+                .map(|uncached| uncached.saturating_add(cache)),
+            output: attributes.count("output_tokens"),
+            cached,
+            cache_write,
+            ..Usage::default()
+        },
+        ..ModelCallRecord::default()
+    })
+}
+
+fn tool_call(attributes: Attributes<'_>) -> ToolCallRecord {
+    let bytes_in = attributes.count("tool_input_size_bytes");
+    // Long arguments are cut, and calls that differ only past the cut must not pass for a loop.
+    let is_whole = |text: &str| {
+        !text.contains("…[") && bytes_in.is_none_or(|bytes| text.len() as u64 >= bytes)
+    };
+    let arguments = attributes.text("tool_input").filter(|text| is_whole(text));
+    let command = attributes
+        .text("tool_parameters")
+        .filter(|_| attributes.is("tool_name", "Bash"));
+    let measured = arguments.or(command).and_then(|text| measure_text(&text));
+    ToolCallRecord {
+        name: attributes.name("tool_name").unwrap_or_default(),
+        tool_call_id: attributes.name("tool_use_id"),
+        bytes_in: bytes_in.or(measured.map(|(bytes, _)| bytes)),
+        args_hash: measured.map(|(_, hash)| hash),
+        bytes_out: attributes.count("tool_result_size_bytes"),
+        ..ToolCallRecord::default()
+    }
+}

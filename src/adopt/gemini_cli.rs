@@ -1,0 +1,70 @@
+//! Gemini CLI. Its spans lack tokens and failures, and have no common root, so only its log is read.
+
+use super::received::{Attributes, Received, Role};
+use crate::measure::measure_text;
+use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage, bounded};
+
+pub(crate) const LIBRARY: &str = "gemini-cli";
+
+pub(crate) fn read_log(event: &str, attributes: Attributes<'_>, log: &mut Received) {
+    let detail = match event {
+        "api_response" => model_call(attributes),
+        "api_error" => {
+            log.fail(attributes.text("status_code").as_deref());
+            model_call(attributes)
+        }
+        "tool_call" => {
+            if attributes.is("decision", "reject") {
+                log.outcome = Outcome::Refused;
+            } else if attributes.is("success", "false") {
+                log.fail(attributes.text("error_type").as_deref());
+            }
+            tool_call(attributes)
+        }
+        _ => return,
+    };
+    log.role = Role::Call(detail);
+    log.conversation = attributes.name("session.id");
+    log.took_ms(attributes.count("duration_ms"));
+}
+
+fn model_call(attributes: Attributes<'_>) -> Detail {
+    // Gemini counts thoughts, and the prompts of its own tools, apart.
+    let sum = |main: &str, apart: &str| {
+        Some((attributes.count(main)?).saturating_add(attributes.count(apart).unwrap_or(0)))
+    };
+    let reasons = attributes.text("finish_reasons").unwrap_or_default();
+    let reasons: Vec<String> = serde_json::from_str(&reasons).unwrap_or_default();
+    Detail::ModelCall(Box::new(ModelCallRecord {
+        provider: Some("gcp.gemini".into()),
+        model: attributes.name("model"),
+        purpose: attributes
+            .name("role")
+            .filter(|role| role.starts_with("utility")),
+        finish_reason: reasons.last().map(|reason| bounded(reason)),
+        usage: Usage {
+            input: sum("input_token_count", "tool_token_count"),
+            output: sum("output_token_count", "thoughts_token_count"),
+            cached: attributes.count("cached_content_token_count"),
+            reasoning: attributes.count("thoughts_token_count"),
+            ..Usage::default()
+        },
+        ..ModelCallRecord::default()
+    }))
+}
+
+fn tool_call(attributes: Attributes<'_>) -> Detail {
+    let name = attributes.name("function_name").unwrap_or_default();
+    let server = attributes.name("mcp_server_name");
+    let bare = (server.as_ref()).and_then(|server| name.strip_prefix(&format!("mcp_{server}_")));
+    let arguments = attributes.text("function_args");
+    let (bytes_in, args_hash) = arguments.and_then(|text| measure_text(&text)).unzip();
+    Detail::ToolCall(ToolCallRecord {
+        name: bare.unwrap_or(&name).to_owned(),
+        server,
+        bytes_in,
+        args_hash,
+        bytes_out: attributes.count("content_length"),
+        ..ToolCallRecord::default()
+    })
+}

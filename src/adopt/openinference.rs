@@ -1,0 +1,97 @@
+//! OpenInference's keys, which its instrumentors write for LangChain, the OpenAI Agents SDK and others.
+
+use super::genai::GenAi;
+use super::received::Attributes;
+use crate::keys;
+use crate::record::Outcome;
+
+const MODEL_KEYS: [(&str, &str); 10] = [
+    ("llm.system", keys::PROVIDER),
+    ("llm.provider", keys::PROVIDER),
+    ("llm.model_name", keys::REQUEST_MODEL),
+    ("embedding.model_name", keys::REQUEST_MODEL),
+    ("llm.finish_reason", keys::FINISH_REASONS),
+    ("llm.token_count.prompt", keys::INPUT_TOKENS),
+    ("llm.token_count.completion", keys::OUTPUT_TOKENS),
+    (
+        "llm.token_count.prompt_details.cache_read",
+        keys::CACHED_TOKENS,
+    ),
+    (
+        "llm.token_count.prompt_details.cache_write",
+        keys::CACHE_WRITE_TOKENS,
+    ),
+    (
+        "llm.token_count.completion_details.reasoning",
+        keys::REASONING_TOKENS,
+    ),
+];
+
+const TOOL_KEYS: [(&str, &str); 5] = [
+    ("tool.name", keys::TOOL_NAME),
+    ("tool.id", keys::TOOL_CALL_ID),
+    ("tool_call.id", keys::TOOL_CALL_ID),
+    ("input.value", keys::TOOL_ARGUMENTS),
+    ("output.value", keys::TOOL_RESULT),
+];
+
+/// Gives `facts` what the span says, under the conventions' keys.
+pub(crate) fn read(
+    library: &str,
+    name: &str,
+    is_root: bool,
+    attributes: Attributes<'_>,
+    facts: &mut GenAi,
+) {
+    let Some(kind) = attributes.text("openinference.span.kind") else {
+        return;
+    };
+    let is_langchain = library.ends_with(".langchain");
+    let (operation, renamed): (_, &[_]) = match &*kind.to_ascii_uppercase() {
+        "LLM" => (keys::CHAT, &MODEL_KEYS),
+        "EMBEDDING" => ("embeddings", &MODEL_KEYS),
+        "TOOL" => (keys::EXECUTE_TOOL, &TOOL_KEYS),
+        "AGENT" | "CHAIN" if is_root || name == "LangGraph" => (keys::INVOKE_AGENT, &[]),
+        // For LangChain, that is any step with "agent" in its name.
+        "AGENT" if !is_langchain => (keys::INVOKE_AGENT, &[]),
+        _ => return,
+    };
+    facts.read_text(keys::OPERATION, operation);
+    for (theirs, ours) in renamed {
+        if let Some(text) = attributes.text(theirs) {
+            facts.read_text(ours, &text);
+        }
+    }
+    if operation == keys::CHAT {
+        read_tool_calls_asked(attributes, facts);
+    } else if operation == keys::EXECUTE_TOOL && is_langchain {
+        read_tool_message(attributes, facts);
+    }
+}
+
+/// The Agents SDK's finish reason is `stop` on a tool call too.
+fn read_tool_calls_asked(attributes: Attributes<'_>, facts: &mut GenAi) {
+    let is_call =
+        |key: &str| key.starts_with("llm.output_messages.") && key.ends_with(".function.name");
+    let asks = attributes.0.iter().any(|pair| is_call(&pair.key));
+    if asks && facts.model.finish_reason.as_deref() == Some("stop") {
+        facts.model.finish_reason = Some("tool_calls".into());
+    }
+}
+
+/// LangChain wraps a result in a message, and only that says so if the tool handled its own error.
+fn read_tool_message(attributes: Attributes<'_>, facts: &mut GenAi) {
+    let output = attributes.text("output.value").unwrap_or_default();
+    let message: serde_json::Value = serde_json::from_str(&output).unwrap_or_default();
+    if message["type"] != "tool" {
+        return;
+    }
+    let message = &message["data"];
+    facts.read_text(keys::TOOL_RESULT, &message["content"].to_string());
+    if let Some(id) = message["tool_call_id"].as_str() {
+        facts.read_text(keys::TOOL_CALL_ID, id);
+    }
+    if message["status"] == "error" {
+        facts.outcome = Some(Outcome::Error);
+    }
+}

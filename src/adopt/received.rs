@@ -1,0 +1,183 @@
+//! A span or log record from another process, as far as we understand it.
+
+use std::borrow::Cow;
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::quality::FixedState;
+use opentelemetry::trace::{SpanId, SpanKind, TraceId};
+use opentelemetry_proto::tonic::common::v1::any_value::Value;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
+
+use crate::events::Side;
+use crate::record::{Annotations, Detail, ModelCallRecord, Outcome, ToolCallRecord, bounded};
+
+const MAX_WORD_BYTES: usize = 128;
+
+/// Stands for `value` in 64 bits, and is the same in every process.
+pub(crate) fn key(value: impl Hash) -> u64 {
+    FixedState::default().hash_one(value).max(1)
+}
+
+/// Some libraries put a sentence where a kind or a label belongs, and that may quote content.
+pub(crate) fn is_word(text: &str) -> bool {
+    (1..=MAX_WORD_BYTES).contains(&text.len())
+        && (text.chars()).all(|c| c.is_ascii_alphanumeric() || "_-.:$".contains(c))
+}
+
+#[derive(Debug)]
+pub(crate) struct Received {
+    pub(crate) trace_id: TraceId,
+    pub(crate) span_id: SpanId,
+    pub(crate) parent_id: Option<SpanId>,
+    /// Nanoseconds since 1970.
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    pub(crate) role: Role,
+    pub(crate) outcome: Outcome,
+    pub(crate) error_type: Option<String>,
+    pub(crate) conversation: Option<String>,
+    /// The [`key`] of the instrumentation's name.
+    pub(crate) library: u64,
+    /// What a [`Role::Note`] and its call share.
+    pub(crate) alias: Option<u64>,
+    /// The alias of the model call that asked for this tool call, and may end after it.
+    pub(crate) asked_by: Option<u64>,
+    /// Whose call this is, for a sub-agent that has no span of its own.
+    pub(crate) sub_agent: Option<String>,
+    /// What is exported besides the typed fields. None where nothing is exported.
+    pub(crate) annotations: Option<Box<Annotations>>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Role {
+    /// What gets a row of its own: a model call, a tool call, a wait or an evaluation.
+    Call(Detail),
+    /// More about the call with the same alias.
+    Note(Detail),
+    /// An agent's invocation, with its name.
+    Agent(String),
+    /// The end of a proxy whose server, named here, failed.
+    FailedServer(String),
+    /// From a turnscope library, which has written the row itself. A tool call has its details.
+    Recorded(SpanKind, Option<Box<ToolCallRecord>>),
+    /// Exported, with no row.
+    Other(SpanKind),
+    Ignored,
+}
+
+impl Received {
+    pub(crate) fn key(&self) -> u64 {
+        key((self.trace_id, self.span_id))
+    }
+
+    pub(crate) fn parent_key(&self) -> Option<u64> {
+        Some(key((self.trace_id, self.parent_id?)))
+    }
+
+    /// Tells apart the agents that work at the same time in one run.
+    pub(crate) fn lane(&self) -> u64 {
+        match &self.conversation {
+            Some(conversation) => key(conversation),
+            None if self.parent_id.is_none() && matches!(self.role, Role::Call(_)) => 0,
+            None => key(self.trace_id),
+        }
+    }
+
+    pub(crate) fn tool_call(&self) -> Option<&ToolCallRecord> {
+        match &self.role {
+            Role::Call(Detail::ToolCall(call)) => Some(call),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn model_call(&self) -> Option<&ModelCallRecord> {
+        match &self.role {
+            Role::Call(Detail::ModelCall(call)) => Some(call),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a proxy's or a server's view of a tool call.
+    pub(crate) fn is_served(&self) -> bool {
+        (self.tool_call()).is_some_and(|call| call.side > Some(Side::Client))
+    }
+
+    pub(crate) fn fail(&mut self, error_type: Option<&str>) {
+        self.outcome = Outcome::Error;
+        self.error_type = error_type.filter(|text| is_word(text)).map(str::to_owned);
+    }
+
+    /// For a log record, which is written when its work ends.
+    pub(crate) fn took_ms(&mut self, ms: Option<u64>) {
+        self.start = (self.end).saturating_sub(ms.unwrap_or(0).saturating_mul(1_000_000));
+    }
+
+    /// Takes what this call does not know yet from another view of it, whose failure counts.
+    pub(crate) fn fill_from(&mut self, other: &Self) {
+        let (Role::Call(own) | Role::Note(own), Role::Call(theirs) | Role::Note(theirs)) =
+            (&mut self.role, &other.role)
+        else {
+            return;
+        };
+        match (own, theirs) {
+            (Detail::ToolCall(own), Detail::ToolCall(theirs)) => own.fill_from(theirs.clone()),
+            (Detail::ModelCall(own), Detail::ModelCall(theirs)) => {
+                if own.usage.totals() == (0, 0) {
+                    own.usage = theirs.usage;
+                }
+                own.fill_from((**theirs).clone());
+            }
+            _ => {}
+        }
+        self.asked_by = self.asked_by.or(other.asked_by);
+        if self.outcome == Outcome::Ok || other.outcome == Outcome::Refused {
+            (self.outcome, self.error_type) = (other.outcome, other.error_type.clone());
+        }
+    }
+}
+
+/// The attributes of a span, a log record or a resource. The last value of a key counts.
+#[derive(Clone, Copy)]
+pub(crate) struct Attributes<'a>(pub(crate) &'a [KeyValue]);
+
+impl<'a> Attributes<'a> {
+    /// The value as text, which is JSON for a list or a map. An empty one counts as none.
+    pub(crate) fn text(self, key: &str) -> Option<Cow<'a, str>> {
+        let pair = self.0.iter().rev().find(|pair| pair.key == key)?;
+        text(pair.value.as_ref()?)
+    }
+
+    pub(crate) fn name(self, key: &str) -> Option<String> {
+        self.text(key).map(|text| bounded(&text))
+    }
+
+    pub(crate) fn count(self, key: &str) -> Option<u64> {
+        self.text(key)?.parse().ok()
+    }
+
+    pub(crate) fn is(self, key: &str, value: &str) -> bool {
+        self.text(key).is_some_and(|text| text == value)
+    }
+}
+
+pub(crate) fn text(value: &AnyValue) -> Option<Cow<'_, str>> {
+    match value.value.as_ref()? {
+        Value::StringValue(text) => (!text.is_empty()).then_some(text.into()),
+        Value::DoubleValue(number) => Some(number.to_string().into()),
+        _ => Some(json(value).to_string().into()),
+    }
+}
+
+fn json(value: &AnyValue) -> serde_json::Value {
+    let entry = |pair: &KeyValue| (pair.key.clone(), pair.value.as_ref().map(json));
+    match &value.value {
+        Some(Value::StringValue(text)) => text.as_str().into(),
+        Some(Value::BoolValue(flag)) => (*flag).into(),
+        Some(Value::IntValue(number)) => (*number).into(),
+        Some(Value::DoubleValue(number)) => (*number).into(),
+        Some(Value::BytesValue(bytes)) => String::from_utf8_lossy(bytes).into(),
+        Some(Value::ArrayValue(list)) => list.values.iter().map(json).collect(),
+        Some(Value::KvlistValue(map)) => map.values.iter().map(entry).collect(),
+        _ => serde_json::Value::Null,
+    }
+}

@@ -1,0 +1,36 @@
+//! turnscope's own spans: a proxy's under `turnscope run`, and any that are imported.
+
+use opentelemetry::trace::SpanKind;
+
+use super::received::{Attributes, Received, Role};
+use crate::keys;
+use crate::record::{Detail, Outcome};
+
+pub(crate) const LIBRARY: &str = "turnscope";
+
+/// Adds what the conventions have no key for.
+pub(crate) fn read_span(attributes: Attributes<'_>, span: &mut Received) {
+    let failure = attributes
+        .text(keys::OUTCOME)
+        .filter(|outcome| outcome != "ok");
+    if failure.as_deref() == Some("unfinished") {
+        return span.role = Role::Other(SpanKind::Client);
+    } else if failure.is_some() {
+        span.outcome = Outcome::from_row(failure.as_deref(), span.error_type.as_deref());
+    }
+    match (&mut span.role, attributes.name(keys::SERVER)) {
+        (Role::Call(Detail::ToolCall(call)), _) => {
+            call.bytes_in = attributes.count("turnscope.bytes_in");
+            call.bytes_out = attributes.count("turnscope.bytes_out");
+            call.structured_bytes = attributes.count("turnscope.structured_bytes");
+            call.attempt = attributes
+                .count("turnscope.attempt")
+                .and_then(|attempt| attempt.try_into().ok());
+        }
+        (Role::Agent(_), Some(server)) if span.outcome == Outcome::Error => {
+            span.role = Role::FailedServer(server)
+        }
+        (Role::Agent(_), Some(_)) => span.role = Role::Other(SpanKind::Internal),
+        _ => {}
+    }
+}

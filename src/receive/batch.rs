@@ -1,0 +1,157 @@
+//! One OTLP message, from protobuf or JSON.
+
+use std::sync::LazyLock;
+
+use opentelemetry_proto::tonic::logs::v1::{LogsData, ResourceLogs};
+use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
+use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
+use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, TracesData};
+use prost::Message;
+use regex::bytes::{Captures, Regex};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// What a protobuf message holds. JSON says so itself.
+#[derive(Clone, Copy, Debug)]
+pub enum Signal {
+    /// Spans.
+    Traces,
+    /// Log records.
+    Logs,
+}
+
+/// How OTLP is written.
+#[derive(Clone, Copy, Debug)]
+pub enum Encoding {
+    /// Binary protobuf.
+    Protobuf,
+    /// JSON.
+    Json,
+}
+
+impl Encoding {
+    /// Its media type.
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Self::Protobuf => "application/x-protobuf",
+            Self::Json => "application/json",
+        }
+    }
+
+    /// The body of the response to a request that was taken whole.
+    pub fn success(self) -> Vec<u8> {
+        match self {
+            Self::Protobuf => Vec::new(),
+            Self::Json => b"{}".into(),
+        }
+    }
+
+    /// The body of a refusal, which is a `google.rpc.Status`.
+    pub fn failure(self, message: &str) -> Vec<u8> {
+        #[derive(Message)]
+        struct Status {
+            #[prost(string, tag = "2")]
+            message: String,
+        }
+        let message = message.to_owned();
+        match self {
+            Self::Protobuf => Status { message }.encode_to_vec(),
+            Self::Json => json!({"message": message}).to_string().into(),
+        }
+    }
+}
+
+/// The spans and log records of one message.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Batch {
+    pub(super) resource_spans: Vec<ResourceSpans>,
+    pub(super) resource_logs: Vec<ResourceLogs>,
+    /// Jaeger's API wraps the message in this.
+    result: Option<Box<Batch>>,
+}
+
+impl Batch {
+    /// The error says what is wrong, and quotes none of `bytes`.
+    pub fn decode(signal: Signal, encoding: Encoding, bytes: &[u8]) -> Result<Self, String> {
+        let (mut batch, not_otlp) = (Self::default(), |error| format!("it is not OTLP: {error}"));
+        match (encoding, signal) {
+            (Encoding::Json, _) => batch = Self::from_json(bytes)?,
+            (_, Signal::Traces) => {
+                batch.resource_spans = TracesData::decode(bytes).map_err(not_otlp)?.resource_spans
+            }
+            (_, Signal::Logs) => {
+                batch.resource_logs = LogsData::decode(bytes).map_err(not_otlp)?.resource_logs
+            }
+        }
+        Ok(batch.result.take().map_or(batch, |wrapped| *wrapped))
+    }
+
+    /// Whether it has neither spans nor log records.
+    pub fn is_empty(&self) -> bool {
+        self.resource_spans.is_empty() && self.resource_logs.is_empty()
+    }
+
+    /// Whether each span has a trace id and a span id. One that has not is left out.
+    pub fn has_valid_ids(&self) -> bool {
+        let scopes = self
+            .resource_spans
+            .iter()
+            .flat_map(|resource| &resource.scope_spans);
+        let is_id = |id: &[u8]| id.len() == 8 && id != [0; 8];
+        scopes
+            .flat_map(|scope| &scope.spans)
+            .all(|span| span.trace_id.len() == 16 && is_id(&span.span_id))
+    }
+
+    fn from_json(bytes: &[u8]) -> Result<Self, String> {
+        if bytes.trim_ascii_start().first() != Some(&b'{') {
+            return Err("it is not a JSON object".into());
+        }
+        serde_json::from_slice(bytes).or_else(|_| {
+            let value = serde_json::from_slice(&without_lone_surrogates(bytes));
+            let mut value = value.map_err(|error| format!("it is not JSON: {error}"))?;
+            normalize(&mut value);
+            // serde's message would quote the value, which may be content.
+            let reason = "it is not OTLP JSON: an id is not in hex, or a field has the wrong type";
+            serde_json::from_value(value).map_err(|_| reason.into())
+        })
+    }
+}
+
+/// JavaScript writes half a character where it cut a text short.
+fn without_lone_surrogates(json: &[u8]) -> Vec<u8> {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern =
+            r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let mended = |found: &Captures<'_>| found.get(1).map_or(&found[0], |_| br"\ufffd").to_vec();
+    ESCAPE.replace_all(json, mended).into_owned()
+}
+
+/// Rewrites what protobuf's JSON allows and `opentelemetry-proto` refuses: nulls, enums by name, and
+/// the empty lists that a Collector leaves out.
+fn normalize(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(normalize),
+        Value::Object(fields) => fields.retain(|name, field| {
+            normalize(field);
+            match (name.as_str(), &mut *field) {
+                ("arrayValue" | "kvlistValue", Value::Object(list)) => {
+                    _ = list.entry("values").or_insert(json!([]))
+                }
+                ("kind", Value::String(kind)) => {
+                    *field = SpanKind::from_str_name(kind).map(i32::from).into()
+                }
+                ("code", Value::String(code)) => {
+                    *field = StatusCode::from_str_name(code).map(i32::from).into()
+                }
+                ("severityNumber" | "doubleValue", Value::String(_)) => return false,
+                _ => {}
+            }
+            !field.is_null()
+        }),
+        _ => {}
+    }
+}

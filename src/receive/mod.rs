@@ -1,0 +1,20 @@
+//! From other programs' OTLP to rows and spans: what `turnscope run` and `import` do.
+//!
+//! A span is read (`read`), waits for its parent (`waiting`), is merged with other views of the same
+//! call (`same_call`), and gets its place in a run and a turn (`place`, `runs`).
+
+mod batch;
+mod forward;
+mod output;
+mod place;
+mod read;
+mod receiver;
+mod recent;
+mod runs;
+mod same_call;
+mod waiting;
+
+pub use self::batch::{Batch, Encoding, Signal};
+pub use self::place::Totals;
+pub use self::read::Sender;
+pub use self::receiver::{Receiver, Report};

@@ -1,0 +1,229 @@
+//! From OTLP spans and log records to what they mean, by the conventions and the dialects.
+
+use foldhash::HashMap;
+use opentelemetry::trace::{SpanId, SpanKind, TraceId};
+use opentelemetry_proto::tonic::logs::v1::LogRecord;
+use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
+use opentelemetry_proto::tonic::trace::v1::{Span, span};
+
+use crate::adopt::codex::{self, Codex};
+use crate::adopt::received::{Attributes, Received, Role, key, text};
+use crate::adopt::{GenAi, claude_code, evaluation, gemini_cli, openinference, turnscope};
+use crate::events::Side;
+use crate::keys;
+use crate::record::{Detail, Outcome, bounded};
+
+/// Where a batch comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sender {
+    /// One of a command's processes. A turnscope library among them writes its own rows.
+    Agent,
+    /// `turnscope proxy`, which leaves its rows to the receiver.
+    Proxy,
+    /// A saved file.
+    File,
+}
+
+fn blank(trace_id: TraceId, span_id: SpanId, library: &str, end: u64) -> Received {
+    Received {
+        trace_id,
+        span_id,
+        parent_id: None,
+        start: end,
+        end,
+        role: Role::Ignored,
+        outcome: Outcome::Ok,
+        error_type: None,
+        conversation: None,
+        library: key(library),
+        alias: None,
+        asked_by: None,
+        sub_agent: None,
+        annotations: None,
+    }
+}
+
+fn span_id(bytes: &[u8]) -> Option<SpanId> {
+    Some(SpanId::from_bytes(bytes.try_into().ok()?)).filter(|&id| id != SpanId::INVALID)
+}
+
+/// None if its ids are not valid.
+pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Option<Received> {
+    let trace_id = TraceId::from_bytes(span.trace_id[..].try_into().ok()?);
+    let end = span.end_time_unix_nano.max(span.start_time_unix_nano);
+    let mut received = blank(trace_id, span_id(&span.span_id)?, library, end);
+    if library == gemini_cli::LIBRARY
+        || codex::LIBRARIES
+            .iter()
+            .any(|name| library.starts_with(name))
+    {
+        return Some(received);
+    }
+    received.parent_id = span_id(&span.parent_span_id);
+    received.start = Some(span.start_time_unix_nano)
+        .filter(|&start| start > 0)
+        .unwrap_or(end);
+
+    let (attributes, mut facts) = (Attributes(&span.attributes), GenAi::default());
+    openinference::read(
+        library,
+        &span.name,
+        received.parent_id.is_none(),
+        attributes,
+        &mut facts,
+    );
+    for pair in span
+        .attributes
+        .iter()
+        .filter(|pair| GenAi::reads(&pair.key))
+    {
+        if let Some(text) = pair.value.as_ref().and_then(text) {
+            facts.read_text(&pair.key, &text);
+        }
+    }
+    received.conversation =
+        (attributes.name(keys::CONVERSATION_ID)).or_else(|| attributes.name("session.id"));
+    read_failure(span, &facts, &mut received);
+    received.role = role(span, facts, sender);
+
+    let is_ours = library == turnscope::LIBRARY || attributes.text(keys::OUTCOME).is_some();
+    if library.starts_with(claude_code::LIBRARY) {
+        claude_code::read_span(&span.name, attributes, &mut received);
+    } else if is_ours && sender == Sender::Agent {
+        let tool_call = received.tool_call().cloned().map(Box::new);
+        received.role = Role::Recorded(kind(span), tool_call);
+    } else if is_ours {
+        turnscope::read_span(attributes, &mut received);
+    }
+    Some(received)
+}
+
+/// The evaluations among the events of `span`, which was read as `owner`.
+pub(super) fn evaluations(span: &Span, owner: &Received) -> Vec<Received> {
+    let events = span.events.iter().enumerate();
+    let events = events.filter(|(_, event)| {
+        event.name == keys::EVALUATION_EVENT && !matches!(owner.role, Role::Recorded(..))
+    });
+    let read = |(index, event): (usize, &span::Event)| Received {
+        parent_id: Some(owner.span_id),
+        role: evaluation::read(Attributes(&event.attributes), event.time_unix_nano),
+        ..blank(
+            owner.trace_id,
+            key((owner.span_id, index)).into(),
+            "",
+            event.time_unix_nano,
+        )
+    };
+    events.map(read).collect()
+}
+
+fn read_failure(span: &Span, facts: &GenAi, received: &mut Received) {
+    let has_error_status = span
+        .status
+        .as_ref()
+        .is_some_and(|status| status.code() == StatusCode::Error);
+    if has_error_status || facts.error_type.is_some() || facts.outcome == Some(Outcome::Error) {
+        let mut events = span.events.iter().rev();
+        let exception =
+            events.find_map(|event| Attributes(&event.attributes).text("exception.type"));
+        received.fail(facts.error_type.as_deref().or(exception.as_deref()));
+    }
+}
+
+fn role(span: &Span, mut facts: GenAi, sender: Sender) -> Role {
+    let attributes = Attributes(&span.attributes);
+    let is_mcp_call = attributes.is(keys::MCP_METHOD, keys::TOOLS_CALL);
+    let operation = facts.operation.as_deref();
+    if matches!(operation, Some(keys::INVOKE_AGENT | "invoke_workflow")) {
+        let name = (attributes.name(keys::AGENT_NAME)).or_else(|| attributes.name("agent.name"));
+        return Role::Agent(
+            name.unwrap_or_else(|| bounded(span.name.trim_start_matches("invoke_agent "))),
+        );
+    }
+    // The conventions end such a span's name with the tool's.
+    if facts.tool.name.is_empty() && (is_mcp_call || operation == Some(keys::EXECUTE_TOOL)) {
+        facts.tool.name = bounded(span.name.rsplit(' ').next().unwrap_or_default());
+    }
+    // Libraries from before `gen_ai.operation.name` say only which model they asked.
+    let is_old_model_call =
+        operation.is_none() && facts.model.model.is_some() && facts.usage().is_some();
+    match facts.call() {
+        Some(Detail::ToolCall(mut call)) => {
+            call.side = match (sender, kind(span)) {
+                (Sender::Proxy, _) => Some(Side::Proxy),
+                (_, SpanKind::Server) => Some(Side::Server),
+                _ => is_mcp_call.then_some(Side::Client),
+            };
+            Role::Call(Detail::ToolCall(call))
+        }
+        Some(call) => Role::Call(call),
+        None if is_old_model_call => Role::Call(Detail::ModelCall(facts.model_call())),
+        None => Role::Other(kind(span)),
+    }
+}
+
+fn kind(span: &Span) -> SpanKind {
+    match span.kind() {
+        span::SpanKind::Server => SpanKind::Server,
+        span::SpanKind::Client => SpanKind::Client,
+        span::SpanKind::Producer => SpanKind::Producer,
+        span::SpanKind::Consumer => SpanKind::Consumer,
+        span::SpanKind::Internal | span::SpanKind::Unspecified => SpanKind::Internal,
+    }
+}
+
+/// Reads the logs of the agents that report their calls there.
+#[derive(Default)]
+pub(super) struct Logs {
+    codex: Codex,
+    /// How often each record has come in this batch: parallel calls can be alike in every way.
+    repeats: HashMap<u64, u32>,
+}
+
+impl Logs {
+    pub(super) fn begin_batch(&mut self) {
+        self.repeats.clear();
+    }
+
+    /// The record, not yet read, with an id that is the same if its batch comes again.
+    pub(super) fn identify(&mut self, log: &LogRecord, library: &str) -> Received {
+        let pairs = log.attributes.iter();
+        let content = pairs.fold(0, |sum, pair| {
+            key((sum, &pair.key, pair.value.as_ref().and_then(text)))
+        });
+        let content = key((content, log.time_unix_nano, log.observed_time_unix_nano));
+        let repeats = self.repeats.entry(content).or_default();
+        *repeats += 1;
+        let time = Some(log.time_unix_nano).filter(|&time| time > 0);
+        let id = SpanId::from(key((content, *repeats)));
+        blank(
+            TraceId::INVALID,
+            id,
+            library,
+            time.unwrap_or(log.observed_time_unix_nano),
+        )
+    }
+
+    pub(super) fn read(&mut self, log: &LogRecord, library: &str, received: &mut Received) {
+        let attributes = Attributes(&log.attributes);
+        let event = (attributes.text("event.name")).unwrap_or(log.event_name.as_str().into());
+        if event == keys::EVALUATION_EVENT {
+            received.trace_id =
+                TraceId::from_bytes(log.trace_id[..].try_into().unwrap_or_default());
+            received.parent_id = span_id(&log.span_id);
+            received.role = evaluation::read(attributes, received.end);
+        } else if let Some(event) = event.strip_prefix("codex.") {
+            self.codex.read_log(event, attributes, received);
+        } else if let Some(event) = event.strip_prefix("gemini_cli.") {
+            gemini_cli::read_log(event, attributes, received);
+        } else if library.starts_with(claude_code::LIBRARY) {
+            let is_traced = span_id(&log.span_id).is_some();
+            claude_code::read_log(
+                event.trim_start_matches("claude_code."),
+                attributes,
+                is_traced,
+                received,
+            );
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Takes batches in, in any order and any number of times.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
+use opentelemetry_proto::tonic::logs::v1::ResourceLogs;
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
+
+use super::batch::Batch;
+use super::output::Output;
+use super::place::{Placer, Totals};
+use super::read::{self, Logs, Sender};
+use super::recent::Recent;
+use super::waiting::Waiting;
+use super::{forward, same_call};
+use crate::adopt::received::{Attributes, Role, key};
+use crate::layer::Tracker;
+use crate::record::{Outcome, Position};
+use crate::{Run, Telemetry};
+
+/// How many spans and log records are remembered, to know a batch that comes again.
+const IDS_KEPT: usize = 100_000;
+/// How many spans may follow one before it no longer waits for others of its call or turn. A file's
+/// order says less about time than a stream's.
+const LAG_OF_STREAMS: usize = 4096;
+const LAG_OF_FILES: usize = 50_000;
+/// A sender that is refused again and again must not fill the file.
+const MAX_GAPS: u32 = 10;
+
+/// What a receiver was sent.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// What it wrote rows for.
+    pub totals: Totals,
+    /// The spans and log records that came, usable or not.
+    pub received: u64,
+    /// Whether a turnscope library sent spans, whose rows it writes itself.
+    pub has_library: bool,
+    /// How the outermost agent failed, if it did, and the kind of error.
+    pub failure: Option<(Outcome, Option<String>)>,
+}
+
+/// Turns OTLP into records.
+pub struct Receiver {
+    report: Report,
+    gaps: u32,
+    seen: Recent<()>,
+    logs: Logs,
+    waiting: Waiting,
+    placer: Placer,
+}
+
+impl Receiver {
+    /// All that comes is part of `run`. None if that run is not recorded.
+    pub fn for_run(run: &Run) -> Option<Self> {
+        let live = run.0.live()?;
+        Some(Self::new(
+            &live.tracker,
+            Some(live.position.clone()),
+            LAG_OF_STREAMS,
+        ))
+    }
+
+    /// Each trace that comes, or each conversation of a coding agent, is a run.
+    pub fn for_files(telemetry: &Telemetry) -> Self {
+        Self::new(&telemetry.tracker, None, LAG_OF_FILES)
+    }
+
+    fn new(tracker: &Arc<Tracker>, run: Option<Position>, lag: usize) -> Self {
+        let output = Output {
+            tracker: Arc::clone(tracker),
+            now: Instant::now(),
+        };
+        Self {
+            report: Report::default(),
+            gaps: 0,
+            seen: Recent::new(IDS_KEPT),
+            logs: Logs::default(),
+            waiting: Waiting::new(lag),
+            placer: Placer::new(output, run.map(Arc::new)),
+        }
+    }
+
+    /// Its rows follow at a later [`settle`](Self::settle).
+    pub fn accept(&mut self, batch: Batch, sender: Sender, now: Instant) {
+        if !batch.has_valid_ids() {
+            self.report_gap("spans were left out: a trace id must have 16 bytes, and a span id 8");
+        }
+        for spans in batch.resource_spans {
+            self.accept_spans(spans, sender, now);
+        }
+        self.logs.begin_batch();
+        for logs in batch.resource_logs {
+            self.accept_logs(logs, now);
+        }
+    }
+
+    fn accept_spans(&mut self, resource: ResourceSpans, sender: Sender, now: Instant) {
+        let (service, tracker) = (
+            service(&resource.resource),
+            Arc::clone(&self.placer.output.tracker),
+        );
+        let foreign_service = service
+            .as_deref()
+            .filter(|&name| name != tracker.recorder.service);
+        for scope in resource.scope_spans {
+            let library = self.library(&scope.scope, &service);
+            for span in scope.spans {
+                self.report.received += 1;
+                let Some(mut received) = read::span(&span, library, sender) else {
+                    continue;
+                };
+                if matches!(received.role, Role::Ignored) || !self.is_new(received.key()) {
+                    continue;
+                }
+                self.report.has_library |= matches!(received.role, Role::Recorded(..));
+                for evaluation in read::evaluations(&span, &received) {
+                    self.waiting.push(evaluation, now);
+                }
+                if tracker.spans.is_some() {
+                    let scrubber = &tracker.recorder.scrubber;
+                    received.annotations = Some(forward::annotations(
+                        &span,
+                        &received,
+                        foreign_service,
+                        scrubber,
+                    ));
+                }
+                self.waiting.push(received, now);
+            }
+        }
+        if self.waiting.is_crowded() {
+            self.settle(now);
+        }
+    }
+
+    fn accept_logs(&mut self, resource: ResourceLogs, now: Instant) {
+        let service = service(&resource.resource);
+        for scope in resource.scope_logs {
+            let library = self.library(&scope.scope, &service);
+            for log in scope.log_records {
+                self.report.received += 1;
+                let mut received = self.logs.identify(&log, library);
+                if self.is_new(received.key()) {
+                    self.logs.read(&log, library, &mut received);
+                    self.waiting.push(received, now);
+                }
+            }
+        }
+        if self.waiting.is_crowded() {
+            self.settle(now);
+        }
+    }
+
+    /// The instrumentation's name, which is remembered with its service.
+    fn library<'a>(
+        &mut self,
+        scope: &'a Option<InstrumentationScope>,
+        service: &Option<String>,
+    ) -> &'a str {
+        let library = scope.as_ref().map_or("", |scope| &scope.name);
+        if let Some(service) = service {
+            self.placer.services.insert(key(library), service.clone());
+        }
+        library
+    }
+
+    fn is_new(&mut self, key: u64) -> bool {
+        let is_new = !self.seen.contains(key);
+        if is_new {
+            self.seen.insert(key, ());
+        }
+        is_new
+    }
+
+    /// Writes the rows of the calls that have their place by `now`.
+    pub fn settle(&mut self, now: Instant) {
+        self.placer.output.now = now;
+        self.pass(Some(now));
+    }
+
+    fn pass(&mut self, now: Option<Instant>) {
+        let mut ready = self.waiting.take(now, &self.placer);
+        same_call::merge_nested(&mut ready);
+        self.placer.place_all(ready, now.is_none());
+        self.placer.output.tracker.recorder.flush_rows();
+    }
+
+    /// Records that some of the run's evidence is missing.
+    pub fn report_gap(&mut self, reason: &str) {
+        self.gaps = self.gaps.saturating_add(1);
+        if let Some(run) = self
+            .placer
+            .command
+            .as_ref()
+            .filter(|_| self.gaps <= MAX_GAPS)
+        {
+            self.placer.output.gap(run.run_id(), reason);
+        }
+    }
+
+    /// Writes all that is left, with or without its parents. The caller ends its own run.
+    pub fn finish(&mut self) -> Report {
+        self.pass(None);
+        Report {
+            totals: self.placer.totals,
+            failure: self.placer.failure(),
+            ..self.report.clone()
+        }
+    }
+}
+
+/// None for the name that an SDK gives a service which has none.
+fn service(resource: &Option<Resource>) -> Option<String> {
+    let name = Attributes(&resource.as_ref()?.attributes).name("service.name");
+    name.filter(|name| !name.starts_with("unknown_service"))
+}

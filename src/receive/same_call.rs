@@ -1,0 +1,265 @@
+//! Finds the spans that tell of one call, so that it counts once.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use opentelemetry::trace::{SpanId, SpanKind};
+
+use super::waiting::Ready;
+use crate::adopt::received::{Received, Role, key};
+use crate::events::Side;
+use crate::record::{Detail, ToolCallRecord, adopts_same_call};
+
+/// A log record's start is worked out from whole milliseconds, some time after its end.
+const SLACK_NANOS: u64 = 50_000_000;
+const TOOL_CALLS_KEPT: usize = 1024;
+const MODEL_CALLS_KEPT: usize = 16;
+
+/// Merges each call into the one around it, if that is the same call.
+pub(super) fn merge_nested(Ready { spans, parents, .. }: &mut Ready) {
+    let mut outer_calls: Vec<Option<usize>> = Vec::with_capacity(spans.len());
+    for parent in parents.iter() {
+        outer_calls.push(parent.and_then(|parent| match spans[parent].role {
+            Role::Call(_) => Some(parent),
+            Role::Agent(_) => None,
+            _ => outer_calls[parent],
+        }));
+    }
+    let pairs = outer_calls.iter().enumerate().rev();
+    let pairs = pairs.filter_map(|(inner, outer)| Some(((*outer)?, inner)));
+    let same: Vec<_> = pairs
+        .filter(|&(outer, inner)| is_same(&spans[outer], &spans[inner]))
+        .collect();
+
+    // A model span around several is a loop or a retry, and its usage is their sum.
+    let mut requests_inside = vec![0_usize; spans.len()];
+    for &(outer, inner) in same
+        .iter()
+        .filter(|(outer, _)| spans[*outer].model_call().is_some())
+    {
+        requests_inside[outer] += requests_inside[inner].max(1);
+    }
+    let mut has_merged = vec![false; spans.len()];
+    for (outer, inner) in same {
+        if requests_inside[outer] > 1 {
+            spans[outer].role = Role::Other(SpanKind::Internal);
+            continue;
+        }
+        let (before, from_inner) = spans.split_at_mut(inner);
+        // Of several attempts the last decides, and it comes first here.
+        if !std::mem::replace(&mut has_merged[outer], true) {
+            before[outer].fill_from(&from_inner[0]);
+        }
+        from_inner[0].role = Role::Other(SpanKind::Client);
+    }
+}
+
+fn is_same(outer_span: &Received, inner_span: &Received) -> bool {
+    match (&outer_span.role, &inner_span.role) {
+        // A server's view gets a row of its own.
+        _ if inner_span.is_served() => false,
+        (Role::Call(Detail::ToolCall(outer)), Role::Call(Detail::ToolCall(inner))) => {
+            let is_on_the_wire = inner.side.is_some()
+                && !outer_span.is_served()
+                && is_named(&outer.name, &inner.name);
+            // A tool that calls itself has other arguments.
+            let hashes = outer.args_hash.zip(inner.args_hash);
+            let is_wrapped =
+                outer.name == inner.name && hashes.is_none_or(|(outer, inner)| outer == inner);
+            have_same_id(outer, inner).unwrap_or(is_on_the_wire || is_wrapped)
+        }
+        (Role::Call(outer), Role::Call(inner)) => adopts_same_call(outer, inner),
+        _ => false,
+    }
+}
+
+/// An agent may put the server's name before the tool's.
+fn is_named(agents: &str, servers: &str) -> bool {
+    let prefix = agents.strip_suffix(servers);
+    prefix.is_some_and(|prefix| !prefix.ends_with(char::is_alphanumeric))
+}
+
+fn have_same_id(a: &ToolCallRecord, b: &ToolCallRecord) -> Option<bool> {
+    Some(a.tool_call_id.as_ref()? == b.tool_call_id.as_ref()?)
+}
+
+/// What is kept of a call that has its row, to know a span inside it that comes late.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Fingerprint {
+    name: u64,
+    arguments: Option<u64>,
+}
+
+impl Fingerprint {
+    pub(super) fn of(span: &Received) -> Option<Self> {
+        let model = span
+            .model_call()
+            .map(|call| (key(("model", &call.purpose)), None));
+        let tool = span
+            .tool_call()
+            .map(|call| (key(&call.name), call.args_hash));
+        model
+            .or(tool)
+            .map(|(name, arguments)| Self { name, arguments })
+    }
+
+    pub(super) fn covers(self, inner: Self) -> bool {
+        self.name == inner.name
+            && (self.arguments.zip(inner.arguments)).is_none_or(|(outer, inner)| outer == inner)
+    }
+}
+
+/// The last model calls. Two instrumentations may each report one, with neither span inside the other.
+#[derive(Default)]
+pub(super) struct RecentModelCalls(VecDeque<Billed>);
+
+struct Billed {
+    library: u64,
+    tokens: (u64, u64),
+    time: Range<u64>,
+}
+
+impl RecentModelCalls {
+    /// Whether another library has reported these tokens for the same stretch of time.
+    pub(super) fn is_repeat(&mut self, span: &Received) -> bool {
+        let tokens = span.model_call().map(|call| call.usage.totals());
+        let Some(tokens) = tokens.filter(|&(input, _)| input > 0) else {
+            return false;
+        };
+        let (library, time) = (span.library, span.start..span.end);
+        let earlier = self.0.iter().position(|call| {
+            let overlaps = call.time.start < time.end && time.start < call.time.end;
+            call.library != library && call.tokens == tokens && overlaps
+        });
+        if earlier.and_then(|at| self.0.remove(at)).is_some() {
+            return true;
+        }
+        self.0.truncate(MODEL_CALLS_KEPT - 1);
+        self.0.push_front(Billed {
+            library,
+            tokens,
+            time,
+        });
+        false
+    }
+}
+
+/// One side's view of a tool call that has its row. `T` says where that is.
+pub(super) struct View<T> {
+    pub(super) span_id: SpanId,
+    pub(super) place: T,
+    name: String,
+    tool_call_id: Option<String>,
+    side: Side,
+    time: (u64, u64),
+    /// The sides whose views have been matched to this one.
+    matched: Vec<Side>,
+}
+
+/// The last tool calls. Few agents tell an MCP server which span calls it, so views that are not
+/// nested are matched by the model's id for the call or, without one, by name and time.
+pub(super) struct RecentToolCalls<T> {
+    of_agents: VecDeque<View<T>>,
+    /// Calls that only a proxy or server has told of so far.
+    of_servers: VecDeque<View<T>>,
+}
+
+impl<T> RecentToolCalls<T> {
+    pub(super) fn new() -> Self {
+        Self {
+            of_agents: VecDeque::new(),
+            of_servers: VecDeque::new(),
+        }
+    }
+
+    pub(super) fn add(
+        &mut self,
+        span: &Received,
+        call: &ToolCallRecord,
+        span_id: SpanId,
+        place: T,
+    ) {
+        let views = if span.is_served() {
+            &mut self.of_servers
+        } else {
+            &mut self.of_agents
+        };
+        views.push_front(View {
+            span_id,
+            place,
+            name: call.name.clone(),
+            tool_call_id: call.tool_call_id.clone(),
+            side: call
+                .side
+                .filter(|_| span.is_served())
+                .unwrap_or(Side::Client),
+            time: (span.start, span.end),
+            matched: Vec::new(),
+        });
+    }
+
+    pub(super) fn trim(&mut self) {
+        self.of_agents.truncate(TOOL_CALLS_KEPT);
+        self.of_servers.truncate(TOOL_CALLS_KEPT);
+    }
+
+    /// Another side's view of the call in `span`. `inside` is the tool call that the span is below.
+    pub(super) fn other_view(
+        &mut self,
+        span: &Received,
+        inside: Option<SpanId>,
+    ) -> Option<&View<T>> {
+        let call = span.tool_call()?;
+        let side = call
+            .side
+            .filter(|_| span.is_served())
+            .unwrap_or(Side::Client);
+        let of_agents =
+            self.of_agents
+                .iter_mut()
+                .take(if span.is_served() { usize::MAX } else { 0 });
+        let views = of_agents.chain(&mut self.of_servers).filter(|view| {
+            let (theirs, ours) = (
+                (&*view.name, view.time),
+                (&*call.name, (span.start, span.end)),
+            );
+            let (outer, inner) = if view.side < side {
+                (theirs, ours)
+            } else {
+                (ours, theirs)
+            };
+            // A call has a second view from one side only if it was sent twice.
+            let slack = if view.matched.contains(&side) {
+                0
+            } else {
+                SLACK_NANOS
+            };
+            let is_within = outer.1.0 <= inner.1.0.saturating_add(slack)
+                && inner.1.1 <= outer.1.1.saturating_add(slack);
+            let ids = view.tool_call_id.as_ref().zip(call.tool_call_id.as_ref());
+            view.side != side
+                && (is_within || inside == Some(view.span_id))
+                && ids.map_or_else(
+                    || is_named(outer.0, inner.0),
+                    |(theirs, ours)| theirs == ours,
+                )
+                && (span.is_served() || !view.matched.contains(&side))
+        });
+        let view = views.min_by_key(|view| {
+            let distance = view
+                .time
+                .0
+                .abs_diff(span.start)
+                .saturating_add(view.time.1.abs_diff(span.end));
+            (
+                inside != Some(view.span_id),
+                view.matched.contains(&side),
+                distance,
+            )
+        })?;
+        if !view.matched.contains(&side) {
+            view.matched.push(side);
+        }
+        Some(view)
+    }
+}
