@@ -290,6 +290,10 @@ impl<'a> Board<'a> {
             let has_writer = run.writers().any(&mut ask);
             let quiet_us = now_us.saturating_sub(run.last_row_us);
             match run.liveness {
+                // A server outlives its callers' runs, so its life does not keep one with no open span.
+                _ if quiet_us > GIVE_UP_AFTER_US && run.window.open_spans().next().is_none() => {
+                    dead.push((place, now_us, "no more rows"));
+                }
                 _ if has_writer => run.liveness = Liveness::Alive,
                 Liveness::Alive => run.liveness = Liveness::Gone,
                 Liveness::Gone => dead.push((place, now_us, "its process is gone")),

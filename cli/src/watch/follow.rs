@@ -54,8 +54,13 @@ impl Follower {
         self.tails.iter().any(is_held) || now.any(|tail| is_held(&tail))
     }
 
-    pub(super) fn take_missed_a_file(&mut self) -> bool {
-        std::mem::take(&mut self.missed_a_file)
+    /// Why events may be missing, said once for each time that it happens.
+    pub(super) fn take_warning(&mut self) -> Option<&'static str> {
+        if std::mem::take(&mut self.missed_a_file) {
+            return Some("the file rotates faster than it is read, so events may be missing");
+        }
+        let is_stuck = self.tails.last_mut()?.take_stuck_line();
+        is_stuck.then_some("the last line has no line feed, and is not read until it gets one")
     }
 
     /// As [`Self::read`], but only of what was written before the files were opened.

@@ -76,9 +76,8 @@ impl<'a> Session<'a> {
         }
         let mut lines = Vec::new();
         let has_more = self.follower.read(&mut lines)?;
-        if self.follower.take_missed_a_file() {
-            let message = "the file rotates faster than it is read, so events may be missing";
-            self.board.notice(message, now_us());
+        if let Some(warning) = self.follower.take_warning() {
+            self.board.notice(warning, now_us());
         }
         self.add(&lines)?;
 

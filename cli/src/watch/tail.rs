@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use same_file::Handle;
 use turnscope::events::MAX_LINE_BYTES;
@@ -11,6 +11,8 @@ use turnscope::events::MAX_LINE_BYTES;
 const BYTES_AT_A_TIME: u64 = 256 << 10;
 /// Enough to hold a span id, whichever keys a row ends with.
 const CHECKED_BYTES: usize = 1024;
+/// Writers append whole lines, so one that has no end for this long may never get it.
+const LINE_IS_STUCK_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Tail {
     handle: Handle,
@@ -20,6 +22,8 @@ pub(super) struct Tail {
     last_read: Vec<u8>,
     /// The start of a line whose end has not been written yet.
     unfinished: Vec<u8>,
+    /// When `unfinished` last grew, until that has been told.
+    unfinished_at: Option<Instant>,
     /// Whether `offset` lies in a line whose start was skipped.
     is_mid_line: bool,
 }
@@ -32,6 +36,7 @@ impl Tail {
             offset: 0,
             last_read: Vec::new(),
             unfinished: Vec::new(),
+            unfinished_at: None,
             is_mid_line: false,
         })
     }
@@ -46,6 +51,12 @@ impl Tail {
 
     pub(super) fn modified(&self) -> Option<SystemTime> {
         self.file().metadata().ok()?.modified().ok()
+    }
+
+    /// Whether the file has ended in the middle of a line for some time. It says so once.
+    pub(super) fn take_stuck_line(&mut self) -> bool {
+        let is_overdue = |at: &mut Instant| at.elapsed() > LINE_IS_STUCK_AFTER;
+        self.unfinished_at.take_if(is_overdue).is_some() && !self.unfinished.trim_ascii().is_empty()
     }
 
     /// Leaves only the lines in the last `bytes` to be read, and returns how many bytes that is.
@@ -89,6 +100,7 @@ impl Tail {
         self.unfinished.extend_from_slice(new);
         // An endless line keeps just enough of itself to be known as too long.
         self.unfinished.truncate(MAX_LINE_BYTES + 1);
+        self.unfinished_at = Some(Instant::now());
         Ok(true)
     }
 }

@@ -157,6 +157,11 @@ fn it_waits_for_the_file_and_for_the_end_of_a_line() {
         &format!("\u{feff}{}", early.replace('\n', "\r\n\n")),
     );
     watch.expect_calls([0]);
+    assert!(
+        watch
+            .next()
+            .contains("notice the last line has no line feed")
+    );
     append_text(&folder, "later.jsonl", late);
     watch.expect_calls([1]);
 }
