@@ -54,7 +54,7 @@ function findingList(findings, highlight) {
     }
     list.append(element("li", "", line));
   });
-  const title = findings.some((finding) => finding.is_problem) ? "Findings" : "Nothing stands out";
+  const title = findings.some((finding) => finding.is_problem) ? "Findings" : "No findings";
   return element("section", "", element("header", "", element("h3", "", title)), list);
 }
 

@@ -77,8 +77,11 @@ function spanLine([depth, style, start, ms, duration, title, details, trouble], 
 export function waterfall(spans, findingNumbers) {
   const totalMs = spans.reduce((last, [, , start, ms]) => Math.max(last, (start ?? 0) + ms), 0) || 1;
   const [axis, stepPct] = timeAxis(totalMs);
-  const lines = element("div", "spans", element("div", "span axis-line", axis));
-  lines.style.setProperty("--tick", `${stepPct}%`);
+  const lines = element("div", "spans");
+  if (spans.some(([, , start]) => start !== null)) {
+    lines.append(element("div", "span axis-line", axis));
+    lines.style.setProperty("--tick", `${stepPct}%`);
+  }
 
   /** @type {Set<number>} */
   let highlighted = new Set();

@@ -400,3 +400,31 @@ fn a_baseline_needs_the_page_and_is_never_overwritten() {
         .run("report --format html --baseline main.jsonl -o main.jsonl")
         .expect(2, "would be overwritten");
 }
+
+#[test]
+fn the_headline_claims_no_outcome_that_the_rows_do_not_give() {
+    let headline = |rows: &[Value]| {
+        let lines: Vec<String> = rows.iter().map(|row| format!("{row}\n")).collect();
+        let page = Folder::with(lines.concat())
+            .run("report --format html")
+            .stdout;
+        let (_, rest) = page.split_once("<title>").unwrap();
+        rest.split_once(" · ").unwrap().0.to_owned()
+    };
+    let call = |run: Option<&str>| json!({"schema": "events.v1", "ok": false, "run_id": run});
+    assert_eq!(
+        headline(&[call(None)]),
+        "No runs are recorded; 1 of 1 tool call failed"
+    );
+    assert_eq!(
+        headline(&[call(Some("r1"))]),
+        "No outcome is recorded for 1 of 1 run"
+    );
+    let mut events = Events::default();
+    events.start("r1", json!({})).calls(1, 1).end(json!({}));
+    assert_eq!(
+        headline(&events.proxy("idle").end(json!({})).rows),
+        "1 of 1 run ended well"
+    );
+    assert_eq!(headline(&events.proxy("killed").rows), "1 of 2 runs failed");
+}

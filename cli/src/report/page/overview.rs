@@ -12,6 +12,7 @@ use super::listing::is_bystander;
 use super::run::UNNAMED;
 use crate::money::Cost;
 use crate::output::{self, count, round, some_of, thousands};
+use crate::report::Report;
 use crate::runs::{Picked, RunInfo};
 
 const MAX_SCORES: usize = 30;
@@ -70,7 +71,7 @@ impl Overview {
         let mut scores = scores(sources.picked, &runs);
         let more_scores = scores.split_off(scores.len().min(MAX_SCORES)).len();
         Self {
-            headline: outcomes.headline(),
+            headline: outcomes.headline(sources.report),
             tone: if outcomes.failed > 0 { "bad" } else { "" },
             scope: scope(sources),
             tiles: [
@@ -111,14 +112,19 @@ impl Outcomes {
         }
     }
 
-    fn headline(&self) -> String {
+    fn headline(&self, report: &Report<'_>) -> String {
         let of_all = |part| {
             let noun = if self.runs == 1 { "run" } else { "runs" };
             format!("{} of {} {noun}", thousands(part), thousands(self.runs))
         };
         let unknown = self.runs - self.ended_well;
         match (self.runs, self.failed) {
-            (0, _) => "No runs".into(),
+            (0, _) if report.calls == 0 => "No runs".into(),
+            (0, _) => format!(
+                "No runs are recorded; {} of {} failed",
+                thousands(report.errors),
+                count(report.calls, "tool call")
+            ),
             (_, 1..) => format!("{} failed", of_all(self.failed)),
             _ if unknown == 0 => format!("{} ended well", of_all(self.runs)),
             _ if unknown == self.running => {
@@ -135,6 +141,7 @@ impl Outcomes {
             (self.never_ended, "never ended"),
         ];
         let value = match self.failed {
+            0 if self.ended_well + self.running == 0 => "unknown".into(),
             0 => "0".into(),
             failed => format!("{} ({})", thousands(failed), percent(failed, self.runs)),
         };
