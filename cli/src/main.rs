@@ -12,16 +12,13 @@ mod eval;
 mod findings;
 mod gate;
 mod latencies;
-#[allow(dead_code)]
 mod money;
 mod output;
 mod process;
 mod proxy;
-#[allow(dead_code)]
 mod read;
 mod receive;
 mod report;
-#[allow(dead_code, unused_imports)]
 mod runs;
 mod spans;
 mod table;

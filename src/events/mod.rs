@@ -15,20 +15,23 @@
 
 #[doc(hidden)]
 pub mod liveness;
+#[cfg_attr(not(feature = "cli"), allow(dead_code, unreachable_pub))]
 mod read;
 pub(crate) mod row;
+#[cfg_attr(not(feature = "cli"), allow(unreachable_pub))]
 mod show;
 mod tree;
 pub(crate) mod write;
 
-pub use read::{Block, Damage, Line, MAX_LINE_BYTES, Reader};
+pub use read::{Damage, MAX_LINE_BYTES, Reader};
 pub use row::{AlertRow, EvalRow, Row, RunRow, Side, SpanRow, Text, TextMap, ToolRow};
-pub use show::{Clock, Millis, Printable};
 pub use tree::{Kind, Node, Run, State, Tree, TreeBuilder, Waterfall};
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use {
+    read::{Block, Line},
     row::ValueType,
+    show::{Clock, Millis, Printable},
     tree::{CallSide, Lineage, SideRank},
 };

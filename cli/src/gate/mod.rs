@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 use turnscope::events::Printable;
 
-use self::rates::{Rate, Rates};
+use self::rates::{ErrorRates, Rate};
 use crate::output::{count, some_of};
 use crate::read::{CHANNELS, Calls, FileArgs, What};
 use crate::runs::{Audit, Counted, Gap, Ids, Ledger, Picked, SelectArgs};
@@ -71,7 +71,7 @@ enum Per {
 }
 
 #[derive(Default, Serialize)]
-struct Figures {
+struct GateFigures {
     /// None if the files could not be read.
     #[serde(flatten)]
     rate: Option<Rate>,
@@ -85,7 +85,7 @@ struct Figures {
 }
 
 pub(crate) fn run(args: &GateArgs) -> Result<ExitCode> {
-    let mut judgement = Judgement::<Figures>::new("Tool error gate");
+    let mut judgement = Judgement::<GateFigures>::new("Tool error gate");
     judgement.figures.max_error_rate = args.max_error_rate;
     match gather(args) {
         Ok(evidence) => judge(args, evidence, &mut judgement),
@@ -96,7 +96,7 @@ pub(crate) fn run(args: &GateArgs) -> Result<ExitCode> {
 
 /// What the gate reads: tool rows, run markers and the lines that may have been either.
 struct Evidence<'a> {
-    rates: Rates<'a>,
+    rates: ErrorRates<'a>,
     audit: Audit,
     damage: Vec<String>,
 }
@@ -104,7 +104,7 @@ struct Evidence<'a> {
 fn gather(args: &GateArgs) -> Result<Evidence<'_>> {
     let mut inputs = args.files.open()?;
     let picked = args.select.pick_if_asked(&mut inputs, Ids::Exact)?;
-    let mut rates = Rates::new(&args.ignore_channel, args.final_attempts);
+    let mut rates = ErrorRates::new(&args.ignore_channel, args.final_attempts);
     let (mut ledger, mut calls) = (Ledger::new(Counted::ToolCalls), Calls::default());
     let damaged = inputs.scan(|row, line| {
         match row.what {
@@ -131,7 +131,7 @@ fn gather(args: &GateArgs) -> Result<Evidence<'_>> {
     })
 }
 
-fn judge(args: &GateArgs, evidence: Evidence<'_>, judgement: &mut Judgement<Figures>) {
+fn judge(args: &GateArgs, evidence: Evidence<'_>, judgement: &mut Judgement<GateFigures>) {
     let mut total = Rate::default();
     let (mut servers, mut per) = (Vec::new(), BTreeMap::<String, Rate>::new());
     for (server, tool, rate) in evidence.rates.iter() {
@@ -187,7 +187,7 @@ fn judge(args: &GateArgs, evidence: Evidence<'_>, judgement: &mut Judgement<Figu
             .lines
             .push(format!("{} of {runs} ended badly", audit.ended_badly));
     }
-    judgement.figures = Figures {
+    judgement.figures = GateFigures {
         rate: Some(total),
         max_error_rate: max,
         runs,

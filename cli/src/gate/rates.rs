@@ -46,16 +46,16 @@ impl Serialize for Rate {
 type Scope = (Option<Name>, Option<Name>);
 
 #[derive(Clone, Copy)]
-pub(super) struct Call {
+pub(super) struct RatedCall {
     scope: Scope,
     failed: bool,
     ignored: bool,
     /// Set where attempts must be paired up before they are counted.
-    attempt: Option<Attempt>,
+    attempt: Option<AttemptId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Attempt {
+struct AttemptId {
     /// The same for all calls to one tool in one run.
     series: u64,
     start_us: Option<u64>,
@@ -63,7 +63,7 @@ struct Attempt {
 }
 
 #[derive(Default)]
-pub(super) struct Rates<'a> {
+pub(super) struct ErrorRates<'a> {
     ignored_channels: &'a [String],
     only_final_attempts: bool,
     /// Whether there was a call, even one that is left out.
@@ -72,10 +72,10 @@ pub(super) struct Rates<'a> {
     servers: Names,
     tools: Names,
     rates: HashMap<Scope, Rate>,
-    attempts: Vec<(Attempt, Call)>,
+    attempts: Vec<(AttemptId, RatedCall)>,
 }
 
-impl<'a> Rates<'a> {
+impl<'a> ErrorRates<'a> {
     pub(super) fn new(ignored_channels: &'a [String], only_final_attempts: bool) -> Self {
         Self {
             ignored_channels,
@@ -96,25 +96,27 @@ impl<'a> Rates<'a> {
         self.servers.find(server).is_some()
     }
 
-    pub(super) fn describe(&mut self, row: &Brief<'_>) -> Call {
+    pub(super) fn describe(&mut self, row: &Brief<'_>) -> RatedCall {
         let number = row.attempt.unwrap_or(1);
         let is_its_channel = |channel: &String| row.error_channel == Some(channel);
-        Call {
+        RatedCall {
             scope: (
                 self.servers.add(row.server),
                 self.tools.add(Some(row.tool_name())),
             ),
             failed: row.failed(),
             ignored: row.failed() && self.ignored_channels.iter().any(is_its_channel),
-            attempt: (self.only_final_attempts && (row.failed() || number > 1)).then(|| Attempt {
-                series: key((row.run_id, row.server, row.tool)),
-                start_us: row.start(),
-                number,
+            attempt: (self.only_final_attempts && (row.failed() || number > 1)).then(|| {
+                AttemptId {
+                    series: key((row.run_id, row.server, row.tool)),
+                    start_us: row.start(),
+                    number,
+                }
             }),
         }
     }
 
-    pub(super) fn add(&mut self, call: Call) {
+    pub(super) fn add(&mut self, call: RatedCall) {
         self.any_call = true;
         match call.attempt {
             Some(attempt) => self.attempts.push((attempt, call)),
@@ -122,7 +124,7 @@ impl<'a> Rates<'a> {
         }
     }
 
-    fn count(&mut self, call: Call) {
+    fn count(&mut self, call: RatedCall) {
         if !call.ignored {
             let errors = call.failed.into();
             self.rates
@@ -136,8 +138,8 @@ impl<'a> Rates<'a> {
     pub(super) fn count_final_attempts(&mut self) {
         let mut attempts = std::mem::take(&mut self.attempts);
         attempts.sort_by_key(|&(attempt, _)| attempt);
-        let mut failures: HashMap<(u64, u32), Vec<Call>> = HashMap::default();
-        for (Attempt { series, number, .. }, call) in attempts {
+        let mut failures: HashMap<(u64, u32), Vec<RatedCall>> = HashMap::default();
+        for (AttemptId { series, number, .. }, call) in attempts {
             if number > 1 {
                 failures.get_mut(&(series, number - 1)).and_then(Vec::pop);
             }

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use foldhash::HashMap;
 use genai_prices::{Calculator, PriceRequest, Usage, UsageKey};
 
-use super::call::{ModelCall, Tokens};
+use super::call::{ModelCall, TokenCounts};
 use super::rates::Rates;
 use crate::read::key;
 
@@ -100,7 +100,7 @@ impl Model {
                 tariffs: Vec::new(),
                 periods: HashMap::default(),
             };
-            model.quote(0, &Tokens::default()).map(|_| model)
+            model.quote(0, &TokenCounts::default()).map(|_| model)
         })
     }
 
@@ -110,7 +110,7 @@ impl Model {
         }
         let sample = |input: u64| {
             let (cached, cache_write, cache_write_1h) = (input / 3, input / 5, input / 11);
-            let tokens = Tokens {
+            let tokens = TokenCounts {
                 input,
                 cached,
                 cache_write,
@@ -164,37 +164,37 @@ impl Model {
     /// The rates of a call with this many input tokens.
     fn rates_at(&self, period: u64, input: u64) -> Option<Rates> {
         const MILLION: u64 = 1_000_000;
-        let per_request = self.quote(period, &Tokens::default())?;
-        let fresh = Tokens {
+        let per_request = self.quote(period, &TokenCounts::default())?;
+        let fresh = TokenCounts {
             input,
-            ..Tokens::default()
+            ..TokenCounts::default()
         };
         let of_input =
             |tokens| Some((self.quote(period, &tokens)? - per_request) * 1e6 / input as f64);
         let of_output = |tokens| Some(self.quote(period, &tokens)? - self.quote(period, &fresh)?);
         let (written, answered) = (
-            Tokens {
+            TokenCounts {
                 cache_write: input,
                 ..fresh
             },
-            Tokens {
+            TokenCounts {
                 output: MILLION,
                 ..fresh
             },
         );
         let per_million = [
             of_input(fresh),
-            of_input(Tokens {
+            of_input(TokenCounts {
                 cached: input,
                 ..fresh
             }),
             of_input(written),
-            of_input(Tokens {
+            of_input(TokenCounts {
                 cache_write_1h: input,
                 ..written
             }),
             of_output(answered),
-            of_output(Tokens {
+            of_output(TokenCounts {
                 reasoning: MILLION,
                 ..answered
             }),
@@ -206,13 +206,18 @@ impl Model {
     }
 
     /// What the crate says that a call costs.
-    fn quote(&self, period: u64, tokens: &Tokens) -> Option<f64> {
+    fn quote(&self, period: u64, tokens: &TokenCounts) -> Option<f64> {
         let time = UNIX_EPOCH.checked_add(Duration::from_micros(period * PERIOD_US))?;
         quote(self.provider.as_deref(), &self.name, time, tokens)
     }
 }
 
-fn quote(provider: Option<&str>, model: &str, time: SystemTime, tokens: &Tokens) -> Option<f64> {
+fn quote(
+    provider: Option<&str>,
+    model: &str,
+    time: SystemTime,
+    tokens: &TokenCounts,
+) -> Option<f64> {
     let counts = [
         (UsageKey::INPUT_TOKENS, tokens.input),
         (UsageKey::CACHE_READ_TOKENS, tokens.cached),
@@ -260,7 +265,7 @@ mod tests {
             ] {
                 let start_us = random.u64(1_735_000_000_000_000..1_800_000_000_000_000);
                 let (cache_write, output) = (random.u64(..=input / 2), random.u64(..9000));
-                let tokens = Tokens {
+                let tokens = TokenCounts {
                     input,
                     cached: random.u64(..=input / 2),
                     cache_write,

@@ -4,7 +4,7 @@ use crate::read::Brief;
 
 /// Cache reads and writes are parts of the input, and reasoning is part of the output.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Tokens {
+pub(crate) struct TokenCounts {
     pub(crate) input: u64,
     pub(crate) cached: u64,
     pub(crate) cache_write: u64,
@@ -14,7 +14,7 @@ pub(crate) struct Tokens {
     pub(crate) reasoning: u64,
 }
 
-impl Tokens {
+impl TokenCounts {
     pub(crate) fn total(&self) -> u64 {
         self.input.saturating_add(self.output)
     }
@@ -65,7 +65,7 @@ pub(crate) struct ModelCall<'a> {
     pub(crate) model: Option<&'a str>,
     pub(crate) requested_model: Option<&'a str>,
     pub(crate) start_us: Option<u64>,
-    pub(crate) tokens: Tokens,
+    pub(crate) tokens: TokenCounts,
     pub(crate) usage: UsageState,
     /// Whether its outcome is `error`.
     pub(crate) failed: bool,
@@ -73,7 +73,7 @@ pub(crate) struct ModelCall<'a> {
 
 impl<'a> ModelCall<'a> {
     pub(crate) fn of(row: &Brief<'a>) -> Self {
-        let tokens = Tokens {
+        let tokens = TokenCounts {
             input: row.input_tokens.unwrap_or(0),
             cached: row.cached_tokens.unwrap_or(0),
             cache_write: row.cache_write_tokens.unwrap_or(0),
@@ -100,11 +100,11 @@ impl<'a> ModelCall<'a> {
     }
 }
 
-fn usage_state(row: &Brief<'_>, tokens: &Tokens) -> UsageState {
+fn usage_state(row: &Brief<'_>, tokens: &TokenCounts) -> UsageState {
     let has_counts = row.input_tokens.is_some() && row.output_tokens.is_some();
     if row.outcome.is_some_and(|outcome| outcome != "ok") {
         let reply_began = row.first_chunk_ms.is_some() || row.error_type == Some("stream_cut");
-        let used_nothing = *tokens == Tokens::default();
+        let used_nothing = *tokens == TokenCounts::default();
         if used_nothing && !reply_began && row.outcome == Some("error") {
             let status = row.http_status.or_else(|| row.error_type?.parse().ok());
             // With no status, a harness's explicit 0 and 0 is its word that nothing was billed.

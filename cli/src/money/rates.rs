@@ -1,6 +1,6 @@
 //! The one sum that turns tokens into money.
 
-use super::call::Tokens;
+use super::call::TokenCounts;
 
 /// The kinds of token that have a price of their own, as a prices file names them.
 const KINDS: [&str; 6] = [
@@ -21,7 +21,7 @@ pub(super) struct Rates {
 
 impl Rates {
     /// What `tokens` cost, or the kind of token that is among them and has no price.
-    pub(super) fn amount(&self, tokens: &Tokens) -> Result<f64, &'static str> {
+    pub(super) fn amount(&self, tokens: &TokenCounts) -> Result<f64, &'static str> {
         let through_cache = tokens.cached.saturating_add(tokens.cache_write);
         let counts = [
             tokens.input.saturating_sub(through_cache),

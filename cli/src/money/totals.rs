@@ -1,6 +1,6 @@
 //! Sums over model calls.
 
-use super::call::{ModelCall, Tokens, UsageState};
+use super::call::{ModelCall, TokenCounts, UsageState};
 use super::cost::Cost;
 use super::prices::Prices;
 use crate::read::Brief;
@@ -14,7 +14,7 @@ pub(crate) struct ModelTotals {
     pub(crate) without_usage: u64,
     /// Those of `without_usage` that ended in an error.
     pub(crate) failed_without_usage: u64,
-    pub(crate) tokens: Tokens,
+    pub(crate) tokens: TokenCounts,
     cost: Cost,
 }
 

@@ -10,12 +10,12 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use foldhash::HashSet;
 
 pub(crate) struct Inputs {
-    pub(super) files: Vec<Input>,
+    pub(super) files: Vec<InputFile>,
     /// The real paths of those that are read whole.
     named: HashSet<PathBuf>,
 }
 
-pub(super) struct Input {
+pub(super) struct InputFile {
     path: PathBuf,
     source: Source,
     /// For a rotated file that runs reach into: the keys of those runs. Its other rows are skipped.
@@ -37,7 +37,7 @@ impl Inputs {
         let inputs = paths
             .iter()
             .filter(|&path| named.insert(real_path(path)))
-            .map(|path| Input::new(path).with_context(|| cannot_read(path)));
+            .map(|path| InputFile::new(path).with_context(|| cannot_read(path)));
         let files = inputs.collect::<Result<_>>()?;
         Ok(Self { files, named })
     }
@@ -48,7 +48,7 @@ impl Inputs {
 
     /// Puts the rows that `runs` have in `older` before all others.
     pub(super) fn prepend(&mut self, older: Self, runs: &Arc<HashSet<u64>>) {
-        let only_runs = |input| Input {
+        let only_runs = |input| InputFile {
             only_runs: Some(runs.clone()),
             ..input
         };
@@ -90,7 +90,7 @@ impl Inputs {
 
     /// How many bytes there are to read, where that is known.
     pub(super) fn size(&self) -> Option<u64> {
-        let size = |input: &Input| match &input.source {
+        let size = |input: &InputFile| match &input.source {
             _ if is_compressed(&input.path) => None,
             Source::File(length) => Some(*length),
             Source::Stream => None,
@@ -100,7 +100,7 @@ impl Inputs {
     }
 }
 
-impl Input {
+impl InputFile {
     fn new(path: &Path) -> Result<Self> {
         let metadata = (!is_stdin(path)).then(|| fs::metadata(path)).transpose()?;
         let source = match metadata {

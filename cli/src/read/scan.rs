@@ -9,7 +9,7 @@ use turnscope::events::{Block, Damage, Line, Reader, Row};
 
 use super::brief::{Brief, Offset, What};
 use super::damage::Damaged;
-use super::input::{Bytes, Input, Inputs};
+use super::input::{Bytes, InputFile, Inputs};
 use super::once::key;
 use super::progress::Progress;
 use super::skim::{Skimmed, Skimmer};
@@ -25,7 +25,7 @@ impl Inputs {
         each: impl FnMut(&Brief<'_>, Line<'_>) -> Result<()> + Send,
     ) -> Result<Damaged> {
         let size = self.size();
-        let source = Mutex::new(Source {
+        let source = Mutex::new(BlockSource {
             files: &self.files,
             position: 0,
             reader: None,
@@ -59,7 +59,7 @@ enum Parsed<'a> {
     Row(Box<Result<Option<Row<'a>>, Damage>>),
 }
 
-fn work<F>(source: &Mutex<Source<'_>>, sink: &Mutex<Sink<F>>)
+fn work<F>(source: &Mutex<BlockSource<'_>>, sink: &Mutex<Sink<F>>)
 where
     F: FnMut(&Brief<'_>, Line<'_>) -> Result<()>,
 {
@@ -97,7 +97,7 @@ where
         sink.progress.advance(block.size());
         if sink.error.is_none() {
             let taken = lines.iter().try_for_each(|(line, parsed)| {
-                let at = Origin {
+                let at = RowOrigin {
                     input,
                     offset: Offset::new(position, line.number()),
                     line: *line,
@@ -118,17 +118,17 @@ where
     }
 }
 
-struct Source<'a> {
-    files: &'a [Input],
+struct BlockSource<'a> {
+    files: &'a [InputFile],
     /// Which of `files` is being read.
     position: usize,
     reader: Option<Reader<Bytes>>,
     last_block_done: Receiver<()>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> BlockSource<'a> {
     /// Fills `block`, and returns the file that it is from; none after the last.
-    fn read_block(&mut self, block: &mut Block) -> Result<Option<(usize, &'a Input)>> {
+    fn read_block(&mut self, block: &mut Block) -> Result<Option<(usize, &'a InputFile)>> {
         while let Some(input) = self.files.get(self.position) {
             let mut reader = match self.reader.take() {
                 Some(reader) => reader,
@@ -148,8 +148,8 @@ impl<'a> Source<'a> {
 }
 
 /// Where a row is from.
-struct Origin<'a> {
-    input: &'a Input,
+struct RowOrigin<'a> {
+    input: &'a InputFile,
     offset: Offset,
     line: Line<'a>,
 }
@@ -164,7 +164,7 @@ struct Sink<F> {
 impl<F: FnMut(&Brief<'_>, Line<'_>) -> Result<()>> Sink<F> {
     fn take_parsed(
         &mut self,
-        at: &Origin<'_>,
+        at: &RowOrigin<'_>,
         row: &Result<Option<Row<'_>>, Damage>,
     ) -> Result<()> {
         match row {
@@ -177,7 +177,7 @@ impl<F: FnMut(&Brief<'_>, Line<'_>) -> Result<()>> Sink<F> {
         Ok(())
     }
 
-    fn take(&mut self, at: &Origin<'_>, row: &mut Brief<'_>) -> Result<()> {
+    fn take(&mut self, at: &RowOrigin<'_>, row: &mut Brief<'_>) -> Result<()> {
         let only_runs = at.input.only_runs.as_ref();
         if only_runs.is_some_and(|runs| !runs.contains(&key(row.run_id))) {
             return Ok(());

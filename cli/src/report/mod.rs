@@ -3,7 +3,7 @@
 mod group;
 mod models;
 mod page;
-mod tally;
+mod tools;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -12,11 +12,11 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use serde::Serialize;
-use turnscope::events::{Millis, Printable};
+use turnscope::events::Printable;
 
 use self::group::{Bucket, By, parse_bucket};
 use self::models::{ModelEntry, ModelTally};
-use self::tally::{Entry, Tally};
+use self::tools::{ToolEntry, ToolTally};
 use crate::compare::RunSet;
 use crate::money::{Cost, PriceArgs, Prices};
 use crate::output;
@@ -100,7 +100,7 @@ struct Report<'a> {
     errors: u64,
     damaged_lines: u64,
     group_by: Option<&'static str>,
-    tools: Vec<Entry<'a>>,
+    tools: Vec<ToolEntry<'a>>,
     models: Vec<ModelEntry>,
     #[serde(flatten)]
     cost: Cost,
@@ -126,7 +126,7 @@ pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
     protect(&sources, &args.output)?;
     let prices = args.prices.load()?;
     let (inputs, picked, baseline) = open(args, &prices)?;
-    let (mut tally, mut models) = (Tally::new(args.by), ModelTally::new(args.by, &prices));
+    let (mut tally, mut models) = (ToolTally::new(args.by), ModelTally::new(args.by, &prices));
     let (mut ledger, mut seen) = (Ledger::new(Counted::Both), Seen::default());
     let damaged = inputs.scan(|row, line| {
         let is_new = match row.what {
@@ -184,7 +184,7 @@ pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
             Some(Which::Models) => {
                 models::exact_table(&report.models, report.group_by).write_csv(out)
             }
-            _ => report.exact_table().write_csv(out),
+            _ => tools::exact_table(&report.tools, report.group_by).write_csv(out),
         }?),
         _ => report.write_tables(out, args, &prices),
     })?;
@@ -229,7 +229,7 @@ impl Report<'_> {
             Table::write_text
         };
         if has_tools {
-            write(&self.table(), out)?;
+            write(&tools::table(&self.tools, self.group_by), out)?;
         }
         if has_models {
             out.write_all(if has_tools { b"\n" } else { b"" })?;
@@ -245,94 +245,5 @@ impl Report<'_> {
             }
         }
         Ok(())
-    }
-
-    fn table_of(&self, figures: &[&str], cells: impl Fn(&Entry<'_>) -> Vec<String>) -> Table {
-        let names: Vec<&str> = self
-            .group_by
-            .into_iter()
-            .chain(["bucket", "tool"])
-            .collect();
-        let mut table = Table::new(&names, figures);
-        for entry in &self.tools {
-            let group = self.group_by.map(|_| entry.group.unwrap_or_default());
-            let names = group.into_iter().chain([entry.bucket, entry.tool]);
-            table
-                .rows
-                .push(names.map(str::to_owned).chain(cells(entry)).collect());
-        }
-        table
-    }
-
-    /// For people: units, and the channels in one column.
-    fn table(&self) -> Table {
-        let figures = [
-            "calls",
-            "share",
-            "total time",
-            "p95",
-            "bytes",
-            "errors",
-            "retries",
-            "exhausted",
-            "refused",
-            "errors by channel",
-        ];
-        self.table_of(&figures, |entry| {
-            let time = |ms: Option<f64>| ms.map(|ms| Millis(ms).to_string()).unwrap_or_default();
-            let channels = entry
-                .errors_by_channel
-                .iter()
-                .filter(|&(_, errors)| errors > 0);
-            let channels: Vec<_> = channels
-                .map(|(name, errors)| format!("{errors} {name}"))
-                .collect();
-            vec![
-                entry.calls.to_string(),
-                format!("{:.1}%", entry.call_share_pct),
-                time(entry.total_ms),
-                time(entry.p95_ms),
-                entry.payload_bytes.to_string(),
-                entry.errors.to_string(),
-                entry.retries.to_string(),
-                entry.retries_exhausted.to_string(),
-                entry.refusals.to_string(),
-                channels.join(", "),
-            ]
-        })
-    }
-
-    /// For programs: the columns of the DuckDB query.
-    fn exact_table(&self) -> Table {
-        let figures = [
-            "calls",
-            "call_share_pct",
-            "total_ms",
-            "p95_ms",
-            "bytes_in",
-            "bytes_out",
-            "payload_bytes",
-            "errors",
-            "retries",
-            "max_attempt",
-            "retries_exhausted",
-            "refusals",
-        ];
-        let channels = tally::ByChannel::default();
-        let channels: Vec<_> = channels
-            .iter()
-            .map(|(name, _)| format!("errors_{name}"))
-            .collect();
-        let headings: Vec<&str> = figures
-            .into_iter()
-            .chain(channels.iter().map(|s| &**s))
-            .collect();
-        self.table_of(&headings, |entry| {
-            let figures = Table::numbers(entry, &figures).into_iter();
-            let channels = entry.errors_by_channel.iter();
-            figures
-                .chain(channels.map(|(_, errors)| errors.to_string()))
-                .collect()
-        })
     }
 }

@@ -35,7 +35,7 @@ pub(crate) struct RunInfo {
     /// The first start and the last end, in microseconds since 1970.
     pub(crate) extent_us: Option<(u64, u64)>,
     pub(crate) turns: u32,
-    pub(crate) counts: Counts,
+    pub(crate) counts: RunCounts,
     /// The last that any of its rows gave.
     pub(crate) prompt_sha: Option<Name>,
     pub(crate) tools_sha: Option<Name>,
@@ -71,7 +71,7 @@ pub(crate) struct Evaluation {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Counts {
+pub(crate) struct RunCounts {
     pub(crate) rows: u64,
     pub(crate) calls: u64,
     pub(crate) errors: u64,
@@ -80,7 +80,7 @@ pub(crate) struct Counts {
     pub(crate) is_partial: bool,
 }
 
-impl Counts {
+impl RunCounts {
     /// Input and output tokens, if there were model calls and all but failed ones gave their usage.
     pub(crate) fn tokens(&self) -> Option<u64> {
         let models = &self.models;

@@ -11,14 +11,14 @@ use crate::read::{Brief, What, key};
 #[derive(Default)]
 pub(super) struct Servers {
     /// By the key of their markers.
-    sessions: HashMap<u64, Session>,
+    sessions: HashMap<u64, ServerStart>,
     /// Each proxy that saw a tool call, in whichever run, and whether its server answered any.
     /// They go by writer, because a marker may name the server otherwise than the calls do.
     answered: HashMap<u64, bool>,
 }
 
 /// One start of a server.
-struct Session {
+struct ServerStart {
     run: u64,
     writer: u64,
     name: String,
@@ -61,7 +61,7 @@ impl Servers {
             Ok(Some(Row::Run(row))) => Some(row.attributes?.get("server_sha")?.to_owned()),
             _ => None,
         };
-        let session = Session {
+        let session = ServerStart {
             run: key(row.run_id),
             writer: key(row.writer),
             name: name.to_owned(),
@@ -82,7 +82,7 @@ impl Servers {
     }
 
     pub(super) fn close(self, gaps: &mut Vec<Gap>) -> ServerReport {
-        let answered = |session: &Session| self.answered.get(&session.writer).copied();
+        let answered = |session: &ServerStart| self.answered.get(&session.writer).copied();
         let mut last_good_start = BTreeMap::new();
         for session in self.sessions.values() {
             let has_answered = session.end != End::StartFailed && answered(session) == Some(true);

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::Serialize;
 use turnscope::events::Printable;
 
-use super::document::{Document, Usage};
+use super::document::{Document, UsageSums};
 use crate::money::Cost;
 use crate::output::count;
 use crate::verdict::{Judgement, VerdictArgs};
@@ -54,7 +54,7 @@ fn parse_amount(text: &str) -> Result<f64, &'static str> {
 }
 
 #[derive(Default, Serialize)]
-struct Figures {
+struct CostFigures {
     total_tokens: Option<u64>,
     token_cap: Option<u64>,
     cost: Option<f64>,
@@ -64,7 +64,7 @@ struct Figures {
 }
 
 pub(crate) fn cost_gate(args: &CostGateArgs) -> Result<ExitCode> {
-    let mut judgement = Judgement::<Figures>::new("Cost gate");
+    let mut judgement = Judgement::<CostFigures>::new("Cost gate");
     judgement.figures.token_cap = args.token_cap;
     judgement.figures.cost_cap = args.cost_cap;
     match Document::load(&args.file) {
@@ -74,7 +74,7 @@ pub(crate) fn cost_gate(args: &CostGateArgs) -> Result<ExitCode> {
     judgement.announce(&args.verdict)
 }
 
-fn judge(args: &CostGateArgs, document: &Document, judgement: &mut Judgement<Figures>) {
+fn judge(args: &CostGateArgs, document: &Document, judgement: &mut Judgement<CostFigures>) {
     let total = &document.total;
     let is_known = total.model_calls > 0 && unexcused(args, total) == 0;
     let total_tokens = is_known.then_some(total.total_tokens);
@@ -99,7 +99,7 @@ fn judge(args: &CostGateArgs, document: &Document, judgement: &mut Judgement<Fig
     let gaps = gaps(args, document);
     judgement.gaps = gaps.iter().map(|gap| Printable(gap).to_string()).collect();
 
-    let mut runs: BTreeMap<String, Usage> = BTreeMap::new();
+    let mut runs: BTreeMap<String, UsageSums> = BTreeMap::new();
     for run in document.runs.iter().filter(|_| args.per_run) {
         let name = run
             .root_run_id
@@ -132,7 +132,7 @@ fn judge(args: &CostGateArgs, document: &Document, judgement: &mut Judgement<Fig
 }
 
 /// How many calls without usage are not taken as free.
-fn unexcused(args: &CostGateArgs, total: &Usage) -> u64 {
+fn unexcused(args: &CostGateArgs, total: &UsageSums) -> u64 {
     let excused = u64::from(args.ignore_failed_calls) * total.failed_calls_without_usage;
     total.calls_without_usage.saturating_sub(excused)
 }
@@ -155,7 +155,7 @@ fn gaps(args: &CostGateArgs, document: &Document) -> Vec<String> {
         ));
     }
     // The first release wrote impossible usage into the file with no gap.
-    let is_impossible = |usage: &Usage| {
+    let is_impossible = |usage: &UsageSums| {
         let answered = usage.model_calls
             > usage
                 .calls_without_usage

@@ -22,7 +22,7 @@ pub(super) struct Document {
     /// Why model calls may be missing from the figures.
     pub(super) gaps: Vec<String>,
     pub(super) missing_prices: Vec<String>,
-    pub(super) total: Usage,
+    pub(super) total: UsageSums,
     pub(super) models: Vec<ModelUsage>,
     pub(super) tenants: Vec<TenantUsage>,
     pub(super) runs: Vec<RunUsage>,
@@ -83,14 +83,14 @@ pub(super) struct ModelUsage {
     #[serde(default)]
     pub(super) response_models: Vec<String>,
     #[serde(flatten)]
-    pub(super) usage: Usage,
+    pub(super) usage: UsageSums,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct TenantUsage {
     pub(super) tenant: Option<String>,
     #[serde(flatten)]
-    pub(super) usage: Usage,
+    pub(super) usage: UsageSums,
 }
 
 /// A run's own model calls, without its sub-agents'.
@@ -101,11 +101,11 @@ pub(super) struct RunUsage {
     pub(super) root_run_id: Option<String>,
     pub(super) tenant: Option<String>,
     #[serde(flatten)]
-    pub(super) usage: Usage,
+    pub(super) usage: UsageSums,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Usage {
+pub(super) struct UsageSums {
     pub(super) model_calls: u64,
     /// The requests that the provider turned away, which are free.
     #[serde(default)]
@@ -134,7 +134,7 @@ fn write_cost<S: Serializer>(cost: &Option<f64>, serializer: S) -> Result<S::Ok,
     cost.map(Cost::rounded).serialize(serializer)
 }
 
-impl Usage {
+impl UsageSums {
     /// `known_cost` is what the tokens that `call` gives cost, if there is a price for them.
     pub(super) fn of(call: &ModelCall<'_>, known_cost: Option<f64>) -> Self {
         let (tokens, lacks_usage) = (&call.tokens, call.lacks_usage());

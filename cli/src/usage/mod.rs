@@ -12,7 +12,7 @@ use turnscope::events::Printable;
 
 pub(crate) use self::cost_gate::{CostGateArgs, cost_gate};
 use self::document::Document;
-use self::tally::Tally;
+use self::tally::UsageTally;
 use crate::money::{PriceArgs, Prices};
 use crate::output::{self, Format};
 use crate::read::{FileArgs, protect};
@@ -57,7 +57,7 @@ pub(crate) fn run(args: &UsageArgs) -> Result<ExitCode> {
     let prices = args.prices.load()?;
     let mut inputs = args.files.open()?;
     let picked = args.select.pick_if_asked(&mut inputs, Ids::Exact)?;
-    let mut tally = Tally::new(&prices);
+    let mut tally = UsageTally::new(&prices);
     let damaged = inputs.scan(|row, line| {
         tally.add(row, line, Picked::wants(picked.as_ref(), row));
         Ok(())

@@ -5,24 +5,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use turnscope::events::{Line, Lineage};
 
-use super::document::{Document, ModelUsage, RunUsage, SCHEMA, TenantUsage, Usage};
+use super::document::{Document, ModelUsage, RunUsage, SCHEMA, TenantUsage, UsageSums};
 use crate::money::{ModelCall, Prices, UsageState};
 use crate::output::count;
 use crate::read::{Brief, Seen, What, key};
 use crate::runs::{Counted, Gap, GapKind, Ledger, Name, Names};
 
-pub(super) struct Tally<'a> {
+pub(super) struct UsageTally<'a> {
     prices: &'a Prices,
     ledger: Ledger,
     ended: Seen,
     open: HashSet<u64>,
     names: Names,
-    total: Usage,
+    total: UsageSums,
     /// Each run's tenant and usage.
-    runs: HashMap<Option<Name>, (Option<Name>, Usage)>,
-    tenants: HashMap<Option<Name>, Usage>,
+    runs: HashMap<Option<Name>, (Option<Name>, UsageSums)>,
+    tenants: HashMap<Option<Name>, UsageSums>,
     /// By provider and requested model, with the other models that answered.
-    models: HashMap<[Option<Name>; 2], (BTreeSet<Name>, Usage)>,
+    models: HashMap<[Option<Name>; 2], (BTreeSet<Name>, UsageSums)>,
     /// A marker's start, its run and the parent that it names.
     links: Vec<(Option<u64>, Name, Name)>,
     missing_prices: BTreeSet<String>,
@@ -30,7 +30,7 @@ pub(super) struct Tally<'a> {
     impossible: BTreeMap<&'static str, u64>,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> UsageTally<'a> {
     pub(super) fn new(prices: &'a Prices) -> Self {
         Self {
             prices,
@@ -38,7 +38,7 @@ impl<'a> Tally<'a> {
             ended: Seen::default(),
             open: HashSet::default(),
             names: Names::default(),
-            total: Usage::default(),
+            total: UsageSums::default(),
             runs: HashMap::default(),
             tenants: HashMap::default(),
             models: HashMap::default(),
@@ -77,12 +77,15 @@ impl<'a> Tally<'a> {
         if let UsageState::Impossible(why) = call.usage {
             *self.impossible.entry(why).or_default() += 1;
         }
-        let usage = Usage::of(&call, amount.ok());
+        let usage = UsageSums::of(&call, amount.ok());
         let answered_by = call.model.filter(|_| call.model != row.model);
         let [run, tenant, provider, model, answered_by] =
             [row.run_id, row.tenant, row.provider, row.model, answered_by]
                 .map(|text| self.names.add(text));
-        let (_, of_run) = self.runs.entry(run).or_insert((tenant, Usage::default()));
+        let (_, of_run) = self
+            .runs
+            .entry(run)
+            .or_insert((tenant, UsageSums::default()));
         let (answering, of_model) = self.models.entry([provider, model]).or_default();
         answering.extend(answered_by);
         for sum in [

@@ -68,6 +68,7 @@ impl<R: Read> Reader<R> {
     }
 
     /// Fills `block` with the next whole lines. Returns false at the end of the file.
+    #[doc(hidden)]
     pub fn read_block(&mut self, block: &mut Block) -> io::Result<bool> {
         let bytes = &mut block.bytes;
         bytes.clear();

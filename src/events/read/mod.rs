@@ -3,4 +3,6 @@
 mod lines;
 mod parse;
 
-pub use lines::{Block, Damage, Line, MAX_LINE_BYTES, Reader};
+#[cfg(feature = "cli")]
+pub use lines::{Block, Line};
+pub use lines::{Damage, MAX_LINE_BYTES, Reader};

@@ -24,7 +24,7 @@ pub enum ValueType {
 }
 
 /// A type that a row's key can have.
-pub(crate) trait Field<'a>: Sized {
+pub(crate) trait FieldValue<'a>: Sized {
     type Owned;
     const TYPE: ValueType;
     const EXPECTED: &'static str;
@@ -50,7 +50,7 @@ pub(crate) trait Field<'a>: Sized {
     }
 }
 
-impl<'a> Field<'a> for Text<'a> {
+impl<'a> FieldValue<'a> for Text<'a> {
     type Owned = Text<'static>;
     const TYPE: ValueType = ValueType::Text;
     const EXPECTED: &'static str = "a string";
@@ -72,7 +72,7 @@ impl<'a> Field<'a> for Text<'a> {
     }
 }
 
-impl<'a> Field<'a> for TextMap<'a> {
+impl<'a> FieldValue<'a> for TextMap<'a> {
     type Owned = TextMap<'static>;
     const TYPE: ValueType = ValueType::Map;
     const EXPECTED: &'static str = "an object";
@@ -91,7 +91,7 @@ impl<'a> Field<'a> for TextMap<'a> {
     }
 }
 
-impl Field<'_> for bool {
+impl FieldValue<'_> for bool {
     type Owned = Self;
     const TYPE: ValueType = ValueType::Bool;
     const EXPECTED: &'static str = "true or false";
@@ -109,7 +109,7 @@ impl Field<'_> for bool {
     }
 }
 
-impl Field<'_> for f64 {
+impl FieldValue<'_> for f64 {
     type Owned = Self;
     const TYPE: ValueType = ValueType::Float;
     const EXPECTED: &'static str = "a number";
@@ -133,7 +133,7 @@ impl Field<'_> for f64 {
 
 macro_rules! count {
     ($($ty:ty: $name:ident),*) => {$(
-        impl Field<'_> for $ty {
+        impl FieldValue<'_> for $ty {
             type Owned = Self;
             const TYPE: ValueType = ValueType::$name;
             const EXPECTED: &'static str = "a whole number from 0";
@@ -164,14 +164,14 @@ count!(u32: U32, u64: U64);
 pub(crate) fn read_field<'de: 'a, 'a, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
 where
     D: Deserializer<'de>,
-    T: Field<'a>,
+    T: FieldValue<'a>,
 {
     deserializer.deserialize_any(FieldVisitor(PhantomData))
 }
 
 struct FieldVisitor<'a, T>(PhantomData<(&'a (), T)>);
 
-fn accept<'a, T: Field<'a>, E: Error>(
+fn accept<'a, T: FieldValue<'a>, E: Error>(
     value: Option<T>,
     found: Unexpected<'_>,
 ) -> Result<Option<T>, E> {
@@ -181,7 +181,7 @@ fn accept<'a, T: Field<'a>, E: Error>(
     }
 }
 
-impl<'de: 'a, 'a, T: Field<'a>> Visitor<'de> for FieldVisitor<'a, T> {
+impl<'de: 'a, 'a, T: FieldValue<'a>> Visitor<'de> for FieldVisitor<'a, T> {
     type Value = Option<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::field::{Field, read_field};
+use super::field::{FieldValue, read_field};
 use super::text::{Text, TextMap};
 use super::value::JsonValue;
 
@@ -26,14 +26,13 @@ macro_rules! row {
             #[cfg(feature = "cli")]
             #[doc(hidden)]
             pub const KEYS: &'static [(&'static str, super::field::ValueType)] =
-                &[$((stringify!($field), <$ty as Field<'a>>::TYPE),)*];
+                &[$((stringify!($field), <$ty as FieldValue<'a>>::TYPE),)*];
 
             /// The same row, no longer borrowed from its line.
             pub fn into_owned(self) -> $name<'static> {
-                $name { $($field: self.$field.map(Field::into_owned),)* }
+                $name { $($field: self.$field.map(FieldValue::into_owned),)* }
             }
 
-            #[allow(dead_code)]
             pub(crate) fn write_line(&self, schema: &str, out: &mut Vec<u8>) {
                 out.extend_from_slice(b"{\"schema\":\"");
                 out.extend_from_slice(schema.as_bytes());

@@ -25,7 +25,7 @@ pub(super) fn position_of(schema: &str) -> Option<usize> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Action {
+pub(super) enum KeyAction {
     /// The row type doesn't have the key.
     Skip,
     /// The value goes to this field, if commands count it. If not, the wrong type is still damage.
@@ -38,7 +38,7 @@ pub(super) struct KnownKey {
     /// One of its own, to notice a key that comes twice.
     pub(super) bit: u128,
     /// For each of [`SKIMMED`].
-    pub(super) actions: [Action; 3],
+    pub(super) actions: [KeyAction; 3],
     /// Whether rows that differ in it differ in much else, and so deserve templates of their own.
     pub(super) sorts_rows: bool,
 }
@@ -53,10 +53,10 @@ pub(super) fn known_key(name: &str) -> Option<&'static KnownKey> {
             actions: [action; 3],
             sorts_rows: ["schema", "kind", "event"].contains(&name),
         };
-        keys.insert("schema", new(SCHEMA_BIT, Action::Skip, "schema"));
+        keys.insert("schema", new(SCHEMA_BIT, KeyAction::Skip, "schema"));
         keys.insert(
             "mcp_method",
-            new(SCHEMA_BIT << 1, Action::GiveUp, "mcp_method"),
+            new(SCHEMA_BIT << 1, KeyAction::GiveUp, "mcp_method"),
         );
         for (position, (row_type, listed)) in SKIMMED.into_iter().enumerate() {
             for &(name, value_type) in listed {
@@ -65,8 +65,8 @@ pub(super) fn known_key(name: &str) -> Option<&'static KnownKey> {
                     .expect("there are under 128 keys");
                 let key = keys
                     .entry(name)
-                    .or_insert_with(|| new(bit, Action::Skip, name));
-                key.actions[position] = Action::Read(value_type, Key::named(row_type, name));
+                    .or_insert_with(|| new(bit, KeyAction::Skip, name));
+                key.actions[position] = KeyAction::Read(value_type, Key::named(row_type, name));
             }
         }
         keys

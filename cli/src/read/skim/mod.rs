@@ -10,7 +10,7 @@
 mod keys;
 mod template;
 
-use self::template::{Miss, Template, Values};
+use self::template::{Mismatch, Template, Values};
 use super::brief::{Brief, RowType};
 
 /// Enough for the kinds of row of several writers. Beyond it, templates are replaced in turn.
@@ -63,8 +63,8 @@ impl<'a> Skimmer<'a> {
         for position in (likeliest..self.templates.len()).chain(0..likeliest) {
             match self.templates[position].read_changes(line, &mut self.values, &mut self.resized) {
                 Ok(()) => return Some((position, false)),
-                Err(Miss::OddValue) => return None,
-                Err(Miss::OtherLayout) => self.values.truncate(values_before),
+                Err(Mismatch::OddValue) => return None,
+                Err(Mismatch::OtherLayout) => self.values.truncate(values_before),
             }
         }
         let template = Template::new(line, &mut self.values)?;

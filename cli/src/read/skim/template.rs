@@ -3,7 +3,7 @@
 use jiter::Jiter;
 use turnscope::events::ValueType;
 
-use super::keys::{Action, SCHEMA_BIT, SKIMMED, known_key, position_of};
+use super::keys::{KeyAction, SCHEMA_BIT, SKIMMED, known_key, position_of};
 use crate::read::brief::{Key, RowType};
 use crate::read::value::{Value, read_value, skip_value};
 
@@ -22,11 +22,11 @@ struct Slot {
     /// How many bytes lie between the slot before and this one.
     gap: u32,
     length: u32,
-    action: Action,
+    action: KeyAction,
 }
 
 /// Why a line was not read.
-pub(super) enum Miss {
+pub(super) enum Mismatch {
     /// It differs from the template in more than its values.
     OtherLayout,
     /// It is one for the library's parser.
@@ -56,7 +56,7 @@ impl<'a> Template<'a> {
         // The schema says what each key means, and it may have come last.
         let (schema, mut slots, mut last_end) = (schema?, Vec::with_capacity(members.len()), 0);
         for (start, end, key) in members {
-            let action = key.map_or(Action::Skip, |key| key.actions[schema]);
+            let action = key.map_or(KeyAction::Skip, |key| key.actions[schema]);
             read(action, &line[start..end], values).filter(|&length| length == end - start)?;
             if !key.is_some_and(|key| key.sorts_rows) {
                 let (gap, length) = ((start - last_end) as u32, (end - start) as u32);
@@ -83,7 +83,7 @@ impl<'a> Template<'a> {
         line: &'a str,
         values: &mut Values<'a>,
         resized: &mut Vec<(usize, u32)>,
-    ) -> Result<(), Miss> {
+    ) -> Result<(), Mismatch> {
         let (old, new) = (self.line.as_bytes(), line.as_bytes());
         // Positions are in the old line. `shift` is how much further along they are in the new one.
         let (mut differs_at, mut end, mut shift) = (common_prefix(old, new), 0, 0_isize);
@@ -96,15 +96,15 @@ impl<'a> Template<'a> {
                 continue;
             }
             if differs_at < start {
-                return Err(Miss::OtherLayout);
+                return Err(Mismatch::OtherLayout);
             }
             let rest = line
                 .get(start.wrapping_add_signed(shift)..)
-                .ok_or(Miss::OtherLayout)?;
+                .ok_or(Mismatch::OtherLayout)?;
             let length = match read(slot.action, rest, values) {
                 Some(length) => length,
-                None if rest.starts_with(' ') => return Err(Miss::OtherLayout),
-                None => return Err(Miss::OddValue),
+                None if rest.starts_with(' ') => return Err(Mismatch::OtherLayout),
+                None => return Err(Mismatch::OddValue),
             };
             if length != slot.length as usize {
                 shift += length as isize - slot.length as isize;
@@ -113,7 +113,7 @@ impl<'a> Template<'a> {
             differs_at = end + common_prefix(&old[end..], &rest.as_bytes()[length..]);
         }
         if differs_at != old.len() || differs_at.wrapping_add_signed(shift) != new.len() {
-            return Err(Miss::OtherLayout);
+            return Err(Mismatch::OtherLayout);
         }
         for &(position, length) in &*resized {
             self.slots[position].length = length;
@@ -125,11 +125,11 @@ impl<'a> Template<'a> {
 
 /// Reads the value that `text` starts with, and returns its length.
 #[inline]
-fn read<'a>(action: Action, text: &'a str, values: &mut Values<'a>) -> Option<usize> {
+fn read<'a>(action: KeyAction, text: &'a str, values: &mut Values<'a>) -> Option<usize> {
     let (value_type, key) = match action {
-        Action::Read(value_type, key) => (value_type, key),
-        Action::Skip => return skip_value(text),
-        Action::GiveUp => return None,
+        KeyAction::Read(value_type, key) => (value_type, key),
+        KeyAction::Skip => return skip_value(text),
+        KeyAction::GiveUp => return None,
     };
     let (value, length) = read_value(text, value_type)?;
     if let Some(key) = key {

@@ -16,7 +16,7 @@ pub(super) use self::baseline::Baseline;
 use self::charts::{Chart, ToolTotals};
 use self::listing::Listing;
 use self::overview::Overview;
-use super::{Report, models};
+use super::{Report, models, tools};
 use crate::money::Prices;
 use crate::output::{count, thousands};
 use crate::read::Inputs;
@@ -66,7 +66,7 @@ pub(super) fn write(out: &mut dyn Write, sources: &Sources<'_>) -> Result<()> {
     let listing = Listing::new(sources)?;
     let mut notes = Vec::new();
     let mut tables = vec![
-        ("Tools", report.table()),
+        ("Tools", tools::table(&report.tools, report.group_by)),
         (
             "Models",
             models::table(&report.models, report.group_by, sources.prices),

@@ -4,12 +4,14 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 use serde::{Serialize, Serializer};
+use turnscope::events::Millis;
 
 use super::group::{Bucket, By};
 use crate::latencies::Latencies;
 use crate::output::round;
 use crate::read::{Brief, CHANNELS, Calls};
 use crate::runs::{Name, Names};
+use crate::table::Table;
 
 /// Errors for each of [`CHANNELS`], then those with another channel or none.
 #[derive(Clone, Copy, Default)]
@@ -29,7 +31,7 @@ impl Serialize for ByChannel {
 
 /// One line of the report.
 #[derive(Default, Serialize)]
-pub(super) struct Entry<'a> {
+pub(super) struct ToolEntry<'a> {
     pub(super) group: Option<&'a str>,
     pub(super) bucket: &'a str,
     pub(super) tool: &'a str,
@@ -51,10 +53,10 @@ pub(super) struct Entry<'a> {
 }
 
 /// A group and a tool.
-type Key = (Option<Name>, Option<Name>);
+type GroupAndTool = (Option<Name>, Option<Name>);
 
-struct Call {
-    key: Key,
+struct ToolCallFigures {
+    key: GroupAndTool,
     latency_ms: Option<f64>,
     bytes_in: u64,
     bytes_out: u64,
@@ -65,14 +67,14 @@ struct Call {
     refused: bool,
 }
 
-pub(super) struct Tally {
+pub(super) struct ToolTally {
     by: Option<By>,
     names: Names,
-    calls: Calls<Call>,
-    entries: HashMap<Key, (Entry<'static>, Latencies)>,
+    calls: Calls<ToolCallFigures>,
+    entries: HashMap<GroupAndTool, (ToolEntry<'static>, Latencies)>,
 }
 
-impl Tally {
+impl ToolTally {
     pub(super) fn new(by: Option<By>) -> Self {
         Self {
             by,
@@ -90,7 +92,7 @@ impl Tally {
                 .iter()
                 .position(|&name| row.error_channel == Some(name))
         };
-        let call = Call {
+        let call = ToolCallFigures {
             key: (self.names.add(group), self.names.add(Some(row.tool_name()))),
             latency_ms: row.latency_ms,
             bytes_in: row.bytes_in.unwrap_or(0),
@@ -106,7 +108,7 @@ impl Tally {
         counted.is_some() || !row.is_outermost()
     }
 
-    fn count(&mut self, call: Call) {
+    fn count(&mut self, call: ToolCallFigures) {
         let (entry, latencies) = self.entries.entry(call.key).or_default();
         entry.calls += 1;
         entry.bytes_in = entry.bytes_in.saturating_add(call.bytes_in);
@@ -125,17 +127,20 @@ impl Tally {
     }
 
     /// The entries by group, and within each the most called first.
-    pub(super) fn finish<'a>(&'a mut self, buckets: &'a [Bucket]) -> Vec<Entry<'a>> {
+    pub(super) fn finish<'a>(&'a mut self, buckets: &'a [Bucket]) -> Vec<ToolEntry<'a>> {
         std::mem::take(&mut self.calls)
             .rest()
             .for_each(|call| self.count(call));
         let names = &self.names;
-        let entry = |((group, tool), (entry, mut latencies)): (Key, (Entry<'a>, Latencies))| {
+        let entry = |((group, tool), (entry, mut latencies)): (
+            GroupAndTool,
+            (ToolEntry<'a>, Latencies),
+        )| {
             let tool = names.text(tool).unwrap_or_default();
             let bucket = buckets
                 .iter()
                 .find(|bucket| bucket.tools.iter().any(|name| name == tool));
-            Entry {
+            ToolEntry {
                 group: names.text(group),
                 bucket: bucket.map_or("other", |bucket| &bucket.name),
                 tool,
@@ -158,4 +163,94 @@ impl Tally {
         }
         entries
     }
+}
+
+fn table_of(
+    entries: &[ToolEntry<'_>],
+    group_by: Option<&str>,
+    figures: &[&str],
+    cells: impl Fn(&ToolEntry<'_>) -> Vec<String>,
+) -> Table {
+    let names: Vec<&str> = group_by.into_iter().chain(["bucket", "tool"]).collect();
+    let mut table = Table::new(&names, figures);
+    for entry in entries {
+        let group = group_by.map(|_| entry.group.unwrap_or_default());
+        let names = group.into_iter().chain([entry.bucket, entry.tool]);
+        table
+            .rows
+            .push(names.map(str::to_owned).chain(cells(entry)).collect());
+    }
+    table
+}
+
+/// For people: units, and the channels in one column.
+pub(super) fn table(entries: &[ToolEntry<'_>], group_by: Option<&str>) -> Table {
+    let figures = [
+        "calls",
+        "share",
+        "total time",
+        "p95",
+        "bytes",
+        "errors",
+        "retries",
+        "exhausted",
+        "refused",
+        "errors by channel",
+    ];
+    table_of(entries, group_by, &figures, |entry| {
+        let time = |ms: Option<f64>| ms.map(|ms| Millis(ms).to_string()).unwrap_or_default();
+        let channels = entry
+            .errors_by_channel
+            .iter()
+            .filter(|&(_, errors)| errors > 0);
+        let channels: Vec<_> = channels
+            .map(|(name, errors)| format!("{errors} {name}"))
+            .collect();
+        vec![
+            entry.calls.to_string(),
+            format!("{:.1}%", entry.call_share_pct),
+            time(entry.total_ms),
+            time(entry.p95_ms),
+            entry.payload_bytes.to_string(),
+            entry.errors.to_string(),
+            entry.retries.to_string(),
+            entry.retries_exhausted.to_string(),
+            entry.refusals.to_string(),
+            channels.join(", "),
+        ]
+    })
+}
+
+/// For programs: the columns of the DuckDB query.
+pub(super) fn exact_table(entries: &[ToolEntry<'_>], group_by: Option<&str>) -> Table {
+    let figures = [
+        "calls",
+        "call_share_pct",
+        "total_ms",
+        "p95_ms",
+        "bytes_in",
+        "bytes_out",
+        "payload_bytes",
+        "errors",
+        "retries",
+        "max_attempt",
+        "retries_exhausted",
+        "refusals",
+    ];
+    let channels = ByChannel::default();
+    let channels: Vec<_> = channels
+        .iter()
+        .map(|(name, _)| format!("errors_{name}"))
+        .collect();
+    let headings: Vec<&str> = figures
+        .into_iter()
+        .chain(channels.iter().map(|s| &**s))
+        .collect();
+    table_of(entries, group_by, &headings, |entry| {
+        let figures = Table::numbers(entry, &figures).into_iter();
+        let channels = entry.errors_by_channel.iter();
+        figures
+            .chain(channels.map(|(_, errors)| errors.to_string()))
+            .collect()
+    })
 }
