@@ -119,7 +119,7 @@ fn rows_of_other_writers_are_read_by_their_meaning() {
 #[test]
 fn a_line_that_could_only_be_guessed_at_is_damage() {
     let too_long = "x".repeat(MAX_LINE_BYTES + 500_000);
-    let cases: [(&[u8], &str); 11] = [
+    let cases: [(&[u8], &str); 12] = [
         (br#"{"schema":"events.v1","tool":"Read"}"#, "no `ok`"),
         (br#"{"schema":"events.v1","ok":"no"}"#, "true or false"),
         (
@@ -132,6 +132,7 @@ fn a_line_that_could_only_be_guessed_at_is_damage() {
         ),
         (br#"{"tool":"Read","ok":true}"#, "no `schema`"),
         (br#"{"schema":"events.v1","ok":tr"#, "middle of a row"),
+        (br#"{"schema":"events.v1","latency_ms":NaN}"#, "write null"),
         (br#"["events.v1"]"#, "a JSON array"),
         (b"tool,ok", "not a JSON object"),
         (b"{}\r{}", "no line feed after the row"),

@@ -107,18 +107,19 @@ fn gather(args: &GateArgs) -> Result<Evidence<'_>> {
     let mut rates = ErrorRates::new(&args.ignore_channel, args.final_attempts);
     let (mut ledger, mut calls) = (Ledger::new(Counted::ToolCalls), Calls::default());
     let damaged = inputs.scan(|row, line| {
-        match row.what {
-            _ if !Picked::wants(picked.as_ref(), row) => ledger.add_unpicked(row),
-            What::Call => match calls.offer(row, rates.describe(row)) {
-                Some(call) => {
-                    rates.add(call);
-                    ledger.add(row, line);
-                }
-                None if row.is_outermost() => {}
-                None => ledger.add(row, line),
-            },
-            _ => ledger.add(row, line),
+        if !Picked::wants(picked.as_ref(), row) {
+            ledger.add_unpicked(row);
+            return Ok(());
         }
+        if row.what == What::Call {
+            match calls.offer(row, rates.describe(row)) {
+                Some(call) => rates.add(call),
+                // A second copy.
+                None if row.is_outermost() => return Ok(()),
+                None => {}
+            }
+        }
+        ledger.add(row, line);
         Ok(())
     })?;
     calls.rest().for_each(|call| rates.add(call));

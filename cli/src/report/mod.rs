@@ -20,7 +20,7 @@ use self::tools::{ToolEntry, ToolTally};
 use crate::compare::RunSet;
 use crate::money::{Cost, PriceArgs, Prices};
 use crate::output;
-use crate::read::{FileArgs, Inputs, Seen, What, protect};
+use crate::read::{FileArgs, Inputs, What, protect};
 use crate::runs::{Counted, Gap, GapKind, Ids, Ledger, Picked, SelectArgs};
 use crate::table::{Table, code};
 
@@ -127,17 +127,11 @@ pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
     let prices = args.prices.load()?;
     let (inputs, picked, baseline) = open(args, &prices)?;
     let (mut tally, mut models) = (ToolTally::new(args.by), ModelTally::new(args.by, &prices));
-    let (mut ledger, mut seen) = (Ledger::new(Counted::Both), Seen::default());
+    let mut ledger = Ledger::new(Counted::Both);
     let damaged = inputs.scan(|row, line| {
-        let is_new = match row.what {
-            _ if !Picked::wants(picked.as_ref(), row) => false,
-            What::Call => tally.add(row),
-            What::ModelCall => seen.insert_row(row),
-            _ => true,
-        };
-        if is_new {
+        let is_wanted = Picked::wants(picked.as_ref(), row);
+        if is_wanted && (row.what != What::Call || tally.add(row)) && ledger.add(row, line) {
             models.add(row);
-            ledger.add(row, line);
         }
         Ok(())
     })?;
@@ -151,7 +145,10 @@ pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
         .map(|entry| entry.cost)
         .reduce(|sum, cost| sum + cost);
     let cost = cost.unwrap_or(Cost::Unknown);
-    let is_whole = damaged.lines == 0 && gaps.iter().all(|gap| gap.kind == GapKind::Server);
+    let is_undamaged = picked.as_ref().map_or(damaged.lines == 0, |picked| {
+        picked.damaged_spans().is_empty()
+    });
+    let is_whole = is_undamaged && gaps.iter().all(|gap| gap.kind == GapKind::Server);
     let tools = tally.finish(&args.bucket);
     let report = Report {
         calls: tools.iter().map(|entry| entry.calls).sum(),

@@ -10,7 +10,7 @@ pub(crate) enum GapKind {
     Damage,
     /// One of a run's writers never ended it.
     NeverEnded,
-    /// A run has fewer rows than its marker declares.
+    /// A run has fewer rows than its marker declares, or a model call that never ended.
     MissingRows,
     /// A `telemetry_gap` alert.
     Telemetry,

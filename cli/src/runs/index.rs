@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 use turnscope::events::{EvalRow, Line, Lineage, Row, TextMap};
 
+use super::audit::Audit;
 use super::gap::{Gap, GapKind};
-use super::ledger::{Audit, Counted, Ledger};
+use super::ledger::{Counted, Ledger};
 use super::live::LiveWriters;
 use super::names::{Name, Names};
 use super::run::{Evaluation, RunInfo};
@@ -107,22 +108,21 @@ impl<'a> IndexBuilder<'a> {
             self.add_span(position, row);
         }
         let counts = &mut self.index.runs[position].counts;
-        let mut is_copy = false;
-        match row.what {
-            What::Call => match self.calls.offer(row, (position, row.failed())) {
+        if row.what == What::Call {
+            match self.calls.offer(row, (position, row.failed())) {
                 Some((_, failed)) => counts.add_call(failed),
-                None => is_copy = row.is_outermost(),
-            },
-            What::ModelCall | What::RunStart | What::RunEnd if !self.seen.insert_row(row) => {
-                is_copy = true
+                None if row.is_outermost() => return position,
+                None => {}
             }
-            What::ModelCall => counts.models.add(&ModelTotals::of(row, self.prices)),
-            What::RunStart | What::RunEnd => self.add_marker(position, row, line),
+        }
+        let is_new = self.ledger.add(row, line);
+        match row.what {
+            What::ModelCall if is_new => counts.models.add(&ModelTotals::of(row, self.prices)),
+            What::RunStart | What::RunEnd if self.seen.insert_row(row) => {
+                self.add_marker(position, row, line)
+            }
             What::Evaluation => self.add_evaluation(position, row, line),
             _ => {}
-        }
-        if !is_copy {
-            self.ledger.add(row, line);
         }
         position
     }

@@ -3,12 +3,11 @@
 use foldhash::{HashMap, HashSet};
 use turnscope::events::{Line, Printable, Row, Side};
 
+use super::audit::{Audit, BadEnd, RUN_IDS_KEPT, Unended};
 use super::gap::{Gap, GapKind};
-use super::servers::{ServerReport, Servers};
+use super::servers::Servers;
 use crate::output::count;
 use crate::read::{Brief, Seen, What, key};
-
-const RUN_IDS_KEPT: usize = 100;
 
 /// Which of a marker's counts are checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,7 +19,7 @@ pub(crate) enum Counted {
 
 pub(crate) struct Ledger {
     counted: Counted,
-    /// The markers that have ended, and the runs that have any marker.
+    /// The markers and model calls that have ended, and the runs that have any marker.
     seen: Seen,
     /// The runs with no marker that have been counted.
     unmarked: Seen,
@@ -28,6 +27,8 @@ pub(crate) struct Ledger {
     accounts: HashMap<u64, Account>,
     /// By marker.
     unended: HashMap<u64, Unended>,
+    /// The run id of each model call that has not ended.
+    open_model_calls: HashMap<u64, Option<Box<str>>>,
     /// The runs that only proxies have marked, and that have shown no call so far.
     idle_proxies: HashSet<u64>,
     /// The runs that may have called a tool, themselves or through a sub-agent.
@@ -35,41 +36,6 @@ pub(crate) struct Ledger {
     has_markers: bool,
     servers: Servers,
     audit: Audit,
-}
-
-/// What the markers say, once all rows have been read.
-#[derive(Default)]
-pub(crate) struct Audit {
-    /// In order of kind.
-    pub(crate) gaps: Vec<Gap>,
-    pub(crate) any_completed: bool,
-    /// How many runs there are, sub-agents and idle proxies apart.
-    pub(crate) runs: usize,
-    /// The first of their ids.
-    pub(crate) run_ids: Vec<String>,
-    /// How many of those runs ended badly.
-    pub(crate) ended_badly: usize,
-    /// How many of those did so before any tool call.
-    pub(crate) ended_before_any_call: usize,
-    pub(crate) servers: ServerReport,
-    pub(super) bad_ends: Vec<BadEnd>,
-    pub(super) unended: Vec<Unended>,
-}
-
-/// An end marker whose outcome is not `ok`.
-pub(super) struct BadEnd {
-    marker: u64,
-    pub(super) run: u64,
-    is_sub_agent: bool,
-    pub(super) outcome: Box<str>,
-    pub(super) error_type: Option<Box<str>>,
-}
-
-/// A start marker with no end.
-pub(super) struct Unended {
-    pub(super) run_id: Box<str>,
-    pub(super) writer: Option<Box<str>>,
-    server: Option<Box<str>>,
 }
 
 /// The rows that one writer has for one run. Each pair is of tool calls and model calls.
@@ -95,6 +61,7 @@ impl Ledger {
             unmarked: Seen::default(),
             accounts: HashMap::default(),
             unended: HashMap::default(),
+            open_model_calls: HashMap::default(),
             idle_proxies: HashSet::default(),
             worked: Seen::default(),
             has_markers: false,
@@ -103,9 +70,10 @@ impl Ledger {
         }
     }
 
-    /// Takes any row of the runs that are judged. The caller leaves out second copies of tool
-    /// calls and model calls, which must not make up for lost rows.
-    pub(crate) fn add(&mut self, row: &Brief<'_>, line: Line<'_>) {
+    /// Takes any row of the runs that are judged, and returns false for a second copy of a model
+    /// call. The caller leaves out second copies of tool calls, which must not make up for lost rows.
+    pub(crate) fn add(&mut self, row: &Brief<'_>, line: Line<'_>) -> bool {
+        let model_call = || key((What::ModelCall, row.span_id.unwrap_or_default()));
         self.servers.add_span(row);
         match row.what {
             What::Call if self.counted != Counted::ModelCalls => {
@@ -123,14 +91,24 @@ impl Ledger {
                     .into_iter()
                     .for_each(|account| account.serves = true);
             }
-            What::ModelCall if self.counted != Counted::ToolCalls => self.book(row, |account| {
-                account.rows[1] += 1;
-                account.leads = true;
-            }),
+            What::ModelCall | What::ModelCallOpen if self.counted == Counted::ToolCalls => {}
+            What::ModelCallOpen if !self.seen.contains(model_call()) => {
+                self.open_model_calls
+                    .insert(model_call(), row.run_id.map(Into::into));
+            }
+            What::ModelCall if !self.seen.insert_row(row) => return false,
+            What::ModelCall => {
+                self.open_model_calls.remove(&model_call());
+                self.book(row, |account| {
+                    account.rows[1] += 1;
+                    account.leads = true;
+                });
+            }
             What::RunStart | What::RunEnd => self.add_marker(row, line),
             What::TelemetryGap => self.add_alert(row, line),
             _ => {}
         }
+        true
     }
 
     /// Takes a row of a run that is not judged: a proxy's calls may be in its callers' runs.
@@ -177,7 +155,8 @@ impl Ledger {
         if row.tool_calls != Some(0) {
             self.worked.insert(key(row.run_id));
         }
-        if row.parent_run_id.is_some() {
+        let is_idle_proxy = row.server.is_some() && row.tool_calls == Some(0);
+        if row.parent_run_id.is_some() && !is_idle_proxy {
             self.worked.insert(key(row.parent_run_id));
         }
         if let Some(outcome) = row.outcome.filter(|&outcome| outcome != "ok") {
@@ -272,6 +251,7 @@ impl Ledger {
             .iter()
             .filter(|&&run| !self.worked.contains(run))
             .count();
+        audit.add_open_model_calls(self.open_model_calls.into_values());
         audit.gaps.sort();
         audit.gaps.dedup();
         Audit { servers, ..audit }
@@ -298,23 +278,5 @@ impl Ledger {
             audit.add_gap(GapKind::NeverEnded, run_id, what);
         }
         (is_unmarked && self.unmarked.insert(run)) || self.idle_proxies.remove(&run)
-    }
-}
-
-impl Audit {
-    fn count_run(&mut self, id: &str) {
-        self.runs += 1;
-        if self.run_ids.len() < RUN_IDS_KEPT {
-            self.run_ids.push(id.to_owned());
-        }
-    }
-
-    fn add_gap(&mut self, kind: GapKind, run_id: &str, what: &str) {
-        let text = Printable(&format!("run {run_id} {what}")).to_string();
-        self.gaps.push(Gap {
-            kind,
-            text,
-            run: key(Some(run_id)),
-        });
     }
 }

@@ -1,7 +1,5 @@
 //! The model of one run that every command works with.
 
-use turnscope::events::{EvalRow, Node, State};
-
 use super::names::Name;
 use crate::money::{Cost, ModelTotals};
 use crate::read::Offset;
@@ -10,16 +8,6 @@ use crate::read::Offset;
 /// from does not fail it.
 pub(crate) fn run_failed(ended_badly: bool, never_ended: bool, failed_evaluation: bool) -> bool {
     ended_badly || never_ended || failed_evaluation
-}
-
-/// [`run_failed`] for a run's node in a tree.
-pub(crate) fn node_failed(run: &Node) -> bool {
-    let failed_evaluation = run.evaluations.iter().any(EvalRow::failed);
-    run_failed(
-        run.failure().is_some(),
-        run.state == State::Open,
-        failed_evaluation,
-    )
 }
 
 /// One run, or all the calls outside any. `counts` include its sub-agents'; the rest is its own.

@@ -105,7 +105,12 @@ fn table(document: &Document, prices: &Prices) -> Table {
         ];
         let mut row = vec![name.to_owned()];
         row.extend(counts.map(|count| count.to_string()));
-        row.push(prices.show(usage.shown_cost));
+        let cost = usage.shown_cost;
+        row.push(prices.show(if document.gaps.is_empty() {
+            cost
+        } else {
+            cost.or_more()
+        }));
         table.rows.push(row);
     }
     table

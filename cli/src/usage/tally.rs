@@ -2,20 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use turnscope::events::{Line, Lineage};
 
 use super::document::{Document, ModelUsage, RunUsage, SCHEMA, TenantUsage, UsageSums};
 use crate::money::{ModelCall, Prices, UsageState};
 use crate::output::count;
-use crate::read::{Brief, Seen, What, key};
+use crate::read::{Brief, What};
 use crate::runs::{Counted, Gap, GapKind, Ledger, Name, Names};
 
 pub(super) struct UsageTally<'a> {
     prices: &'a Prices,
     ledger: Ledger,
-    ended: Seen,
-    open: HashSet<u64>,
     names: Names,
     total: UsageSums,
     /// Each run's tenant and usage.
@@ -35,8 +33,6 @@ impl<'a> UsageTally<'a> {
         Self {
             prices,
             ledger: Ledger::new(Counted::ModelCalls),
-            ended: Seen::default(),
-            open: HashSet::default(),
             names: Names::default(),
             total: UsageSums::default(),
             runs: HashMap::default(),
@@ -53,18 +49,9 @@ impl<'a> UsageTally<'a> {
             let run = self.names.add(row.run_id);
             self.links.extend(run.map(|run| (row.start(), run, parent)));
         }
-        let call = || key((What::ModelCall, row.span_id.unwrap_or_default()));
-        match row.what {
-            _ if !is_picked => return,
-            What::ModelCallOpen if !self.ended.contains(call()) => _ = self.open.insert(call()),
-            What::ModelCall if !self.ended.insert_row(row) => return,
-            What::ModelCall => {
-                self.open.remove(&call());
-                self.add_call(row);
-            }
-            _ => {}
+        if is_picked && self.ledger.add(row, line) && row.what == What::ModelCall {
+            self.add_call(row);
         }
-        self.ledger.add(row, line);
     }
 
     fn add_call(&mut self, row: &Brief<'_>) {
@@ -104,12 +91,6 @@ impl<'a> UsageTally<'a> {
         // No model call passes through a tool's server.
         found.retain(|gap| gap.kind != GapKind::Server);
         gaps.extend(Gap::describe(&found));
-        if !self.open.is_empty() {
-            gaps.push(format!(
-                "{} never ended",
-                count(self.open.len(), "model call")
-            ));
-        }
         for (why, calls) in self.impossible {
             gaps.push(format!(
                 "{} gave impossible usage: {why}",

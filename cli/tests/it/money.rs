@@ -186,3 +186,17 @@ fn a_picked_runs_cost_includes_its_sub_agents() {
     }
     assert_eq!(Folder::with(events).json("report --run r1")["cost"], 0.007);
 }
+
+#[test]
+fn a_call_that_never_ended_makes_every_commands_cost_a_lower_bound() {
+    let mut events = Events::default();
+    events.start("r1", json!({})).model(gpt_4o()).end(json!({}));
+    events.rows.push(json!({"schema": "spans.v1", "event": "open", "kind": "model_call", "run_id": "r1", "span_id": "x"}));
+    let folder = Folder::with(events);
+    for command in ["report", "tree --list"] {
+        let ran = folder.run(command);
+        ran.expect(0, "≥ $0.00350")
+            .expect(0, "1 model call never ended in run r1");
+    }
+    folder.run("usage").expect(0, "≥ $0.00350");
+}

@@ -84,6 +84,13 @@ fn from_json<'a, T: Deserialize<'a>>(line: &'a str) -> Result<T, String> {
         if error.is_eof() {
             return "the line ends in the middle of a row".into();
         }
+        // Python writes these for a float that is not finite.
+        let rest = line
+            .get(error.column().saturating_sub(1)..)
+            .unwrap_or_default();
+        if rest.starts_with("NaN") || rest.starts_with("Infinity") {
+            return "NaN and Infinity are not JSON; write null".into();
+        }
         error
             .to_string()
             .replace("trailing characters", "no line feed after the row")
