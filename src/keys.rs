@@ -51,6 +51,10 @@ pub(crate) const EVALUATION_EVENT: &str = "gen_ai.evaluation.result";
 
 pub(crate) const TOOL_ARGUMENTS: &str = "gen_ai.tool.call.arguments";
 pub(crate) const TOOL_RESULT: &str = "gen_ai.tool.call.result";
+pub(crate) const SYSTEM_INSTRUCTIONS: &str = "gen_ai.system_instructions";
+/// OpenInference's keys. The GenAI conventions have none that Phoenix shows for a run.
+pub(crate) const RUN_INPUT: &str = "input.value";
+pub(crate) const RUN_OUTPUT: &str = "output.value";
 pub(crate) const INPUT_MESSAGES: &str = "gen_ai.input.messages";
 pub(crate) const OUTPUT_MESSAGES: &str = "gen_ai.output.messages";
 

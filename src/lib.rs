@@ -22,6 +22,7 @@
 //! |---|---|
 //! | set up | [`init`], or [`builder`] for settings and a [`Layer`] for your own subscriber |
 //! | make spans | [`run`], [`turn`], [`model_call`], [`tool`], [`wait`], and their [`SpanBuilder`] |
+//! | trace a model client with one line | `client`, with the feature `reqwest-middleware` or `async-openai` |
 //! | trace MCP clients and servers | [`mcp`] |
 //! | retry tool calls safely | [`retry`] |
 //! | learn what arrived | [`Telemetry`], [`Counts`], [`Builder::on_alert`] |
@@ -34,6 +35,9 @@
 #[doc(hidden)]
 pub mod admin;
 mod adopt;
+#[cfg(any(feature = "reqwest-middleware", feature = "async-openai"))]
+pub mod client;
+mod content;
 pub mod events;
 mod export;
 mod fork;
@@ -44,6 +48,8 @@ mod keys;
 mod layer;
 pub mod mcp;
 mod measure;
+mod model;
+mod names;
 mod private;
 mod propagation;
 #[cfg(feature = "cli")]
@@ -57,6 +63,9 @@ mod span;
 mod sync;
 pub mod testing;
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use content::{CONTENT_SCHEMA, content_files};
 pub use health::{Alert, AlertKind, Counts, Incomplete, SpanCounts};
 pub use layer::Layer;
 pub use record::{Outcome, Usage};
@@ -80,5 +89,5 @@ mod manual {
     #[doc = include_str!("../README.md")]
     mod readme {}
 
-    pages!(delivery integrations mcp privacy retries settings spans);
+    pages!(delivery integrations mcp models privacy retries settings spans);
 }

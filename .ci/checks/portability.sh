@@ -25,3 +25,10 @@ if grep -E '^(rmcp|tonic|tokio|clap) ' <<<"$bare"; then
   echo "With default features off, the library must not depend on these." >&2
   exit 1
 fi
+
+default=$(cargo tree --package turnscope --edges normal,build --prefix none --locked)
+grep -q '^rmcp ' <<<"$default"
+if grep -E '^(reqwest|reqwest-middleware|async-openai|http-body|tower(-[a-z]+)?) ' <<<"$default"; then
+  echo "Only the features for model clients may bring these in." >&2
+  exit 1
+fi

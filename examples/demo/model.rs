@@ -1,13 +1,11 @@
 //! The model: a script, or any endpoint that speaks OpenAI's chat completions.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use turnscope::Usage;
-use ureq::tls::{RootCerts, TlsConfig};
+use turnscope::client::TraceModels;
 
 use crate::script::{self, Scenario};
 
@@ -55,76 +53,52 @@ impl Model {
             Self::Scripted(_) => ("scripted", "scripted"),
             Self::Endpoint { name, .. } => ("openai", name.as_str()),
         };
-        let traced = turnscope::model_call(provider, name)
-            .purpose(purpose)
-            .trace(async |call| {
-                let mut reply = match self {
-                    Self::Scripted(scenario) => script::reply(*scenario, messages).await,
-                    Self::Endpoint { url, .. } => {
-                        // Left to choose, a small model answers in prose and never looks at the code.
-                        let request = json!({
-                            "model": name, "messages": messages, "max_tokens": MAX_TOKENS,
-                            "tools": tools, "tool_choice": "required",
-                        });
-                        let url = format!("{}/chat/completions", url.trim_end_matches('/'));
-                        tokio::task::spawn_blocking(move || post(&url, &request)).await??
-                    }
-                };
-                if let Some(usage) = usage(&reply["usage"]) {
-                    call.usage(usage);
-                }
-                let choice = reply
-                    .pointer_mut("/choices/0")
-                    .context("the model's reply has no choices")?;
-                if let Some(reason) = choice["finish_reason"].as_str() {
-                    call.finish_reason(reason);
-                }
-                Ok(choice["message"].take())
-            });
-        traced.await
+        // Left to choose, a small model answers in prose and never looks at the code.
+        let request = json!({
+            "model": name, "messages": messages, "max_tokens": MAX_TOKENS,
+            "tools": tools, "tool_choice": "required",
+        });
+        // The middleware needs no span around it. This one adds the purpose.
+        let call = turnscope::model_call(provider, name).purpose(purpose);
+        let traced = call.trace(async |call| match self {
+            Self::Scripted(scenario) => {
+                call.request(&request);
+                let reply = script::reply(*scenario, messages).await;
+                call.response(&reply);
+                Ok(reply)
+            }
+            Self::Endpoint { url, .. } => post(url, &request).await,
+        });
+        let mut reply = traced.await?;
+        let message = reply.pointer_mut("/choices/0/message");
+        Ok(message.context("the model's reply has no choices")?.take())
     }
 }
 
-fn usage(usage: &Value) -> Option<Usage> {
-    let mut counted = Usage::new(
-        usage["prompt_tokens"].as_u64()?,
-        usage["completion_tokens"].as_u64()?,
-    );
-    if let Some(cached) = usage["prompt_tokens_details"]["cached_tokens"].as_u64() {
-        counted = counted.cached(cached);
-    }
-    if let Some(reasoning) = usage["completion_tokens_details"]["reasoning_tokens"].as_u64() {
-        counted = counted.reasoning(reasoning);
-    }
-    Some(counted)
-}
-
+/// reqwest is built here without a TLS provider of its own, and only HTTPS needs the system's roots.
 #[allow(deprecated, reason = "`ring` builds without CMake")]
-fn post(url: &str, body: &Value) -> Result<Value> {
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    let config = ureq::config::Config::builder()
-        .tls_config(tls.build())
-        .http_status_as_error(false);
-    let mut request = config
-        .timeout_global(Some(Duration::from_secs(300)))
-        .build()
-        .new_agent()
-        .post(url);
-    if let Ok(key) = std::env::var("OPENAI_API_KEY") {
-        request = request.header("authorization", format!("Bearer {key}"));
+pub(crate) fn http_client(url: &str) -> reqwest::Result<reqwest::Client> {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    match url.starts_with("http://") {
+        true => reqwest::Client::builder().tls_certs_only([]).build(),
+        false => reqwest::Client::builder().build(),
     }
-    let mut response = request
-        .content_type("application/json")
-        .send(body.to_string())
-        .context("cannot reach the model")?;
-    let text = response.body_mut().read_to_string()?;
-    ensure!(
-        response.status().is_success(),
-        "the model answered {}: {text}",
-        response.status()
-    );
+}
+
+async fn post(base_url: &str, body: &Value) -> Result<Value> {
+    let client = reqwest_middleware::ClientBuilder::new(http_client(base_url)?);
+    let client = client.with(TraceModels::new()).build();
+    let url = format!("{}/chat/completions", base_url.trim_end_matches('/'));
+    let mut request = client
+        .post(url)
+        .json(body)
+        .timeout(Duration::from_secs(300));
+    if let Ok(key) = std::env::var("OPENAI_API_KEY") {
+        request = request.bearer_auth(key);
+    }
+    let response = request.send().await.context("cannot reach the model")?;
+    let (status, text) = (response.status(), response.text().await?);
+    ensure!(status.is_success(), "the model answered {status}: {text}");
     serde_json::from_str(&text).context("the model's reply is not JSON")
 }
 

@@ -7,13 +7,14 @@ use anyhow::{Context, Result};
 use rmcp::model::{CallToolRequestParams, Tool};
 use rmcp::service::RunningService;
 use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{RoleClient, ServiceExt};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use turnscope::mcp::Client;
 
-use crate::model::ToolRequest;
+use crate::model::{ToolRequest, http_client};
 use crate::servers::ServerName;
 
 struct Connection {
@@ -118,7 +119,9 @@ async fn connect(server: ServerName, deliver_within: Option<u64>) -> Result<Conn
             .next_line()
             .await?
             .context("the reports server did not start")?;
-        ().serve(StreamableHttpClientTransport::from_uri(url))
+        let http = http_client(&url)?;
+        let config = StreamableHttpClientTransportConfig::with_uri(url);
+        ().serve(StreamableHttpClientTransport::with_client(http, config))
             .await?
     } else {
         ().serve((output, process.stdin.take().context("no stdin")?))

@@ -103,6 +103,7 @@ fn model_call(attributes: Attributes<'_>) -> Role {
             output: attributes.count("output_token_count"),
             cached: attributes.count("cached_token_count"),
             cache_write: attributes.count("cache_write_token_count"),
+            cache_write_1h: None,
             reasoning: attributes.count("reasoning_token_count"),
         },
         ..ModelCallRecord::default()

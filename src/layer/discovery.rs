@@ -33,7 +33,7 @@ impl Registration {
         trackers.push(Arc::downgrade(tracker));
         LAYERS.fetch_add(1, Relaxed);
         ANY_HAS_CALLER.fetch_or(tracker.process_caller.is_some(), Relaxed);
-        ANY_CAPTURES.fetch_or(tracker.recorder.scrubber.capture_content, Relaxed);
+        ANY_CAPTURES.fetch_or(tracker.recorder.wants_content(), Relaxed);
         Self
     }
 }

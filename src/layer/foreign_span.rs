@@ -157,7 +157,11 @@ impl Foreign {
         }
         match (&self.role, call) {
             (Role::Call(live), call) => {
-                live.update(|state| self.complete(call, state));
+                let has_ended = live.update(|state| self.complete(call, state)).is_none();
+                // Its first attempt failed and ended it. The usage is that of a later one, below.
+                if has_ended && below != Tokens::default() {
+                    (context.span()).set_attribute(KeyValue::new(keys::USAGE_IS_TOTAL, true));
+                }
                 live.finish(outcome, end);
                 if let Some(turn) = &self.inferred_turn {
                     inferred_turn::call_ended(turn, self.rig.is_tool_call, outcome, end);

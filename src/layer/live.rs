@@ -258,12 +258,18 @@ impl LiveSpan {
         if let Some(run) = &self.awaited_by {
             run.open_calls.fetch_sub(1, Relaxed);
         }
-        let record = Record {
+        let mut record = Record {
             position: self.position.clone(),
             detail: state.detail,
             ending,
             annotations: state.annotations,
         };
+        if let Detail::ModelCall(call) = &mut record.detail
+            && record.ending.outcome != Outcome::Ok
+        {
+            recorder.failed_requests.add(call);
+        }
+        recorder.take_content(&mut record);
         recorder.measure(&record);
         match state.exporter {
             Exporter::Ours => recorder.export(record, tracker.spans.as_ref()),
@@ -284,8 +290,11 @@ impl LiveSpan {
             Detail::ToolCall(call) => {
                 outcome = call.conclude(outcome, !matches!(state.exporter, Exporter::Owner(_)));
             }
-            Detail::ModelCall(call) if !call.usage_on_child => {
-                _ = self.billed.set(call.usage.totals());
+            Detail::ModelCall(call) => {
+                outcome = call.conclude(outcome, &mut state.error_type);
+                if !call.usage_on_child {
+                    _ = self.billed.set(call.usage.totals());
+                }
             }
             _ => {}
         }

@@ -1,6 +1,8 @@
 //! The `tracing` glue, the spans that are open, and the watchdog.
 
+mod attempts;
 mod bridge;
+mod content;
 pub(crate) mod discovery;
 mod filter;
 mod foreign;

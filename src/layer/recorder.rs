@@ -9,7 +9,9 @@ use opentelemetry::Context;
 use opentelemetry::trace::TraceContextExt;
 use opentelemetry_sdk::trace::SpanData;
 
+use super::attempts::FailedRequests;
 use super::instruments::Instruments;
+use crate::content::ContentFile;
 use crate::events::AlertRow;
 use crate::events::row::{ALERTS, timestamp};
 use crate::events::write::file::EventsFile;
@@ -18,8 +20,8 @@ use crate::export::Delivery;
 use crate::fork::PerProcess;
 use crate::health::{Alert, Alerts, Counts};
 use crate::record::{
-    Detail, Ended, Ending, EvaluationRecord, Position, Record, RowBase, Scrubber, Shas, Writer,
-    write_turn_row,
+    Detail, Ended, Ending, EvaluationRecord, History, Position, Record, RowBase, Scrubber, Shas,
+    Writer, write_turn_row,
 };
 use crate::sync::lock;
 
@@ -40,6 +42,7 @@ pub(crate) enum SpanSink {
 pub(crate) struct RecorderSettings {
     pub(crate) service: String,
     pub(crate) rows: RowSink,
+    pub(crate) content: Option<ContentFile>,
     pub(crate) scrubber: Scrubber,
     pub(crate) default_shas: Shas,
 }
@@ -48,6 +51,10 @@ pub(crate) struct Recorder {
     pub(crate) service: String,
     writer: PerProcess<String>,
     pub(crate) journal: Option<Journal>,
+    pub(crate) content: Option<ContentFile>,
+    pub(crate) failed_requests: FailedRequests,
+    /// What model calls outside any run share.
+    pub(crate) history: Mutex<History>,
     pub(crate) alerts: Arc<Alerts>,
     pub(crate) scrubber: Scrubber,
     pub(crate) default_shas: Shas,
@@ -66,6 +73,9 @@ impl Recorder {
             service: settings.service,
             writer: PerProcess::new(new_writer_id()),
             journal,
+            content: settings.content,
+            failed_requests: FailedRequests::default(),
+            history: Mutex::default(),
             alerts,
             scrubber: settings.scrubber,
             default_shas: settings.default_shas,

@@ -16,6 +16,8 @@ const SPARE_ATTRIBUTES: usize = 1024;
 pub(crate) struct Annotations {
     pub(crate) name: Option<Cow<'static, str>>,
     pub(crate) status: Status,
+    /// The text of the error that ended the span. It is content, and set only where that is wanted.
+    pub(crate) error_text: Option<String>,
     /// Each key once, with its last value.
     pub(crate) attributes: Vec<KeyValue>,
     pub(crate) dropped_attributes: u32,

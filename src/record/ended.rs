@@ -96,7 +96,10 @@ impl Record {
                     }
                     Detail::Application(_) => {}
                 }
-                let status = typed.end(ending, is_served);
+                let status = match (typed.end(ending, is_served), annotations.error_text) {
+                    (Status::Error { .. }, Some(text)) => Status::error(text),
+                    (status, _) => status,
+                };
                 (typed.followed_by(annotations.attributes), status)
             }
         };

@@ -13,13 +13,6 @@ use crate::events::{SpanRow, Text};
 use crate::hex::Hex;
 use crate::sync::lock;
 
-const MAX_NAME_BYTES: usize = 512;
-
-/// A name or id, cut to its limit. Those are never redacted.
-pub(crate) fn bounded(name: &str) -> String {
-    name[..crate::redact::boundary_below(name, MAX_NAME_BYTES)].to_owned()
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct Position {
     pub(crate) ids: SpanContext,

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use opentelemetry::KeyValue;
 
+use super::history::History;
+
 #[derive(Debug, Default)]
 pub(crate) struct RunContext {
     /// None where a caller in another process sent a tenant but no run.
@@ -15,6 +17,7 @@ pub(crate) struct RunContext {
     pub(crate) shas: Mutex<Shas>,
     /// Each tool's name, and a hash of its definition.
     pub(crate) tool_shas: Mutex<BTreeMap<String, String>>,
+    pub(crate) history: Mutex<History>,
     /// The number of this writer's first turn, which is above 0 in a resumed run.
     pub(crate) first_turn: u32,
     pub(crate) turns: AtomicU32,

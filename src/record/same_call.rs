@@ -1,9 +1,8 @@
 //! Whether a span directly inside another is the same call, which then has one row.
 
 use super::detail::Detail;
-use super::model_call::ModelCallRecord;
+use super::model_call::{ModelCallRecord, Wire};
 use super::tool_call::ToolCallRecord;
-use super::usage::Usage;
 use crate::events::Side;
 
 /// For an inner span from one of our builders, which says all that it knows at its start.
@@ -32,9 +31,14 @@ pub(crate) fn adopts_same_call(outer: &Detail, inner: &Detail) -> bool {
 /// described otherwise.
 fn is_same_model_call(outer: &ModelCallRecord, inner: &ModelCallRecord) -> bool {
     let agree = |a: &Option<String>, b: &Option<String>| a.is_none() || b.is_none() || a == b;
-    let has_reply = outer.usage != Usage::default() || outer.finish_reason.is_some();
+    if inner.wire == Wire::Reading {
+        // A client layer guesses the provider, and a gateway spells `gpt-5` as `openai/gpt-5`.
+        let models = outer.model.as_deref().zip(inner.model.as_deref());
+        let is_same_model = models.is_none_or(|(a, b)| a.contains(b) || b.contains(a));
+        return outer.wire == Wire::Unseen && !outer.has_reply() && is_same_model;
+    }
     !outer.joined
-        && !has_reply
+        && !outer.has_reply()
         && agree(&outer.provider, &inner.provider)
         && agree(&outer.model, &inner.model)
         && agree(&outer.purpose, &inner.purpose)

@@ -34,6 +34,9 @@ pub(crate) struct ToolCallRecord {
     pub(crate) tools_sha: Option<Arc<str>>,
     /// Redacted when the call starts.
     pub(crate) label: Option<String>,
+    /// The JSON of the arguments and of the result, until the content file has them.
+    pub(crate) kept_arguments: Option<Box<str>>,
+    pub(crate) kept_result: Option<Box<str>>,
     pub(crate) refused: bool,
     pub(crate) retries_exhausted: bool,
     pub(crate) verified: Option<bool>,
@@ -73,6 +76,7 @@ impl ToolCallRecord {
         self.args_hash = self.args_hash.or(other.args_hash);
         self.bytes_out = self.bytes_out.or(other.bytes_out);
         self.tools_sha = self.tools_sha.take().or(other.tools_sha);
+        self.kept_arguments = self.kept_arguments.take().or(other.kept_arguments);
         self.label = self.label.take().or(other.label);
     }
 

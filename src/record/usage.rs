@@ -11,6 +11,7 @@ pub struct Usage {
     pub(crate) output: Option<u64>,
     pub(crate) cached: Option<u64>,
     pub(crate) cache_write: Option<u64>,
+    pub(crate) cache_write_1h: Option<u64>,
     pub(crate) reasoning: Option<u64>,
 }
 
@@ -43,6 +44,15 @@ impl Usage {
         }
     }
 
+    /// How many of the tokens written to the cache are kept for an hour, which costs more.
+    #[must_use]
+    pub fn cache_write_1h(self, tokens: u64) -> Self {
+        Self {
+            cache_write_1h: Some(tokens),
+            ..self
+        }
+    }
+
     /// How many of the output tokens were spent on reasoning.
     #[must_use]
     pub fn reasoning(self, tokens: u64) -> Self {
@@ -65,6 +75,7 @@ impl Usage {
             output: sum(self.output, other.output),
             cached: sum(self.cached, other.cached),
             cache_write: sum(self.cache_write, other.cache_write),
+            cache_write_1h: sum(self.cache_write_1h, other.cache_write_1h),
             reasoning: sum(self.reasoning, other.reasoning),
         }
     }

@@ -89,6 +89,10 @@ impl Redactor {
         self.redactions.load(Relaxed)
     }
 
+    pub(crate) fn max_bytes(&self) -> usize {
+        self.max_bytes
+    }
+
     /// How much of a long text `clean` needs.
     pub(crate) fn window(&self) -> usize {
         self.max_bytes.saturating_add(LOOKAHEAD)

@@ -11,6 +11,7 @@ use tracing_subscriber::registry::LookupSpan;
 use super::settings::{Builder, ConfigError, Settings};
 use super::telemetry::Telemetry;
 use super::{log, metrics};
+use crate::content::ContentFile;
 use crate::events::write::file::EventsFile;
 use crate::export::{Delivery, Hooks};
 use crate::health::Alerts;
@@ -84,6 +85,9 @@ pub(crate) fn start(settings: Settings, in_memory: Option<Arc<Mutex<Vec<SpanData
     let recorder = Recorder::start(
         RecorderSettings {
             service: settings.service,
+            content: (settings.events_file.as_deref())
+                .filter(|_| settings.keep_content && in_memory.is_none())
+                .map(|path| ContentFile::beside(path, Arc::clone(&alerts))),
             rows: match settings.events_file {
                 _ if in_memory.is_some() => RowSink::Memory,
                 Some(path) => RowSink::File(EventsFile::new(path, settings.rotation)),

@@ -69,7 +69,6 @@ impl RawHandle {
     }
 
     /// Tells the span's run the hash of each of these tools' definitions.
-    #[allow(dead_code)]
     pub(crate) fn tool_shas(&self, shas: impl IntoIterator<Item = (String, String)>) {
         const MAX_TOOLS: usize = 1000;
         if let Some(run) = self.0.as_ref().and_then(|live| live.position.run.as_ref()) {
@@ -82,8 +81,30 @@ impl RawHandle {
         }
     }
 
-    pub(super) fn captures_content(&self) -> bool {
-        (self.0.as_ref()).is_some_and(|live| live.tracker.recorder.scrubber.capture_content)
+    pub(super) fn wants_content(&self) -> bool {
+        (self.0.as_ref()).is_some_and(|live| live.tracker.recorder.wants_content())
+    }
+
+    /// The text of the error that ends the span, if content is wanted. The first one counts.
+    pub(super) fn error_text(&self, text: impl FnOnce() -> String) {
+        if self.wants_content() {
+            let text = text();
+            self.update(|state| _ = state.annotations.error_text.get_or_insert(text));
+        }
+    }
+
+    /// Takes an error's text from `Debug`, which nearly every error has. A string's quotes and `anyhow`'s
+    /// backtrace are left out.
+    pub(super) fn note_error<T>(&self, result: &Result<T, impl std::fmt::Debug>) {
+        let Err(error) = result else { return };
+        self.error_text(|| {
+            let text = format!("{error:?}");
+            let text = text
+                .split("\n\nStack backtrace:")
+                .next()
+                .unwrap_or_default();
+            serde_json::from_str(text).unwrap_or_else(|_| text.to_owned())
+        });
     }
 
     pub(crate) fn add_event(&self, name: &'static str, attributes: Vec<KeyValue>) {

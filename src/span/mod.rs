@@ -5,6 +5,9 @@ mod carrier;
 mod completion;
 mod handle;
 mod model;
+mod model_reading;
+#[cfg(any(feature = "reqwest-middleware", feature = "async-openai"))]
+mod model_wire;
 mod open;
 mod parent;
 mod request;
@@ -21,6 +24,8 @@ pub use completion::Completion;
 pub use handle::Handle;
 pub(crate) use handle::RawHandle;
 pub use model::{ModelCall, model_call};
+#[cfg(any(feature = "reqwest-middleware", feature = "async-openai"))]
+pub(crate) use model_wire::WireCall;
 pub use open::Open;
 pub(crate) use request::{Request, request};
 pub use run::{Run, Turn, run, turn};

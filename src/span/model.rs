@@ -1,12 +1,10 @@
 //! Calls to a model.
 
-use opentelemetry::KeyValue;
-use serde::Serialize;
+use std::fmt::Debug;
 
 use super::builder::SpanBuilder;
 use super::completion::Completion;
 use super::handle::handle;
-use crate::keys;
 use crate::record::{Detail, ModelCallRecord, Outcome, Usage, bounded, millis};
 
 handle! {
@@ -16,11 +14,14 @@ handle! {
 
 /// One request to `model` at `provider`, such as `openai` or `anthropic`.
 ///
+/// Hand it the [`request`](ModelCall::request) and the [`response`](ModelCall::response), or use
+/// [`trace_stream`](SpanBuilder::trace_stream). For an API that it cannot read, record the facts:
+///
 /// ```
 /// # struct Reply { input: u64, output: u64 }
 /// # async fn chat() -> std::io::Result<Reply> { Ok(Reply { input: 9, output: 2 }) }
 /// # async fn example() -> std::io::Result<Reply> {
-/// turnscope::model_call("openai", "gpt-5").purpose("plan").trace(async |call| {
+/// turnscope::model_call("cohere", "command-a").purpose("plan").trace(async |call| {
 ///     let reply = chat().await?;
 ///     call.usage(turnscope::Usage::new(reply.input, reply.output));
 ///     call.finish_reason("stop");
@@ -80,24 +81,6 @@ impl ModelCall {
         }
     }
 
-    /// The messages that were sent. They are ignored unless content capture is on.
-    pub fn input(&self, messages: &(impl Serialize + ?Sized)) {
-        self.capture(keys::INPUT_MESSAGES, messages);
-    }
-
-    /// The messages that came back. They are ignored unless content capture is on.
-    pub fn output(&self, messages: &(impl Serialize + ?Sized)) {
-        self.capture(keys::OUTPUT_MESSAGES, messages);
-    }
-
-    fn capture(&self, key: &'static str, messages: &(impl Serialize + ?Sized)) {
-        if self.0.captures_content()
-            && let Ok(json) = serde_json::to_string(messages)
-        {
-            self.0.set_attribute(|| KeyValue::new(key, json));
-        }
-    }
-
     pub(super) fn with_model(&self, change: impl FnOnce(&mut ModelCallRecord)) {
         self.0.update(|state| {
             if let Detail::ModelCall(model) = &mut state.detail {
@@ -107,8 +90,23 @@ impl ModelCall {
     }
 }
 
-impl<T, E> Completion<ModelCall> for Result<T, E> {
+impl<T, E: Debug> Completion<ModelCall> for Result<T, E> {
     fn conclude(&self, span: &ModelCall) -> Outcome {
-        span.0.conclude(self)
+        span.0.note_error(self);
+        span.outcome_of(self)
+    }
+}
+
+impl ModelCall {
+    /// An error's type names the failure, unless the status or the reply does so better.
+    pub(super) fn outcome_of<T, E>(&self, result: &Result<T, E>) -> Outcome {
+        let mut is_told = false;
+        if result.is_err() {
+            self.with_model(|call| is_told = call.judge(Outcome::Error).1.is_some());
+        }
+        match is_told {
+            true => Outcome::Error,
+            false => self.0.conclude(result),
+        }
     }
 }

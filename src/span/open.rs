@@ -14,8 +14,8 @@ use tracing::Span;
 use super::completion::Completion;
 use super::handle::{Handle, RawHandle};
 use super::parent::HeldSpan;
-use crate::layer::LiveSpan;
-use crate::record::{Detail, Outcome};
+use crate::layer::{LiveSpan, State};
+use crate::record::{Detail, Outcome, Wire};
 
 /// A span that has started, from [`SpanBuilder::start`](crate::SpanBuilder::start).
 ///
@@ -77,6 +77,12 @@ impl<K: Handle> Open<K> {
         self.finish(outcome);
     }
 
+    /// Ends the outer wrapper's span when this is dropped, since that wrapper has left it open.
+    #[cfg(any(feature = "reqwest-middleware", feature = "async-openai"))]
+    pub(super) fn take_over_end(&mut self) {
+        self.joined = false;
+    }
+
     /// The end time to use, where the outcome is known only later.
     pub(crate) fn end_at(&mut self, at: Instant) {
         self.ended_at = Some(at);
@@ -115,6 +121,17 @@ impl<K: Handle> Drop for Open<K> {
         } else {
             Outcome::Cancelled
         });
+        // A client layer inside may still be reading the reply, which the work has handed on.
+        let is_outlived = |state: &mut State| match &mut state.detail {
+            Detail::ModelCall(call) if call.wire == Wire::Reading => {
+                call.wire = Wire::Outlives;
+                true
+            }
+            _ => false,
+        };
+        if live.is_call && !self.joined && live.update(is_outlived) == Some(true) {
+            return;
+        }
         // What a wrapper records after a failed model call belongs to a later attempt.
         let is_model = || live.update(|state| matches!(state.detail, Detail::ModelCall(_)));
         if !self.joined || (outcome != Outcome::Ok && is_model() == Some(true)) {

@@ -1,13 +1,20 @@
 //! Runs and their turns.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+
+use opentelemetry::KeyValue;
+use serde::Serialize;
 
 use super::builder::SpanBuilder;
 use super::completion::Completion;
 use super::handle::handle;
 use super::run_ref::{RunRef, evaluation};
+use crate::content::{Kind, Part};
+use crate::keys;
 use crate::measure::sha256_hex;
+use crate::model::tool_shas;
 use crate::record::{Detail, Outcome, Position, RunContext, RunRecord, bounded};
 use crate::sync::lock;
 
@@ -104,9 +111,13 @@ impl SpanBuilder<Run> {
         self.with_context(|run| lock(&run.shas).prompt = sha(bytes))
     }
 
-    /// The tool list's exact bytes. Only their SHA-256 is kept, as `tools_sha`.
+    /// The tool list's exact bytes. Only their SHA-256 is kept, as `tools_sha`, and if they are the
+    /// JSON of a model API's or MCP's tools, a hash of each tool.
     pub fn tools(self, bytes: impl AsRef<[u8]>) -> Self {
-        self.with_context(|run| lock(&run.shas).tools = sha(bytes))
+        self.with_context(|run| {
+            lock(&run.tool_shas).extend(tool_shas(bytes.as_ref()));
+            lock(&run.shas).tools = sha(bytes);
+        })
     }
 
     fn with_context(self, change: impl FnOnce(&mut RunContext)) -> Self {
@@ -168,7 +179,33 @@ impl Run {
 
     /// Like [`SpanBuilder::tools`], for a list that is known only now, or has changed.
     pub fn tools(&self, bytes: impl AsRef<[u8]>) {
-        self.tools_sha(|| sha(bytes));
+        self.tools_sha(|| {
+            self.0.tool_shas(tool_shas(bytes.as_ref()));
+            sha(bytes)
+        });
+    }
+
+    /// What the run was asked, as text or any other value. It is ignored unless content is asked
+    /// for, and by default is the question in the run's first model call.
+    pub fn input(&self, input: &(impl Serialize + ?Sized)) {
+        self.say(keys::RUN_INPUT, "user", input);
+    }
+
+    /// What the run came to. It is ignored unless content is asked for, and by default is the text
+    /// of the last answer of a model.
+    pub fn output(&self, output: &(impl Serialize + ?Sized)) {
+        self.say(keys::RUN_OUTPUT, "assistant", output);
+    }
+
+    fn say(&self, key: &'static str, role: &str, said: &(impl Serialize + ?Sized)) {
+        if let Some(live) = self.0.0.as_ref().filter(|_| self.0.wants_content())
+            && let Ok(json) = serde_json::to_string(said)
+        {
+            let text: String = serde_json::from_str(&json).unwrap_or(json);
+            let part = Part::new(role, Kind::Text, text.as_str().into());
+            live.tracker.recorder.keep_if_new(&live.position, part);
+            self.0.set_attribute(|| KeyValue::new(key, text));
+        }
     }
 
     pub(crate) fn tools_sha(&self, sha: impl FnOnce() -> Option<Arc<str>>) {
@@ -184,14 +221,16 @@ impl Run {
     }
 }
 
-impl<T, E> Completion<Run> for Result<T, E> {
+impl<T, E: Debug> Completion<Run> for Result<T, E> {
     fn conclude(&self, span: &Run) -> Outcome {
+        span.0.note_error(self);
         span.0.conclude(self)
     }
 }
 
-impl<T, E> Completion<Turn> for Result<T, E> {
+impl<T, E: Debug> Completion<Turn> for Result<T, E> {
     fn conclude(&self, span: &Turn) -> Outcome {
+        span.0.note_error(self);
         span.0.conclude(self)
     }
 }

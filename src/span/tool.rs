@@ -65,6 +65,7 @@ impl SpanBuilder<ToolCall> {
             let json = json.and_then(Result::ok);
             if let Detail::ToolCall(tool) = &mut draft.detail {
                 (tool.bytes_in, tool.args_hash) = measure(json.as_deref()).unzip();
+                tool.kept_arguments = json.as_deref().map(Into::into);
             }
             (draft.attributes).extend(json.map(|json| KeyValue::new(keys::TOOL_ARGUMENTS, json)));
         })
@@ -132,10 +133,11 @@ impl ToolCall {
         if known {
             return;
         }
-        let json = (self.0.captures_content()).then(|| serde_json::to_string(content));
+        let json = (self.0.wants_content()).then(|| serde_json::to_string(content));
         let json = json.and_then(Result::ok);
         let bytes = size(json.as_deref());
-        self.with_tool(|tool| tool.bytes_out = bytes);
+        let kept = json.as_deref().map(Into::into);
+        self.with_tool(|tool| (tool.bytes_out, tool.kept_result) = (bytes, kept));
         if let Some(json) = json {
             self.0
                 .set_attribute(|| KeyValue::new(keys::TOOL_RESULT, json));

@@ -18,7 +18,7 @@ async fn busy_turn(tenant: &str) {
     });
     model_call("p", "m")
         .start()
-        .stream(chunks, |_, _| ())
+        .stream(chunks, |call, _| call.finish_reason("stop"))
         .count()
         .await;
     let step = || tool("step").label(tenant).trace(|_| yield_now());

@@ -30,6 +30,7 @@ impl Stage {
         mode: ClientLifecycleMode,
     ) -> RunningService<RoleClient, ()> {
         if target[0].starts_with("http://") {
+            crate::support::http::choose_tls();
             return ().serve_with_lifecycle(StreamableHttpClientTransport::from_uri(&*target[0]), mode).await.unwrap();
         }
         let child = TokioChildProcess::new(tokio::process::Command::from(self.command(target)));

@@ -25,6 +25,7 @@ fn server() -> mcp::Server<Tools> {
 }
 
 async fn serve_http() -> String {
+    crate::support::http::choose_tls();
     let sessions = Arc::new(LocalSessionManager::default());
     let service = StreamableHttpService::new(|| Ok(server()), sessions, Default::default());
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -54,6 +54,7 @@ fn a_hand_written_span_that_fails_inside_its_tool_call_fails_it() {
 #[test]
 fn our_typed_values_are_not_scanned_and_free_text_is_scanned_once() {
     mod jsonwebtoken {
+        #[derive(Debug)]
         pub(super) struct Error;
     }
     let capture = Capture::with(turnscope::builder().redact("webtoken|redacted|plum"));

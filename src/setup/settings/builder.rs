@@ -27,6 +27,7 @@ pub struct Builder {
     pub(super) patterns: Vec<String>,
     pub(super) max_text_bytes: Option<usize>,
     pub(super) capture_content: Option<bool>,
+    pub(super) keep_content: Option<bool>,
     pub(super) stall_after: Option<Option<Duration>>,
     pub(super) metrics: Option<bool>,
     pub(super) meter: Option<Meter>,
@@ -90,9 +91,16 @@ impl Builder {
         self
     }
 
-    /// Puts arguments, results and messages on spans, redacted and cut. The file never has them.
+    /// Puts messages, arguments, results and error texts on spans, redacted and cut.
     pub fn capture_content(mut self, capture: bool) -> Self {
         self.capture_content = Some(capture);
+        self
+    }
+
+    /// Keeps messages, arguments, results and error texts, redacted, in a private file beside the
+    /// events file, for `turnscope show`. It exports none of them.
+    pub fn keep_content(mut self, keep: bool) -> Self {
+        self.keep_content = Some(keep);
         self
     }
 

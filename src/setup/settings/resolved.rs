@@ -45,6 +45,8 @@ pub(crate) struct Settings {
     pub(crate) metrics: MetricsSink,
     pub(crate) redactor: Redactor,
     pub(crate) capture_content: bool,
+    /// Whether there is a content file. If so, `events_file` is a regular file.
+    pub(crate) keep_content: bool,
     pub(crate) stall_after: Option<Duration>,
     pub(crate) prompt_sha: Option<String>,
     pub(crate) tools_sha: Option<String>,
@@ -85,6 +87,7 @@ impl Builder {
             span_limits: otel::span_limits(&env),
             rotation: (self.rotation(&env))
                 .filter(|_| !events_file.as_deref().is_some_and(is_device)),
+            keep_content: self.keeps_content(&env, events_file.as_deref()),
             events_file,
             metrics,
             redactor: self.redactor(&env),
@@ -127,6 +130,20 @@ impl Builder {
                 Some(path) if path.as_os_str().eq_ignore_ascii_case("off") => None,
                 path => path.or_else(|| Some(home.join(FILE_NAME))),
             })
+    }
+
+    fn keeps_content(&self, env: &Env, events_file: Option<&Path>) -> bool {
+        const VARIABLE: &str = "TURNSCOPE_KEEP_CONTENT";
+        let is_asked = self.keep_content.or_else(|| env.flag(VARIABLE)) == Some(true);
+        let has_place = events_file.is_some_and(|path| !is_device(path));
+        if is_asked && !has_place {
+            let setting = self.keep_content.map_or(VARIABLE, |_| "keep_content");
+            env.reject(
+                setting,
+                "content is kept beside the events file, and there is none on disk",
+            );
+        }
+        is_asked && has_place
     }
 
     fn rotation(&self, env: &Env) -> Option<Rotation> {
