@@ -1,6 +1,7 @@
-//! Feeds any bytes to all that reads MCP messages. `docs/proxy.md` has the command.
+//! Feeds any bytes to all that reads MCP messages and model calls. `docs/proxy.md` has the command.
 //!
 //! Lines alternate between client and server, and the whole is also read as an event stream.
+//! The first line is also a request to a model, and the rest its reply.
 
 #![no_main]
 
@@ -36,6 +37,18 @@ fn without_trace_keys(mut message: Value) -> Value {
     message
 }
 
+fn call_a_model(bytes: &[u8]) {
+    let (request, reply) = bytes.split_at(memchr::memchr(b'\n', bytes).unwrap_or(0));
+    let call = turnscope::model_call("fuzz", "fuzz").start();
+    call.request(request);
+    call.response(reply);
+    call.finish(Outcome::Ok);
+    let call = turnscope::model_call("fuzz", "fuzz").start();
+    for chunk in reply.chunks(bytes.len() % 13 + 1) {
+        call.response_chunk(chunk);
+    }
+}
+
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     LazyLock::force(&TELEMETRY);
     let run = turnscope::run("fuzz").start();
@@ -63,4 +76,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         });
     }
     tap.close(Outcome::Disconnected);
+    run.in_scope(|| call_a_model(bytes));
 });
