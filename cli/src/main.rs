@@ -20,6 +20,7 @@ mod read;
 mod receive;
 mod report;
 mod runs;
+mod show;
 mod spans;
 mod table;
 mod tree;
@@ -45,6 +46,7 @@ enum Command {
     Run(receive::run::RunArgs),
     Import(receive::import::ImportArgs),
     Tree(tree::TreeArgs),
+    Show(show::ShowArgs),
     Watch(watch::WatchArgs),
     Report(report::ReportArgs),
     Diff(diff::DiffArgs),
@@ -73,6 +75,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Run(args) => receive::run::run(&args),
         Command::Import(args) => receive::import::run(&args),
         Command::Tree(args) => tree::run(&args),
+        Command::Show(args) => show::run(&args),
         Command::Watch(args) => watch::run(&args),
         Command::Report(args) => report::run(&args),
         Command::Diff(args) => diff::run(&args),

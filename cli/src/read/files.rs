@@ -25,6 +25,12 @@ impl FileArgs {
         Self { files, rotated }
     }
 
+    /// These files, or the default one if there are none.
+    pub(crate) fn new(files: Vec<PathBuf>) -> Self {
+        let rotated = false;
+        Self { files, rotated }
+    }
+
     /// Other files, to be read in the same way.
     pub(crate) fn others(&self, files: &[PathBuf]) -> Self {
         let files = files.to_vec();

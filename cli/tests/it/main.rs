@@ -25,6 +25,7 @@ mod report;
 mod report_page;
 mod rotation;
 mod run_model;
+mod show;
 mod stored_files;
 mod support;
 mod tree;
