@@ -20,6 +20,8 @@ use crate::rounds::Figures;
 pub enum Section {
     /// CPU a span, beside the stock stack, logfire and fastrace
     Spans,
+    /// Two threads at once, and the application's own spans and log events
+    Mixes,
     /// Arguments and results of 100 B, 100 KB and 10 MB
     Payloads,
     /// Many runs, long runs, an outage, long text, a full spool and idling
@@ -44,6 +46,7 @@ impl Section {
     pub fn run(self, options: &Options) -> Result<()> {
         match self {
             Self::Spans => spans::compare_stacks(options),
+            Self::Mixes => spans::compare_mixes(options),
             Self::Payloads => spans::compare_payloads(options),
             Self::Library => library::measure_all(options),
             Self::Wrappers => wrappers::compare(options),

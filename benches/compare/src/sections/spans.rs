@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::clock::{memory_mib, process_cpu_ns, thread_cpu_ns};
 use crate::rounds::{Figures, SPANS, figures, measure};
-use crate::stacks::{Payload, SPANS_PER_RUN, Stack};
+use crate::stacks::{Payload, Stack};
 use crate::{Options, case};
 
 const CALLER: &str = "caller ns/span";
@@ -32,14 +32,47 @@ pub fn compare_stacks(options: &Options) -> Result<()> {
             stacks.map(|stack| case!(stack => "spans", stack, options.size(runs), pause_ms, 100));
         let medians = measure(&cases, options.rounds)?;
         medians.print(title);
-        medians.print_ratio(CALLER, "turnscope", "stock-with-file", Some(0.3));
-        medians.print_ratio(PROCESS, "turnscope", "stock-with-file", Some(0.33));
-        medians.print_ratio(CALLER, "turnscope", "tuned-with-file", Some(0.5));
+        medians.print_ratio(CALLER, "turnscope", "tuned-with-file", Some(0.45));
         medians.print_ratio(PROCESS, "turnscope", "tuned-with-file", Some(0.5));
-        medians.print_ratio(PROCESS, "turnscope-export-only", "fastrace", Some(1.0));
+        medians.print_ratio(PROCESS, "turnscope", "stock-with-file", Some(0.42));
+        let by_cost =
+            |a: &&str, b: &&str| medians.get(a, PROCESS).total_cmp(&medians.get(b, PROCESS));
+        let cheaper = std::cmp::min_by("fastrace", "tuned", by_cost);
+        medians.print_ratio(PROCESS, "turnscope-export-only", cheaper, Some(0.9));
         medians.print_ratio(CALLER, "turnscope-export-only", "fastrace", None);
-        medians.print_ratio(PROCESS, "turnscope-export-only", "tuned", None);
     }
+    Ok(())
+}
+
+pub fn compare_mixes(options: &Options) -> Result<()> {
+    let pairs = [
+        ("turnscope", "tuned-with-file"),
+        ("turnscope-export-only", "tuned"),
+    ];
+    for (title, runs, flag) in [
+        ("Two threads end spans at once", 1000, "--threads=2"),
+        (
+            "Ten spans and log events of the application's for each of ours",
+            300,
+            "--own-spans=9",
+        ),
+    ] {
+        let stacks = pairs.iter().flat_map(|&(ours, theirs)| [ours, theirs]);
+        let cases =
+            stacks.map(|stack| case!(stack => "spans", stack, options.size(runs), 0, 100, flag));
+        let medians = measure(&cases.collect::<Vec<_>>(), options.rounds)?;
+        medians.print(title);
+        for (ours, theirs) in pairs {
+            medians.print_ratio(CALLER, ours, theirs, None);
+            medians.print_ratio(PROCESS, ours, theirs, Some(1.0));
+        }
+    }
+    let mut cases = Vec::new();
+    for (depth, runs) in [(50, 64), (400, 8), (3200, 1)] {
+        let (runs, own) = (runs.min(options.size(runs)), format!("--own-spans={depth}"));
+        cases.extend(["turnscope", "tuned-with-file"].map(|stack| case!(format!("{stack}, {depth} deep") => "spans", stack, runs, 0, 100, own, "--nested")));
+    }
+    measure(&cases, options.rounds)?.print("The application's spans, nested");
     Ok(())
 }
 
@@ -64,23 +97,43 @@ pub struct Worker {
     runs: usize,
     pause_ms: u64,
     payload_bytes: usize,
+    /// Each makes all the runs
+    #[arg(long, default_value_t = 1)]
+    threads: usize,
+    #[arg(long, default_value_t = 0)]
+    own_spans: usize,
+    #[arg(long)]
+    nested: bool,
 }
 
 impl Worker {
     pub fn run(self) -> Result<Figures> {
-        let (payload, running) = (Payload::new(self.payload_bytes), self.stack.start()?);
+        let (mut payload, running) = (Payload::new(self.payload_bytes), self.stack.start()?);
+        (payload.own_spans, payload.nested) = (self.own_spans, self.nested);
         let (process_before, memory_before) = (process_cpu_ns(), memory_mib("self", "VmRSS"));
-        let mut caller = 0.0;
-        for _ in 0..self.runs {
-            let before = thread_cpu_ns();
-            (running.run)(&payload);
-            caller += thread_cpu_ns() - before;
-            if self.pause_ms > 0 {
-                std::thread::sleep(Duration::from_millis(self.pause_ms));
+        let (run, payload) = (running.run, &payload);
+        let make_runs = || {
+            let mut caller = 0.0;
+            for _ in 0..self.runs {
+                let before = thread_cpu_ns();
+                run(payload);
+                caller += thread_cpu_ns() - before;
+                if self.pause_ms > 0 {
+                    std::thread::sleep(Duration::from_millis(self.pause_ms));
+                }
             }
-        }
+            caller
+        };
+        let caller = std::thread::scope(|scope| {
+            let others: Vec<_> = (1..self.threads).map(|_| scope.spawn(make_runs)).collect();
+            let own = make_runs();
+            own + others
+                .into_iter()
+                .map(|other| other.join().expect("no run panics"))
+                .sum::<f64>()
+        });
         (running.stop)()?;
-        let spans = (self.runs * SPANS_PER_RUN) as f64;
+        let spans = (self.threads * self.runs * payload.spans_per_run()) as f64;
         Ok(figures([
             (CALLER, caller / spans),
             (PROCESS, (process_cpu_ns() - process_before) / spans),

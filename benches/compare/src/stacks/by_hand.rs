@@ -142,6 +142,7 @@ fn tool(name: &str, payload: &Payload) {
             span.span_context().span_id()
         )
     }));
+    payload.application_work();
     tracing::record_all!(
         span,
         turnscope.bytes_out = size(&payload.result),

@@ -34,6 +34,10 @@ pub enum Stack {
 pub struct Payload {
     pub arguments: Value,
     pub result: Value,
+    /// How many spans of the application's own each tool call holds, each with a log event.
+    pub own_spans: usize,
+    /// Whether each of those is inside the one before.
+    pub nested: bool,
 }
 
 impl Payload {
@@ -47,7 +51,24 @@ impl Payload {
         Self {
             arguments: json!({"path": "src/main.rs", "text": text}),
             result: json!([{"type": "text", "text": text}]),
+            own_spans: 0,
+            nested: false,
         }
+    }
+
+    pub fn spans_per_run(&self) -> usize {
+        SPANS_PER_RUN + TURNS as usize * TOOLS.len() * self.own_spans
+    }
+
+    /// What a tool's body traces, with any stack that takes `tracing` spans.
+    fn application_work(&self) {
+        let mut open = Vec::new();
+        for step in 0..self.own_spans as i64 {
+            let span = tracing::info_span!("read_block", step, path = "src/main.rs").entered();
+            tracing::info!(bytes = 4096, cache = "miss", "block read from disk");
+            open.extend(self.nested.then_some(span));
+        }
+        while open.pop().is_some() {}
     }
 }
 

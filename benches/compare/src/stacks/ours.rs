@@ -39,6 +39,7 @@ pub fn run(payload: &Payload) {
                             .arguments(&payload.arguments);
                         let _ = tool.trace_blocking(|_| {
                             black_box(turnscope::trace_env().next());
+                            payload.application_work();
                             Ok::<_, &str>(&payload.result)
                         });
                     }
