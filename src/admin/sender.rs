@@ -13,7 +13,7 @@ use super::recorded::RecordedSpan;
 use super::recorded::sampled;
 use crate::export::attempt;
 use crate::export::backoff::Backoff;
-use crate::export::batch::{Batch, Encoder};
+use crate::export::batch::Batch;
 use crate::export::spool::Spool;
 use crate::export::transport::{FailureKind, SendError, Transport};
 use crate::ids;
@@ -86,7 +86,7 @@ impl Sender {
             },
         };
         let span = record.into_span(scope());
-        let batch = self.encode(None, vec![span])?;
+        let batch = self.encode(None, vec![span]);
         let attempt = attempt::send(&mut self.transport, batch);
         match attempt
             .rejection
@@ -120,13 +120,13 @@ impl Sender {
             return Ok(());
         }
         let services = std::mem::take(&mut self.waiting).into_iter();
-        let batches: Result<Vec<_>, _> = services
+        let batches: Vec<_> = services
             .map(|(service, spans)| self.encode(service, spans))
             .collect();
-        self.send(Batch::join(&batches?))
+        self.send(Batch::join(&batches))
     }
 
-    fn encode(&self, service: Option<String>, spans: Vec<SpanData>) -> Result<Batch, SendError> {
+    fn encode(&self, service: Option<String>, spans: Vec<SpanData>) -> Batch {
         let attributes = self
             .resource
             .iter()
@@ -135,8 +135,7 @@ impl Sender {
         if let Some(service) = service {
             resource = resource.with_service_name(service);
         }
-        let batch = Encoder::new(&resource.build()).encode(spans);
-        batch.map_err(|cause| SendError::new(FailureKind::Rejected, cause))
+        Batch::encode(&resource.build(), spans)
     }
 
     pub(super) fn send(&mut self, mut batch: Batch) -> Result<(), SendError> {

@@ -1,17 +1,18 @@
 //! Spans encoded as one OTLP request.
 
-use std::io::Read;
-use std::sync::{Arc, Mutex};
-
 use bytes::Bytes;
-use opentelemetry_http::{HttpClient, HttpError};
-use opentelemetry_otlp::{RetryPolicy, WithExportConfig, WithHttpConfig};
+use opentelemetry::InstrumentationScope;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::resource::v1 as resource;
+use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
+use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::{SpanData, SpanExporter};
+use opentelemetry_sdk::trace::SpanData;
 use prost::Message;
+use prost::encoding::{bytes as bytes_field, message as message_field};
 
-use crate::sync::lock;
+/// The field numbers of `resource_spans`, `scope_spans` and `spans`, each within the one before.
+const FIELDS: [u32; 3] = [1, 2, 2];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Batch {
@@ -21,6 +22,45 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
+    /// Encodes with the conversion that `opentelemetry-otlp` uses, but one span at a time, so that
+    /// each reuses the memory of the last. A repeated field grows by appending to its message's bytes.
+    pub(crate) fn encode(resource: &Resource, spans: impl IntoIterator<Item = SpanData>) -> Self {
+        let (mut scopes, mut count) = (Vec::<(InstrumentationScope, Vec<u8>)>::new(), 0);
+        for span in spans {
+            let scope = &span.instrumentation_scope;
+            let known = scopes.iter().position(|(known, _)| known == scope);
+            let position = known.unwrap_or_else(|| {
+                let empty = ScopeSpans {
+                    scope: Some((scope, None).into()),
+                    schema_url: scope.schema_url().unwrap_or_default().to_owned(),
+                    spans: Vec::new(),
+                };
+                scopes.push((scope.clone(), empty.encode_to_vec()));
+                scopes.len() - 1
+            });
+            message_field::encode(FIELDS[2], &Span::from(span), &mut scopes[position].1);
+            count += 1;
+        }
+        let converted = ResourceAttributesWithSchema::from(resource);
+        let empty = ResourceSpans {
+            resource: Some(resource::Resource {
+                attributes: converted.attributes.0,
+                ..resource::Resource::default()
+            }),
+            schema_url: converted.schema_url.unwrap_or_default(),
+            scope_spans: Vec::new(),
+        };
+        let (mut of_resource, mut body) = (empty.encode_to_vec(), Vec::new());
+        for (_, of_scope) in &scopes {
+            bytes_field::encode(FIELDS[1], of_scope, &mut of_resource);
+        }
+        bytes_field::encode(FIELDS[0], &of_resource, &mut body);
+        Self {
+            body: body.into(),
+            spans: count,
+        }
+    }
+
     /// Two batches with half of the spans each; `None` if there is only one span.
     pub(crate) fn halves(&self) -> Option<[Self; 2]> {
         if self.spans < 2 {
@@ -61,102 +101,4 @@ fn keep_spans(request: &mut ExportTraceServiceRequest, keep: impl Fn(u64) -> boo
         });
         !resource.scope_spans.is_empty()
     });
-}
-
-/// `opentelemetry-otlp`'s exporter, with a client that keeps each request instead of sending it.
-pub(crate) struct Encoder {
-    exporter: Result<opentelemetry_otlp::SpanExporter, String>,
-    encoded: Arc<Mutex<Bytes>>,
-}
-
-impl Encoder {
-    pub(crate) fn new(resource: &Resource) -> Self {
-        let encoded = Arc::<Mutex<Bytes>>::default();
-        let slot = Arc::clone(&encoded);
-        let builder = opentelemetry_otlp::SpanExporter::builder().with_http();
-        let mut exporter = intercept(builder, move |body| *lock(&slot) = body).build();
-        if let Ok(exporter) = &mut exporter {
-            exporter.set_resource(resource);
-        }
-        Self {
-            exporter: exporter.map_err(|error| error.to_string()),
-            encoded,
-        }
-    }
-
-    pub(crate) fn encode(&mut self, spans: Vec<SpanData>) -> Result<Batch, String> {
-        let count = spans.len() as u64;
-        let export = self.exporter.as_ref().map_err(String::clone)?.export(spans);
-        futures_executor::block_on(export).map_err(|error| error.to_string())?;
-        Ok(Batch {
-            body: std::mem::take(&mut *lock(&self.encoded)),
-            spans: count,
-        })
-    }
-}
-
-/// Makes an exporter hand each request's protobuf to `take`, whatever the environment says and
-/// whichever features other crates have turned on.
-pub(crate) fn intercept<B: WithHttpConfig + WithExportConfig>(
-    builder: B,
-    take: impl Fn(Bytes) + Send + Sync + 'static,
-) -> B {
-    builder
-        .with_http_client(Interceptor(Box::new(take)))
-        .with_endpoint("http://unused.invalid")
-        .with_protocol(opentelemetry_otlp::Protocol::HttpBinary)
-        .with_retry_policy(RetryPolicy::default().with_max_retries(0))
-        .with_max_request_body_size(usize::MAX)
-}
-
-struct Interceptor(Box<dyn Fn(Bytes) + Send + Sync>);
-
-impl std::fmt::Debug for Interceptor {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Interceptor")
-    }
-}
-
-#[async_trait::async_trait]
-impl HttpClient for Interceptor {
-    async fn send_bytes(
-        &self,
-        request: http::Request<Bytes>,
-    ) -> Result<http::Response<Bytes>, HttpError> {
-        (self.0)(decompress(request.into_body())?);
-        Ok(http::Response::default())
-    }
-}
-
-/// With its `gzip-http` or `zstd-http` feature on, which any crate in the build can ask for, the
-/// exporter compresses as the environment says and cannot be told not to.
-fn decompress(body: Bytes) -> Result<Bytes, HttpError> {
-    let mut plain = Vec::new();
-    match &*body {
-        [0x1f, 0x8b, ..] => flate2::read::GzDecoder::new(&*body).read_to_end(&mut plain)?,
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            ruzstd::decoding::StreamingDecoder::new(&*body)?.read_to_end(&mut plain)?
-        }
-        _ => return Ok(body),
-    };
-    Ok(plain.into())
-}
-
-#[cfg(test)]
-mod tests {
-    use ruzstd::encoding::{CompressionLevel, compress_to_vec};
-
-    use super::*;
-
-    #[test]
-    fn a_body_that_the_exporter_compressed_with_zstd_is_kept_plain() {
-        let plain = b"\x0a\x08\x12\x06\x12\x04\x2a\x02hi".repeat(50);
-        let compressed = compress_to_vec(&*plain, CompressionLevel::Fastest);
-        let kept = Arc::<Mutex<Bytes>>::default();
-        let slot = Arc::clone(&kept);
-        let client = Interceptor(Box::new(move |body| *lock(&slot) = body));
-        let request = http::Request::new(compressed.into());
-        futures_executor::block_on(client.send_bytes(request)).unwrap();
-        assert_eq!(*lock(&kept), plain);
-    }
 }

@@ -11,13 +11,22 @@ use super::annotations::Annotations;
 use super::detail::Detail;
 use super::ended::{Ended, scope};
 use crate::keys;
-use crate::redact::{Redactor, is_content_event, is_content_key, is_secret_name};
+use crate::redact::{Harmless, Redactor, is_content_event, is_content_key, is_secret_name};
 
 pub(crate) struct Scrubber {
     pub(crate) redactor: Redactor,
     pub(crate) capture_content: bool,
     pub(crate) limits: SpanLimits,
     scope: InstrumentationScope,
+    harmless: Harmless,
+}
+
+/// In what respect a key is harmless.
+#[derive(Hash)]
+enum Question {
+    Kept,
+    Number,
+    Text,
 }
 
 impl Scrubber {
@@ -27,6 +36,7 @@ impl Scrubber {
             capture_content,
             limits,
             scope: scope(),
+            harmless: Harmless::new(),
         }
     }
 
@@ -90,7 +100,8 @@ impl Scrubber {
     fn drops(&self, attribute: &KeyValue) -> bool {
         let is_text = matches!(attribute.value, Value::String(_) | Value::Array(_));
         let key = attribute.key.as_str();
-        is_text && !self.capture_content && is_content_key(key) && !is_identifier(key)
+        let is_kept = || !is_content_key(key) || is_identifier(key);
+        is_text && !self.capture_content && !self.harmless.check((Question::Kept, key), is_kept)
     }
 
     pub(crate) fn admit_event(&self, event: Event, annotations: &mut Annotations) {
@@ -141,29 +152,44 @@ impl Scrubber {
     }
 
     fn value(&self, attribute: &mut KeyValue) {
+        let key = attribute.key.as_str();
         let texts: &mut [StringValue] = match &mut attribute.value {
             Value::String(text) => std::slice::from_mut(text),
             Value::Array(Array::String(texts)) => texts,
             Value::Bool(_) => return,
             number => {
-                if is_secret_name(attribute.key.as_str()) {
+                if !self
+                    .harmless
+                    .check((Question::Number, key), || !is_secret_name(key))
+                {
                     *number = self.redactor.marker().into();
                 }
                 return;
             }
         };
         for text in texts {
-            let key = attribute.key.as_str();
-            if let Cow::Owned(clean) = self.redactor.clean_field(key, text.as_str()) {
+            if let Some(clean) = self.changed(key, text.as_str()) {
                 *text = clean.into();
             }
         }
     }
 
     fn text(&self, text: &mut Cow<'static, str>) {
-        if let Cow::Owned(clean) = self.redactor.clean(text) {
+        if let Some(clean) = self.changed("", text) {
             *text = clean.into();
         }
+    }
+
+    /// The redacted text, if it is not the same.
+    fn changed(&self, key: &str, text: &str) -> Option<String> {
+        let mut clean = None;
+        self.harmless.check((Question::Text, key, text), || {
+            if let Cow::Owned(changed) = self.redactor.clean_field(key, text) {
+                clean = Some(changed);
+            }
+            clean.is_none()
+        });
+        clean
     }
 
     /// The limit applies last, and never pushes out our attributes or the conventions'.

@@ -18,6 +18,7 @@ mod call;
 mod command;
 mod content;
 mod cut;
+mod harmless;
 mod json;
 mod literal;
 mod mention;
@@ -38,6 +39,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use regex::bytes::Regex;
 
 pub(crate) use content::{is_content_callsite, is_content_event, is_content_key};
+pub(crate) use harmless::Harmless;
 pub(crate) use secret_name::is_secret_name;
 use secret_name::{Secrecy, secrecy};
 pub(crate) use words::boundary_below;

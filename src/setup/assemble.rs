@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
+use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SpanData;
 use tracing::Subscriber;
 use tracing_subscriber::layer::SubscriberExt;
@@ -13,6 +14,7 @@ use super::telemetry::Telemetry;
 use super::{log, metrics};
 use crate::content::ContentFile;
 use crate::events::write::file::EventsFile;
+use crate::export::batch::Batch;
 use crate::export::{Delivery, Hooks};
 use crate::health::Alerts;
 use crate::layer::{Layer, Recorder, RecorderSettings, RowSink, SpanSink, Tracker};
@@ -116,8 +118,8 @@ pub(crate) fn start(settings: Settings, in_memory: Option<Arc<Mutex<Vec<SpanData
         &resource,
         recorder.writer(),
     );
-    let prepare = Box::new(prepare_for_export(Arc::clone(&recorder)));
-    let hooks = Hooks { alerts, prepare };
+    let encode = Box::new(scrub_and_encode(Arc::clone(&recorder)));
+    let hooks = Hooks { alerts, encode };
     let delivery = export.map(|export| Arc::new(Delivery::start(export, resource, hooks)));
     let spans = (in_memory.map(SpanSink::Memory)).or(delivery.clone().map(SpanSink::Delivery));
     let caller =
@@ -138,10 +140,11 @@ pub(crate) fn start(settings: Settings, in_memory: Option<Arc<Mutex<Vec<SpanData
     telemetry
 }
 
-fn prepare_for_export(recorder: Arc<Recorder>) -> impl Fn(Vec<Ended>) -> Vec<SpanData> {
-    move |spans| {
+fn scrub_and_encode(recorder: Arc<Recorder>) -> impl Fn(&Resource, Vec<Ended>) -> Batch {
+    move |resource, spans| {
         // After a kill, `replay` must find the ancestors of whatever has left the process.
         recorder.flush_rows();
-        (spans.into_iter().map(|span| recorder.scrubber.export(span))).collect()
+        let scrubbed = spans.into_iter().map(|span| recorder.scrubber.export(span));
+        Batch::encode(resource, scrubbed)
     }
 }

@@ -38,8 +38,12 @@ macro_rules! row {
                 out.extend_from_slice(schema.as_bytes());
                 out.push(b'"');
                 $(
-                    out.extend_from_slice(concat!(",\"", stringify!($field), "\":").as_bytes());
-                    self.$field.write_json(out);
+                    if let Some(value) = &self.$field {
+                        out.extend_from_slice(concat!(",\"", stringify!($field), "\":").as_bytes());
+                        value.write_json(out);
+                    } else {
+                        out.extend_from_slice(concat!(",\"", stringify!($field), "\":null").as_bytes());
+                    }
                 )*
                 out.extend_from_slice(b"}\n");
             }

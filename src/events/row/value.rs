@@ -11,16 +11,6 @@ pub(crate) trait JsonValue {
     fn write_json(&self, out: &mut Vec<u8>);
 }
 
-impl<T: JsonValue> JsonValue for Option<T> {
-    #[inline]
-    fn write_json(&self, out: &mut Vec<u8>) {
-        match self {
-            Some(value) => value.write_json(out),
-            None => out.extend_from_slice(b"null"),
-        }
-    }
-}
-
 impl JsonValue for Text<'_> {
     fn write_json(&self, out: &mut Vec<u8>) {
         // Ids and names need no escapes, and this check has no branch, so it is vectorised.

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use opentelemetry_sdk::Resource;
 
-use self::packer::Prepare;
+use self::packer::Encode;
 use self::sender::Role;
 use self::state::{Phase, Shared, State};
 use super::transport::{FailureKind, SendError};
@@ -44,8 +44,8 @@ const AFTER_RUN: Duration = Duration::from_millis(80);
 
 pub(crate) struct Hooks {
     pub(crate) alerts: Arc<Alerts>,
-    /// Called on the packer's thread with each batch, before it is encoded.
-    pub(crate) prepare: Prepare,
+    /// Called on the packer's thread to scrub and encode each batch.
+    pub(crate) encode: Encode,
 }
 
 pub(crate) struct Delivery {
@@ -69,7 +69,7 @@ impl Workers {
         let shared = Arc::new(Shared::new(settings, &lock(&setup.resource), alerts));
         let (for_packer, setup) = (Arc::clone(&shared), Arc::clone(setup));
         let started = spawn("pack", move || {
-            packer::run(&for_packer, &setup.resource, &setup.hooks.prepare)
+            packer::run(&for_packer, &setup.resource, &setup.hooks.encode)
         })
         .and_then(|_| start_sender(&shared, Role::Main));
         if let Err(error) = started {

@@ -5,13 +5,12 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::SpanData;
 
 use super::backlog::{Key, Location};
 use super::queue::Chunk;
 use super::spooling;
 use super::state::{Phase, Shared, State, sleep};
-use crate::export::batch::Encoder;
+use crate::export::batch::Batch;
 use crate::export::transport::SendError;
 use crate::fork;
 use crate::record::Ended;
@@ -27,7 +26,7 @@ const MAX_MEMORY_BYTES: usize = 64 << 20;
 const STUCK_AFTER: Duration = Duration::from_secs(4);
 const RETRY_SPOOL_AFTER: Duration = Duration::from_secs(1);
 
-pub(super) type Prepare = Box<dyn Fn(Vec<Ended>) -> Vec<SpanData> + Send + Sync>;
+pub(super) type Encode = Box<dyn Fn(&Resource, Vec<Ended>) -> Batch + Send + Sync>;
 
 enum Job {
     Pack(Chunk),
@@ -44,21 +43,18 @@ struct Packer<'a> {
 }
 
 /// `resource` changes when a tracer provider of the application's own adopts our processor.
-pub(super) fn run(shared: &Shared, resource: &Mutex<Resource>, prepare: &Prepare) {
+pub(super) fn run(shared: &Shared, resource: &Mutex<Resource>, encode: &Encode) {
     let mut packer = Packer {
         shared,
         retry_spool_at: None,
     };
-    let mut encoder: Option<(Resource, Encoder)> = None;
     loop {
         let job = packer.next_job();
         let _busy = fork::postpone();
         match job {
             Job::Pack(chunk) => {
                 let resource = lock(resource).clone();
-                encoder.take_if(|(encoded_for, _)| *encoded_for != resource);
-                let new = || (resource.clone(), Encoder::new(&resource));
-                packer.pack(chunk, prepare, &mut encoder.get_or_insert_with(new).1);
+                packer.pack(chunk, &resource, encode);
             }
             Job::Spill(key) => {
                 if !spooling::spill(shared, key) {
@@ -144,11 +140,11 @@ impl Packer<'_> {
         Some((key, time.max(self.retry_spool_at.unwrap_or(time))))
     }
 
-    fn pack(&self, chunk: Chunk, prepare: &Prepare, encoder: &mut Encoder) {
+    fn pack(&self, chunk: Chunk, resource: &Resource, encode: &Encode) {
         let (key, spans) = (Key::Own(chunk.first), chunk.spans.len() as u64);
         // Spans that may not have been redacted must not leave.
-        let encoded = catch_unwind(AssertUnwindSafe(|| encoder.encode(prepare(chunk.spans))))
-            .unwrap_or_else(|_| Err("encoding them panicked".to_owned()));
+        let encoded = catch_unwind(AssertUnwindSafe(|| encode(resource, chunk.spans)))
+            .map_err(|_| "encoding them panicked".to_owned());
 
         let mut state = self.shared.state();
         let backlog = &mut state.backlog;

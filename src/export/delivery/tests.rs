@@ -5,6 +5,7 @@ use std::path::Path;
 use opentelemetry_sdk::testing::trace::new_test_export_span_data;
 
 use super::*;
+use crate::export::batch::Batch;
 use crate::health::Callback;
 use crate::{Alert, AlertKind, Export};
 
@@ -13,12 +14,12 @@ mod collector;
 
 use collector::{Collector, Reply};
 
-fn unwrapped(spans: Vec<Ended>) -> Vec<opentelemetry_sdk::trace::SpanData> {
+fn unscrubbed(resource: &Resource, spans: Vec<Ended>) -> Batch {
     let unwrap = |ended| match ended {
         Ended::Span(span) => *span,
         Ended::Record(record) => record.into_span(crate::record::scope()),
     };
-    spans.into_iter().map(unwrap).collect()
+    Batch::encode(resource, spans.into_iter().map(unwrap))
 }
 
 fn resolve(export: Export, folder: &Path) -> ExportSettings {
@@ -43,7 +44,7 @@ fn on_default_endpoint(collector: &Collector, folder: &Path) -> (Delivery, Arc<M
     );
     let hooks = Hooks {
         alerts: Arc::new(alerts),
-        prepare: Box::new(unwrapped),
+        encode: Box::new(unscrubbed),
     };
     (
         Delivery::start(settings, Resource::builder_empty().build(), hooks),
@@ -89,7 +90,7 @@ fn a_collector_that_appears_on_the_default_endpoint_is_used_and_its_faults_are_b
     assert_eq!((counts.dropped, counts.delivered + counts.spooled), (1, 2));
 }
 
-/// With `prepare` blocked, nothing leaves the queue.
+/// With `encode` blocked, nothing leaves the queue.
 #[test]
 fn memory_is_capped_and_the_caller_never_waits_for_the_packer() {
     let (collector, folder) = (Collector::down(), tempfile::tempdir().unwrap());
@@ -97,9 +98,9 @@ fn memory_is_capped_and_the_caller_never_waits_for_the_packer() {
     let (packers_gate, closed) = (Arc::clone(&gate), gate.lock().unwrap());
     let hooks = Hooks {
         alerts: Arc::default(),
-        prepare: Box::new(move |spans| {
+        encode: Box::new(move |resource, spans| {
             drop(packers_gate.lock());
-            unwrapped(spans)
+            unscrubbed(resource, spans)
         }),
     };
     let settings = resolve(

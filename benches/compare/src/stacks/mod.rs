@@ -64,7 +64,9 @@ impl Payload {
     fn application_work(&self) {
         let mut open = Vec::new();
         for step in 0..self.own_spans as i64 {
-            let span = tracing::info_span!("read_block", step, path = "src/main.rs").entered();
+            // A value that is new each time, as no cache can know it.
+            let path = format!("src/parser/{}.rs", fastrand::u32(..));
+            let span = tracing::info_span!("read_block", step, path).entered();
             tracing::info!(bytes = 4096, cache = "miss", "block read from disk");
             open.extend(self.nested.then_some(span));
         }
