@@ -209,18 +209,20 @@ impl LiveSpan {
         struct Shortcut(Option<Arc<LiveSpan>>);
         const FAR: usize = 8;
 
-        let mut steps = 0;
-        let found = span.scope().find_map(|span| {
-            steps += 1;
+        let answer = |span: &SpanRef<'a, R>| {
             let extensions = span.extensions();
             let own = extensions.get::<Arc<Self>>().cloned().map(Some);
             own.or_else(|| extensions.get().map(|Shortcut(live)| live.clone()))
-        });
-        let found = found.flatten();
-        if let Some(between) = span.scope().nth(1).filter(|_| steps > FAR) {
-            between.extensions_mut().replace(Shortcut(found.clone()));
-        }
-        found
+        };
+        answer(span).unwrap_or_else(|| {
+            let (parent, mut steps) = (span.parent()?, 0);
+            let mut ancestors = parent.scope().inspect(|_| steps += 1);
+            let found = ancestors.find_map(|span| answer(&span)).flatten();
+            if steps > FAR {
+                parent.extensions_mut().replace(Shortcut(found.clone()));
+            }
+            found
+        })
     }
 
     /// Does nothing once the span has ended.
