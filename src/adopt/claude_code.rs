@@ -18,6 +18,9 @@ pub(crate) fn read_span(name: &str, attributes: Attributes<'_>, span: &mut Recei
             if attributes.is("llm_request.context", "standalone") {
                 call.purpose = attributes.name("query_source_safe");
             }
+            call.attempt = attributes
+                .count("attempt")
+                .and_then(|attempt| attempt.try_into().ok());
             span.alias = alias(attributes, "request_id");
             if attributes.is("success", "false") {
                 span.fail(attributes.text("status_code").as_deref());
@@ -112,6 +115,7 @@ fn model_call(attributes: Attributes<'_>) -> Box<ModelCallRecord> {
             output: attributes.count("output_tokens"),
             cached,
             cache_write,
+            cache_write_1h: attributes.count("cache_creation_1h_tokens"),
             ..Usage::default()
         },
         ..ModelCallRecord::default()

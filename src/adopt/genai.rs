@@ -49,6 +49,14 @@ impl GenAi {
             "gen_ai.system" => model.provider = model.provider.take().or_else(name),
             keys::REQUEST_MODEL => model.model = name(),
             keys::RESPONSE_MODEL => model.response_model = name(),
+            keys::RESPONSE_ID => model.response_id = name(),
+            "gen_ai.response.time_to_first_chunk" => {
+                let seconds = text
+                    .parse()
+                    .ok()
+                    .filter(|seconds: &f64| (0.0..1e9).contains(seconds));
+                model.first_chunk_ms = seconds.map(|seconds| (seconds * 1e6).round() / 1e3);
+            }
             // A `tracing` field holds no array, so frameworks write one as text.
             keys::FINISH_REASONS => {
                 let first = text.split(',').next().unwrap_or_default();
@@ -84,6 +92,7 @@ impl GenAi {
             "cache_creation.input_tokens"
             | "cache_creation_input_tokens"
             | "cache_write.input_tokens" => &mut usage.cache_write,
+            "details.ephemeral_1h_input_tokens" => &mut usage.cache_write_1h,
             "reasoning.output_tokens" | "reasoning_tokens" => &mut usage.reasoning,
             _ => return,
         };

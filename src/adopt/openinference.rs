@@ -73,8 +73,13 @@ pub(crate) fn read(
 fn read_tool_calls_asked(attributes: Attributes<'_>, facts: &mut GenAi) {
     let is_call =
         |key: &str| key.starts_with("llm.output_messages.") && key.ends_with(".function.name");
-    let asks = attributes.0.iter().any(|pair| is_call(&pair.key));
-    if asks && facts.model.finish_reason.as_deref() == Some("stop") {
+    let asked = attributes
+        .0
+        .iter()
+        .filter(|pair| is_call(&pair.key))
+        .count();
+    facts.model.tool_calls_asked = asked.try_into().ok().filter(|&asked| asked > 0);
+    if asked > 0 && facts.model.finish_reason.as_deref() == Some("stop") {
         facts.model.finish_reason = Some("tool_calls".into());
     }
 }

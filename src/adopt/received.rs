@@ -125,6 +125,7 @@ impl Received {
                 if own.usage.totals() == (0, 0) {
                     own.usage = theirs.usage;
                 }
+                own.usage.cache_write_1h = own.usage.cache_write_1h.or(theirs.usage.cache_write_1h);
                 own.fill_from((**theirs).clone());
             }
             _ => {}

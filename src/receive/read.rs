@@ -81,6 +81,10 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Option<Receive
             facts.read_text(&pair.key, &text);
         }
     }
+    let status = attributes.count("http.response.status_code");
+    facts.model.http_status = status.and_then(|status| status.try_into().ok());
+    let anthropics = attributes.count("anthropic.usage.cache_creation.ephemeral_1h_input_tokens");
+    facts.model.usage.cache_write_1h = facts.model.usage.cache_write_1h.or(anthropics);
     received.conversation =
         (attributes.name(keys::CONVERSATION_ID)).or_else(|| attributes.name("session.id"));
     read_failure(span, &facts, &mut received);

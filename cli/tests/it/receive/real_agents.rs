@@ -140,6 +140,10 @@ impl Session {
             (expected.join(" "), turns.len() + 1)
         );
         for (row, bill) in rows(&self.folder, "model_call").iter().zip(&bills) {
+            assert_eq!(
+                row["cache_write_1h_tokens"].as_u64().unwrap_or(0),
+                bill.tokens.cache_write_1h
+            );
             let keys = [
                 "output_tokens",
                 "cached_tokens",
