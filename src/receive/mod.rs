@@ -1,12 +1,14 @@
 //! From other programs' OTLP to rows and spans: what `turnscope run` and `import` do.
 //!
 //! A span is read (`read`), waits for its parent (`waiting`), is merged with other views of the same
-//! call (`same_call`), and gets its place in a run and a turn (`place`, `runs`).
+//! call (`same_call`), and gets its place in a run and a turn (`placer`, `runs`, `open_run`).
 
 mod batch;
 mod forward;
+mod open_run;
 mod output;
 mod place;
+mod placer;
 mod read;
 mod receiver;
 mod recent;
@@ -15,6 +17,6 @@ mod same_call;
 mod waiting;
 
 pub use self::batch::{Batch, Encoding, Signal};
-pub use self::place::Totals;
+pub use self::placer::Totals;
 pub use self::read::Sender;
 pub use self::receiver::{Receiver, Report};

@@ -1,12 +1,27 @@
 //! Where the receiver's records and alerts go.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use crate::adopt::received::{Received, Role};
 use crate::events::write::journal::Urgency;
 use crate::health::{Alert, AlertKind};
 use crate::layer::Tracker;
-use crate::record::{Detail, Position, Record};
+use crate::record::{Detail, Ending, Outcome, Position, Record};
+
+pub(super) fn ending(
+    outcome: Outcome,
+    error_type: Option<String>,
+    of_tool: bool,
+    took: u64,
+) -> Ending {
+    Ending {
+        outcome,
+        error_type: (outcome.error_type(of_tool))
+            .map(|general| error_type.map_or(general, Into::into)),
+        took: Duration::from_nanos(took),
+    }
+}
 
 pub(super) struct Output {
     pub(super) tracker: Arc<Tracker>,
@@ -23,6 +38,37 @@ impl Output {
                 recorder.write_row(position, detail, None, lines)
             });
         }
+    }
+
+    pub(super) fn record(&self, span: Received, position: Position) {
+        let mut annotations = span
+            .annotations
+            .map_or_else(Default::default, |boxed| *boxed);
+        let (mut outcome, took) = (span.outcome, span.end.saturating_sub(span.start));
+        let mut detail = match span.role {
+            Role::Call(detail) => {
+                annotations.name = None;
+                detail
+            }
+            Role::Other(kind) | Role::Recorded(kind, _) => Detail::Application(kind),
+            _ => return,
+        };
+        if let Detail::ToolCall(call) = &mut detail {
+            outcome = call.conclude(outcome, false);
+        } else if let Detail::ModelCall(call) = &mut detail {
+            let status = span.error_type.as_ref().and_then(|kind| kind.parse().ok());
+            call.http_status = call
+                .http_status
+                .or(status.filter(|status| (400..600).contains(status)));
+        }
+        let of_tool = matches!(detail, Detail::ToolCall(_));
+        let ending = ending(outcome, span.error_type, of_tool, took);
+        self.end(Record {
+            position,
+            detail,
+            ending,
+            annotations,
+        });
     }
 
     pub(super) fn end(&self, record: Record) {

@@ -10,7 +10,7 @@ use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
 
 use super::batch::Batch;
 use super::output::Output;
-use super::place::{Placer, Totals};
+use super::placer::{Placer, Totals};
 use super::read::{self, Logs, Sender};
 use super::recent::Recent;
 use super::waiting::Waiting;
@@ -162,7 +162,10 @@ impl Receiver {
     ) -> &'a str {
         let library = scope.as_ref().map_or("", |scope| &scope.name);
         if let Some(service) = service {
-            self.placer.services.insert(key(library), service.clone());
+            self.placer
+                .runs
+                .services
+                .insert(key(library), service.clone());
         }
         library
     }
@@ -193,6 +196,7 @@ impl Receiver {
         self.gaps = self.gaps.saturating_add(1);
         if let Some(run) = self
             .placer
+            .runs
             .command
             .as_ref()
             .filter(|_| self.gaps <= MAX_GAPS)
@@ -205,8 +209,11 @@ impl Receiver {
     pub fn finish(&mut self) -> Report {
         self.pass(None);
         Report {
-            totals: self.placer.totals,
-            failure: self.placer.failure(),
+            totals: Totals {
+                runs: self.placer.runs.begun,
+                ..self.placer.totals
+            },
+            failure: self.placer.runs.failure(),
             ..self.report.clone()
         }
     }

@@ -1,219 +1,188 @@
-//! The runs that calls are being added to, and the turns that are inferred in them.
-//!
-//! A turn begins with each model call, and holds the tool calls that follow it.
+//! The runs that are open: which one a span is in, and when each ends.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use foldhash::HashMap;
-use opentelemetry::trace::{SpanContext, SpanId};
+use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceState};
 
 use super::forward::time;
+use super::open_run::OpenRun;
 use super::output::Output;
-use crate::adopt::received::{Received, key};
-use crate::record::{Annotations, Detail, Ending, Outcome, Position, Record, RunRecord};
+use super::place::Place;
+use super::recent::Recent;
+use super::waiting::MAX_WAITING;
+use crate::adopt::received::{Received, Role, key};
+use crate::record::{Detail, Outcome, Position, RunContext, RunRecord};
 
-/// Past this many agents at work in one run, their turns are ended.
-const MAX_LANES: usize = 10_000;
+/// Past this, the half that have been idle longest are ended.
+const MAX_OPEN_RUNS: usize = 10_000;
 
-/// The position of a span with this id, directly below `run`.
-pub(super) fn below(run: &Position, id: SpanId, start: u64) -> Position {
-    let (ids, run_span) = (&run.ids, Some(run.ids.span_id()));
-    let state = ids.trace_state().clone();
-    Position {
-        ids: SpanContext::new(ids.trace_id(), id, ids.trace_flags(), false, state),
-        parent_id: run_span,
-        parent_is_remote: false,
-        ancestor_id: run_span,
-        run: run.run.clone(),
-        turn: None,
-        start: time(start),
-    }
+/// What ends once the spans of a pass have been placed. A run is known by its span's id.
+pub(super) enum End {
+    Run(SpanId),
+    Lane(SpanId, u64),
 }
 
-pub(super) fn ending(
-    outcome: Outcome,
-    error_type: Option<String>,
-    of_tool: bool,
-    took: u64,
-) -> Ending {
-    Ending {
-        outcome,
-        error_type: (outcome.error_type(of_tool))
-            .map(|general| error_type.map_or(general, Into::into)),
-        took: Duration::from_nanos(took),
-    }
+pub(super) struct Runs {
+    /// The run of everything. Without one, each trace or conversation is a run.
+    pub(super) command: Option<Arc<Position>>,
+    /// The name of a run that has no agent's span, by the key of the instrumentation.
+    pub(super) services: Recent<String>,
+    pub(super) ends: Vec<End>,
+    /// How many have begun, apart from sub-agents' and the command's.
+    pub(super) begun: u64,
+    open: HashMap<SpanId, OpenRun>,
 }
 
-struct Turn {
-    id: SpanId,
-    number: Option<u32>,
-    start: u64,
-    end: u64,
-    /// That of its last model call. A tool's failure goes back to the model, so the turn survives it.
-    outcome: Outcome,
-    error_type: Option<String>,
-    /// Whether the file says that it is open.
-    is_noted: bool,
-}
-
-impl Turn {
-    fn position(&self, run: &Position) -> Position {
-        Position {
-            turn: self.number,
-            ..below(run, self.id, self.start)
-        }
-    }
-
-    fn finish(self, run: &Position, output: &Output) {
-        output.end(Record {
-            position: self.position(run),
-            detail: Detail::Turn,
-            ending: ending(self.outcome, self.error_type, false, self.end - self.start),
-            annotations: Annotations::default(),
+impl Runs {
+    pub(super) fn new(command: Option<Arc<Position>>) -> Self {
+        let open = command.iter().map(|run| {
+            let open = OpenRun::new(Arc::clone(run), RunRecord::default());
+            (run.ids.span_id(), open)
         });
-    }
-}
-
-struct Lane {
-    current: Turn,
-    /// The start, id and number of the turn before, for a tool call that outlasted it.
-    previous: Option<(u64, SpanId, Option<u32>)>,
-}
-
-pub(super) struct OpenRun {
-    pub(super) position: Arc<Position>,
-    pub(super) record: RunRecord,
-    /// The first failure of its outermost agents.
-    pub(super) failure: Option<(Outcome, Option<String>)>,
-    pub(super) has_gap: bool,
-    pub(super) start: u64,
-    pub(super) end: u64,
-    lanes: HashMap<u64, Lane>,
-    latest_lane: u64,
-}
-
-impl OpenRun {
-    pub(super) fn new(position: Arc<Position>, record: RunRecord) -> Self {
         Self {
-            position,
-            record,
-            failure: None,
-            has_gap: false,
-            start: u64::MAX,
-            end: 0,
-            lanes: HashMap::default(),
-            latest_lane: 0,
+            open: open.collect(),
+            command,
+            services: Recent::new(1024),
+            ends: Vec::new(),
+            begun: 0,
         }
     }
 
-    pub(super) fn turns(&self) -> u32 {
-        self.position
-            .run
-            .as_ref()
-            .map_or(0, |run| run.turns.load(Relaxed))
+    /// A span's id in the trace that it is exported in. All traces of a command become one.
+    pub(super) fn id_of(&self, span: &Received) -> SpanId {
+        match self.command.as_ref().map(|run| run.ids.trace_id()) {
+            Some(ours) if ours != span.trace_id => key((ours, span.key())).into(),
+            _ => span.span_id,
+        }
     }
 
-    pub(super) fn cover(&mut self, span: &Received) {
-        (self.start, self.end) = (self.start.min(span.start), self.end.max(span.end));
+    /// The run of a span that has no parent, or whose parent has not come.
+    pub(super) fn around(&self, top: &Received) -> Arc<Position> {
+        self.command
+            .clone()
+            .unwrap_or_else(|| self.run_of_trace(top))
     }
 
-    /// The id and number of the turn that the call with this `id` begins or belongs to.
-    pub(super) fn turn_of(
-        &mut self,
-        call: &Received,
-        id: SpanId,
-        output: &Output,
-    ) -> Option<(SpanId, Option<u32>)> {
-        // A call with a purpose, such as an embedding or a title, is no step of the loop.
-        if call.model_call().is_some_and(|call| call.purpose.is_none()) {
-            self.begin_turn(call, id, output);
-        }
-        let own = Some(call.lane()).filter(|lane| self.lanes.contains_key(lane));
-        let Lane { current, previous } = self.lanes.get_mut(&own.unwrap_or(self.latest_lane))?;
-        if call.start < current.start && call.model_call().is_none() {
-            return previous
-                .filter(|&(start, ..)| start <= call.start)
-                .map(|(_, id, number)| (id, number));
-        }
-        current.end = current.end.max(call.end);
-        Some((current.id, current.number))
-    }
-
-    fn begin_turn(&mut self, call: &Received, id: SpanId, output: &Output) {
-        if self.lanes.len() >= MAX_LANES {
-            self.end_turns(output);
-        }
-        self.latest_lane = call.lane();
-        let (outcome, error_type) = (call.outcome, call.error_type.clone());
-        let last = self
-            .lanes
-            .get_mut(&self.latest_lane)
-            .map(|lane| &mut lane.current);
-        // The call after a failed one is its retry.
-        if let Some(turn) = last.filter(|turn| turn.outcome != Outcome::Ok) {
-            (turn.outcome, turn.error_type) = (outcome, error_type);
-            return;
-        }
-        let last = self
-            .lanes
-            .remove(&self.latest_lane)
-            .map(|lane| lane.current);
-        let current = Turn {
-            id: key(("turn", id)).into(),
-            number: self.position.run.as_ref().map(|run| run.next_turn()),
-            start: call.start,
-            end: call.end,
-            outcome,
-            error_type,
-            is_noted: false,
+    /// Its ids follow from the span's, so that readers know a second import for a copy.
+    fn run_of_trace(&self, top: &Received) -> Arc<Position> {
+        let spans_traces = top.parent_id.is_none() && !matches!(top.role, Role::Agent(_));
+        let (run_id, trace_id) = match top.conversation.as_ref().filter(|_| spans_traces) {
+            Some(id) => (
+                id.clone(),
+                (u128::from(key(id)) << 64 | u128::from(key((id, id)))).into(),
+            ),
+            None => (top.trace_id.to_string(), top.trace_id),
         };
-        let previous = last.as_ref().map(|turn| (turn.start, turn.id, turn.number));
-        self.lanes
-            .insert(self.latest_lane, Lane { current, previous });
-        if let Some(turn) = last {
-            turn.finish(&self.position, output);
+        let span_id = key(("run", &run_id)).into();
+        if let Some(open) = self.open.get(&span_id) {
+            return Arc::clone(&open.position);
+        }
+        let mut context = RunContext {
+            id: Some(run_id.into()),
+            ..RunContext::default()
+        };
+        context.inherited.conversation = top.conversation.as_deref().map(Into::into);
+        let ids = SpanContext::new(
+            trace_id,
+            span_id,
+            TraceFlags::SAMPLED,
+            false,
+            TraceState::default(),
+        );
+        let position = Position::new(ids, &SpanContext::NONE, time(top.start));
+        Arc::new(Position {
+            run: Some(Arc::new(context)),
+            ..position
+        })
+    }
+
+    /// The run at `position`, with `span` in it. It begins here if it is not open yet.
+    pub(super) fn open(
+        &mut self,
+        position: &Arc<Position>,
+        agent: Option<&str>,
+        span: &Received,
+        output: &Output,
+    ) -> &mut OpenRun {
+        let run = self.open.entry(position.ids.span_id()).or_insert_with(|| {
+            let service = self.services.get(span.library).map(String::as_str);
+            let record = RunRecord {
+                agent: agent.or(service).unwrap_or("agent").into(),
+                ..RunRecord::default()
+            };
+            self.begun += u64::from(position.parent_id.is_none());
+            output.open(position, &Detail::Run(Box::new(record.clone())));
+            OpenRun::new(Arc::clone(position), record)
+        });
+        run.cover(span);
+        run
+    }
+
+    /// The top of the run of a sub-agent, which works inside a tool call.
+    pub(super) fn sub_agent(
+        &mut self,
+        above: &Place,
+        id: SpanId,
+        agent: &str,
+        span: &Received,
+        output: &Output,
+    ) -> Place {
+        let position = self.open.get(&id).map(|run| Arc::clone(&run.position));
+        let position = position.unwrap_or_else(|| Arc::new(above.sub_run(id, span.start)));
+        self.open(&position, Some(agent), span, output);
+        Place::top_of(position)
+    }
+
+    pub(super) fn report_overflow(&mut self, run: SpanId, output: &Output) {
+        if let Some(run) = self.open.get_mut(&run).filter(|run| !run.has_gap) {
+            run.has_gap = true;
+            let message = format!(
+                "over {MAX_WAITING} spans waited for their parents, so the oldest were placed \
+                 without, and a call may count twice"
+            );
+            output.gap(run.position.run_id(), &message);
         }
     }
 
-    /// Gives each open turn a row, so that the file is a tree while the run goes on.
-    pub(super) fn note_turns(&mut self, output: &Output) {
-        for Lane { current, .. } in self.lanes.values_mut() {
-            if !std::mem::replace(&mut current.is_noted, true) {
-                output.open(&current.position(&self.position), &Detail::Turn);
+    /// How the outermost agent of the command's run failed, if it did.
+    pub(super) fn failure(&self) -> Option<(Outcome, Option<String>)> {
+        let command = self.command.as_ref()?.ids.span_id();
+        self.open.get(&command)?.failure.clone()
+    }
+
+    pub(super) fn end_pass(&mut self, is_last: bool, output: &Output) {
+        for end in std::mem::take(&mut self.ends) {
+            match end {
+                End::Run(run) => self.end(run, output),
+                End::Lane(run, lane) => {
+                    if let Some(run) = self.open.get_mut(&run) {
+                        run.end_lane(lane, output);
+                    }
+                }
             }
         }
-    }
-
-    pub(super) fn end_lane(&mut self, lane: u64, output: &Output) {
-        if let Some(lane) = self.lanes.remove(&lane) {
-            lane.current.finish(&self.position, output);
+        if is_last || self.open.len() > MAX_OPEN_RUNS {
+            // Of two that end together, the later start is a sub-agent's.
+            let by_end = |(&id, run): (&SpanId, &OpenRun)| ((run.end, Reverse(run.start)), id);
+            let mut runs: Vec<_> = self.open.iter().map(by_end).collect();
+            runs.sort_by_key(|&(order, _)| order);
+            runs.truncate(if is_last { runs.len() } else { runs.len() / 2 });
+            runs.into_iter().for_each(|(_, run)| self.end(run, output));
+        }
+        for run in self.open.values_mut() {
+            run.note_turns(output);
         }
     }
 
-    pub(super) fn end_turns(&mut self, output: &Output) {
-        for (_, lane) in self.lanes.drain() {
-            lane.current.finish(&self.position, output);
+    /// The command ends its own run.
+    fn end(&mut self, id: SpanId, output: &Output) {
+        let is_command = self.command.as_ref().map(|run| run.ids.span_id()) == Some(id);
+        if let Some(run) = self.open.get_mut(&id).filter(|_| is_command) {
+            run.end_turns(output);
+        } else if let Some(run) = self.open.remove(&id) {
+            run.finish(output);
         }
-    }
-
-    pub(super) fn finish(mut self, output: &Output) {
-        self.end_turns(output);
-        let (outcome, error_type) = self.failure.unwrap_or((Outcome::Ok, None));
-        output.end(Record {
-            position: Position {
-                start: time(self.start),
-                ..(*self.position).clone()
-            },
-            detail: Detail::Run(Box::new(self.record)),
-            ending: ending(
-                outcome,
-                error_type,
-                false,
-                self.end.saturating_sub(self.start),
-            ),
-            annotations: Annotations::default(),
-        });
     }
 }

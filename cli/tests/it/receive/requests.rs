@@ -231,3 +231,21 @@ fn a_dead_backend_costs_the_command_nothing_and_the_spool_keeps_its_spans() {
     crate::support::events::Ran::of(&mut flush).expect(0, "");
     assert_eq!(collector.spans().len(), 7);
 }
+
+#[test]
+#[ignore = "takes long in a debug build"]
+fn spans_past_the_limit_on_waiting_are_placed_and_leave_a_gap() {
+    let mut traced = Traced::start();
+    for batch in 0..150 {
+        let orphan = |number: u64| tool("read", (batch * 2000 + number * 2 + 1, u64::MAX), (0, 1));
+        traced.spans(&(0..1000).map(orphan).collect::<Vec<_>>());
+    }
+    traced
+        .exit(0)
+        .expect(0, "over 100000 spans waited")
+        .expect(0, "150000 tool calls");
+    traced
+        .folder
+        .run("gate")
+        .expect(2, "waited for their parents");
+}

@@ -1,0 +1,298 @@
+//! Gives each span its place in a run.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use opentelemetry::trace::{SpanId, SpanKind};
+
+use super::output::Output;
+use super::place::{Place, below};
+use super::recent::Recent;
+use super::runs::{End, Runs};
+use super::same_call::{Fingerprint, RecentModelCalls, RecentToolCalls};
+use super::waiting::{PATIENCE, Placed, Ready};
+use crate::adopt::received::{Received, Role, key};
+use crate::record::{Detail, Outcome, Position, RunRecord};
+
+const PLACES_KEPT: usize = 25_000;
+/// How many of a server's views wait for the agent's.
+const MAX_UNMATCHED: usize = 1024;
+
+/// What has been given a row.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+pub struct Totals {
+    /// Apart from sub-agents' runs and the command's own.
+    pub runs: u64,
+    /// Turns that were inferred.
+    pub turns: u64,
+    /// Model calls.
+    pub model_calls: u64,
+    /// Tool calls.
+    pub tool_calls: u64,
+    /// Input and output tokens.
+    pub tokens: u64,
+}
+
+pub(super) struct Placer {
+    pub(super) output: Output,
+    pub(super) totals: Totals,
+    pub(super) runs: Runs,
+    places: Recent<Place>,
+    traces_with_calls: Recent<()>,
+    model_calls: RecentModelCalls,
+    tool_calls: RecentToolCalls<Place>,
+    unmatched: VecDeque<(Received, Instant)>,
+}
+
+impl Placed for Placer {
+    fn has_span(&self, span: u64) -> bool {
+        let is_command = |run: &Arc<Position>| span == key((run.ids.trace_id(), run.ids.span_id()));
+        self.places.contains(span) || self.runs.command.as_ref().is_some_and(is_command)
+    }
+
+    fn has_call_in_trace(&self, trace: u64) -> bool {
+        self.traces_with_calls.contains(trace)
+    }
+}
+
+impl Placer {
+    pub(super) fn new(output: Output, command: Option<Arc<Position>>) -> Self {
+        Self {
+            output,
+            totals: Totals::default(),
+            runs: Runs::new(command),
+            places: Recent::new(PLACES_KEPT),
+            traces_with_calls: Recent::new(PLACES_KEPT),
+            model_calls: RecentModelCalls::default(),
+            tool_calls: RecentToolCalls::new(),
+            unmatched: VecDeque::new(),
+        }
+    }
+
+    pub(super) fn place_all(&mut self, ready: Ready, is_last: bool) {
+        self.tool_calls.trim();
+        for span in ready.spans {
+            let above = self.place_above(&span);
+            let is_orphan = ready.overflowed && matches!(span.role, Role::Call(_));
+            let run = above.run.ids.span_id();
+            self.place(span, above);
+            if is_orphan {
+                self.runs.report_overflow(run, &self.output);
+            }
+        }
+        self.match_unmatched(is_last);
+        self.runs.end_pass(is_last, &self.output);
+    }
+
+    /// A parent that has not come is taken to be at the top of the run.
+    fn place_above(&mut self, span: &Received) -> Place {
+        if let Some(place) = span.parent_key().and_then(|parent| self.places.get(parent)) {
+            return place.clone();
+        }
+        let top = Place::top_of(self.runs.around(span));
+        // These never wait for their parents, so they say nothing of where those are.
+        if let Some(parent) = span
+            .parent_key()
+            .filter(|_| !span.is_served() && !matches!(span.role, Role::Recorded(..)))
+        {
+            self.places.insert(parent, top.clone());
+        }
+        top
+    }
+
+    fn place(&mut self, mut span: Received, above: Place) {
+        let (id, key) = (self.runs.id_of(&span), span.key());
+        let ends_trace = span.parent_id.is_none() && span.conversation.is_none();
+        if ends_trace && self.runs.command.is_none() {
+            self.runs.ends.push(End::Run(above.run.ids.span_id()));
+        }
+        if self.is_repeat(&span, &above) {
+            span.role = Role::Other(SpanKind::Client);
+        }
+        let inside = match &span.role {
+            Role::Agent(name) => self.place_agent(name, &span, id, above),
+            Role::Call(Detail::Evaluation(_)) => {
+                let position = below(&above.run, id, span.start);
+                return self.output.record(span, position);
+            }
+            Role::Call(_) if span.is_served() => {
+                // What the server does inside the call goes below this span, wherever that ends up.
+                let inside = Place {
+                    parent_id: id,
+                    tool: Some((id, None)),
+                    call: Fingerprint::of(&span),
+                    ..above.clone()
+                };
+                self.place_served(span, &above, self.output.now, false)
+                    .unwrap_or(inside)
+            }
+            Role::Call(_) => self.place_call(span, id, above),
+            Role::FailedServer(server) => {
+                let record = RunRecord {
+                    agent: "proxy".into(),
+                    server: Some(server.clone()),
+                    ..RunRecord::default()
+                };
+                let position = above.sub_run(id, span.start);
+                span.role = Role::Call(Detail::Run(Box::new(record)));
+                self.output.record(span, position);
+                Place {
+                    parent_id: id,
+                    ..above
+                }
+            }
+            _ => self.place_other(span, id, above),
+        };
+        self.places.insert(key, inside);
+    }
+
+    /// Whether the call has a row already, from a span that came apart from this one.
+    fn is_repeat(&mut self, span: &Received, above: &Place) -> bool {
+        let is_inside_itself = (above.call.zip(Fingerprint::of(span)))
+            .is_some_and(|(outer, inner)| outer.covers(inner));
+        !span.is_served()
+            && (is_inside_itself
+                || self.model_calls.is_repeat(span)
+                || self.tool_calls.other_view(span, None).is_some())
+    }
+
+    /// An agent inside a tool call has a run of its own. Any other is part of the run around it.
+    fn place_agent(&mut self, name: &str, span: &Received, id: SpanId, above: Place) -> Place {
+        let is_sub_agent = above.tool.is_some();
+        let place = if is_sub_agent {
+            self.runs.sub_agent(&above, id, name, span, &self.output)
+        } else {
+            above
+        };
+        let run_span = place.run.ids.span_id();
+        if !place.is_in_agent {
+            let run = self.runs.open(&place.run, Some(name), span, &self.output);
+            if span.outcome != Outcome::Ok {
+                run.failure
+                    .get_or_insert((span.outcome, span.error_type.clone()));
+            }
+            let is_whole_run =
+                is_sub_agent || (span.parent_id.is_none() && self.runs.command.is_none());
+            self.runs.ends.push(if is_whole_run {
+                End::Run(run_span)
+            } else {
+                End::Lane(run_span, span.lane())
+            });
+        }
+        Place {
+            call: None,
+            is_in_agent: true,
+            ..place
+        }
+    }
+
+    fn place_call(&mut self, span: Received, id: SpanId, mut above: Place) -> Place {
+        if let (Some(agent), Some((tool, _))) = (&span.sub_agent, above.tool) {
+            above = self.runs.sub_agent(
+                &above,
+                key(("sub-agent", tool)).into(),
+                agent,
+                &span,
+                &self.output,
+            );
+        }
+        self.traces_with_calls.insert(key(span.trace_id), ());
+        let mut position = above.position(id, span.start);
+        let run = self.runs.open(&above.run, None, &span, &self.output);
+        if above.tool.is_none() {
+            let turns_before = run.turns();
+            if let Some((turn, number)) = run.turn_of(&span, id, &self.output) {
+                (position.parent_id, position.ancestor_id, position.turn) =
+                    (Some(turn), Some(turn), number);
+            }
+            self.totals.turns += u64::from(run.turns() - turns_before);
+        }
+        let mut inside = Place {
+            parent_id: id,
+            call: Fingerprint::of(&span),
+            ..above
+        };
+        if let Some(call) = span.tool_call() {
+            inside.tool = Some((id, position.turn));
+            self.tool_calls.add(&span, call, id, inside.clone());
+            self.totals.tool_calls += 1;
+        } else if let Some(call) = span.model_call() {
+            let (input, output) = call.usage.totals();
+            self.totals.tokens = self
+                .totals
+                .tokens
+                .saturating_add(input.saturating_add(output));
+            self.totals.model_calls += 1;
+        }
+        self.output.record(span, position);
+        inside
+    }
+
+    /// Puts a proxy's or server's view below the agent's. Without that, it waits or stands for the call.
+    fn place_served(
+        &mut self,
+        mut span: Received,
+        above: &Place,
+        since: Instant,
+        stands_in: bool,
+    ) -> Option<Place> {
+        let id = self.runs.id_of(&span);
+        let Some(view) = self
+            .tool_calls
+            .other_view(&span, above.tool.map(|(tool, _)| tool))
+        else {
+            if stands_in {
+                return Some(self.place_call(span, id, above.clone()));
+            }
+            self.unmatched.push_back((span, since));
+            return None;
+        };
+        let (position, call) = (view.place.position(id, span.start), Fingerprint::of(&span));
+        let inside = Place {
+            parent_id: id,
+            call,
+            ..view.place.clone()
+        };
+        if let Role::Call(Detail::ToolCall(call)) = &mut span.role {
+            call.call_id = Some(view.span_id);
+            let file = self.output.tracker.recorder.file_fingerprint();
+            call.callers_files.extend(file.map(Into::into));
+        }
+        self.output.record(span, position);
+        Some(inside)
+    }
+
+    fn match_unmatched(&mut self, is_last: bool) {
+        let mut unmatched = std::mem::take(&mut self.unmatched);
+        while let Some((span, since)) = unmatched.pop_front() {
+            let has_waited = self.output.now.saturating_duration_since(since) >= PATIENCE;
+            let stands_in = is_last || has_waited || unmatched.len() >= MAX_UNMATCHED;
+            let (key, above) = (span.key(), self.place_above(&span));
+            if let Some(inside) = self.place_served(span, &above, since, stands_in) {
+                self.places.insert(key, inside);
+            }
+        }
+    }
+
+    fn place_other(&mut self, span: Received, id: SpanId, above: Place) -> Place {
+        let mut position = above.position(id, span.start);
+        let mut inside = Place {
+            parent_id: id,
+            ..above
+        };
+        if let Role::Recorded(_, tool_call) = &span.role {
+            // The library's spans keep their parents, which may still be open.
+            let parent = span.parent_id.filter(|_| {
+                Some(span.trace_id) == self.runs.command.as_ref().map(|run| run.ids.trace_id())
+            });
+            position.parent_id = parent.or(position.parent_id);
+            if let Some(call) = tool_call {
+                inside.tool = Some((id, None));
+                self.tool_calls.add(&span, call, id, inside.clone());
+            }
+        }
+        self.output.record(span, position);
+        inside
+    }
+}
