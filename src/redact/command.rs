@@ -34,6 +34,7 @@ fn takes(program: &str) -> Option<Takes> {
         "ldapsearch" | "ldapadd" | "ldapmodify" | "add-generic-password" => Takes::After("-w"),
         "ssh-keygen" => Takes::After("-N"),
         "openssl" => Takes::After("-k"),
+        "snmp-server" => Takes::After("community"),
         "snmpwalk" | "snmpget" => Takes::After("-c"),
         "ConvertTo-SecureString"
         | "IDENTIFIED"
@@ -68,6 +69,10 @@ impl Command {
             (Some(Next::Login), _) if word.contains([':', '%']) => password_of_login(word),
             _ if matches!(word, "-u" | "-U" | "--user" | "--proxy-user" | "--auth") => {
                 self.next = Some(Next::Login);
+                None
+            }
+            _ if matches!(word, "rocommunity" | "rwcommunity" | "key-string") => {
+                self.next = Some(Next::Password);
                 None
             }
             _ if word.starts_with("--user=") || word.starts_with("-u") => password_of_login(word),

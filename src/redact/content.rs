@@ -6,6 +6,7 @@ use super::words::{vocabulary, words};
 /// `gen_ai.prompt` is content and `gen_ai.prompt.name` is not.
 pub(crate) fn is_content_key(key: &str) -> bool {
     let (mut about_model, mut is_content, mut before) = (false, false, "");
+    let (mut about_tool, mut is_flattened) = (false, false);
     for word in words(key) {
         if measures(word) || is_problem(word) {
             return false;
@@ -14,7 +15,15 @@ pub(crate) fn is_content_key(key: &str) -> bool {
         if is_content && word.as_bytes()[0].is_ascii_digit() {
             return true;
         }
+        // So are a tool's arguments, into keys such as `mcp.request.argument.path`.
+        if is_flattened && !is_fact(word) {
+            return true;
+        }
+        is_flattened = about_tool && is_argument(word);
+        about_tool |= names_tool(word);
         is_content = is_conversation(word)
+            || is_flattened
+            || is_content_pair(before, word)
             || about_model && is_payload(word)
             || is_content && wraps(word)
             || is_payload(before) && holds(word);
@@ -26,6 +35,14 @@ pub(crate) fn is_content_key(key: &str) -> bool {
             key,
             "final_result" | "ai.value" | "ai.values" | "llm.prompt_template.variables"
         )
+}
+
+/// Two words that are content together, and not each alone.
+fn is_content_pair(first: &str, second: &str) -> bool {
+    let is = |word: &str, list: &[&str]| list.iter().any(|it| word.eq_ignore_ascii_case(it));
+    is(second, &["text"]) && is(first, &["response", "reply", "answer", "input", "output"])
+        || is(second, &["ctx", "context"]) && is(first, &["chat", "rag", "retrieved", "prompt"])
+        || is(second, &["description"]) && is(first, &["task"])
 }
 
 /// Whether an event of this name, such as `gen_ai.user.message`, is content as a whole.
@@ -45,7 +62,7 @@ pub(crate) fn is_content_callsite(metadata: &tracing::Metadata<'_>) -> bool {
 vocabulary! {
     /// Content under any prefix, or none.
     is_conversation: "prompt" "prompts" "completion" "completions" "messages" "instruction"
-    "instructions" "transcript" "thinking" "thoughts"
+    "instructions" "transcript" "thinking" "thoughts" "backstory" "utterance"
 }
 
 vocabulary! {
@@ -83,4 +100,19 @@ vocabulary! {
 vocabulary! {
     /// Errors and evaluations are free text, not content.
     is_problem: "error" "exception" "status" "evaluation"
+}
+
+vocabulary! {
+    names_tool: "tool" "mcp" "function"
+}
+
+vocabulary! {
+    /// After a word for a tool, a payload whose members may each have a key.
+    is_argument: "argument" "arguments" "arg" "args" "kwargs" "parameters" "params" "input" "output"
+    "result"
+}
+
+vocabulary! {
+    /// After such a payload, a fact about it and none of its members.
+    is_fact: "size" "bytes" "length" "len" "hash" "sha" "type" "kind" "format" "mime" "truncated"
 }

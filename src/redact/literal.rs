@@ -52,7 +52,9 @@ fn is_location(value: &str) -> bool {
         .iter()
         .any(|start| value.starts_with(start));
     let scheme = leading(value, |c| c.is_ascii_lowercase());
-    is_path && !is_random(value) && !value.contains(['!', '#', '+', '='])
+    let is_one_odd_name = (value.strip_prefix('/'))
+        .is_some_and(|name| !name.contains(['/', '.']) && looks_like_password(name));
+    is_path && !is_random(value) && !is_one_odd_name && !value.contains(['!', '#', '+', '='])
         || value[scheme.len()..].starts_with("://")
 }
 
@@ -130,13 +132,30 @@ pub(super) fn is_code(value: &str, after: &str, spaced: bool) -> bool {
     let closes = |closer| goes_on || rest.contains(closer) || after.contains(closer);
     let is_plain = !looks_like_password(path) && !is_random(path);
     let is_use = match rest.bytes().next() {
-        Some(b'(') => closes(')'),
+        Some(b'(') => closes(')') && (spaced || !is_word_and_number(path, rest)),
         Some(b'[') => closes(']'),
         Some(b'<') => closes('>'),
         Some(_) => ["::", "->", "!("].iter().any(|s| rest.starts_with(s)),
         None => is_variable(path, after, spaced),
     };
     is_plain && is_use
+}
+
+/// Whether `callee` and `arguments` are like `letmein(99)`, and not like `token_hex(16)`.
+fn is_word_and_number(callee: &str, arguments: &str) -> bool {
+    let number = arguments.trim_matches(['(', ')']);
+    words(callee).count() == 1
+        && !is_keyword(callee)
+        && !number.is_empty()
+        && number.bytes().all(|b| b.is_ascii_digit())
+}
+
+/// Whether what follows `NAME=` is the setting itself, though it could be read as a variable.
+pub(super) fn is_setting(value: &str, after: &str) -> bool {
+    let owner = value.split('.').next().unwrap_or_default();
+    value.chars().all(|c| is_identifier(c) || c == '.')
+        && !holds_settings(owner)
+        && !after.starts_with([',', ')'])
 }
 
 /// Whether a bare word is a variable or a type. In a configuration file it would be the secret.
@@ -182,13 +201,13 @@ vocabulary! {
 }
 
 vocabulary! {
-    /// A type, a constant or a state.
+    /// A type, a constant, a state, or where secrets are looked up.
     pub(super) is_keyword: "true" "false" "yes" "no" "on" "off" "null" "nil" "none" "undefined"
     "string" "str" "&str" "text" "bytes" "int" "integer" "number" "bool" "boolean" "char" "any"
     "object" "usize" "u32" "u64" "i32" "i64" "varchar" "optional" "required" "redacted" "hidden"
     "masked" "empty" "unset" "missing" "invalid" "expired" "revoked" "valid" "ok" "enabled"
     "disabled" "include" "omit" "same-origin" "inherit" "read" "write" "bearer" "basic" "n/a" "todo"
-    "default" "nullptr" "auto"
+    "default" "nullptr" "auto" "file" "files" "compat" "keyring" "stdin"
 }
 
 vocabulary! {

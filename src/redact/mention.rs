@@ -57,9 +57,14 @@ impl<'a> Mention<'a> {
         let starts_line = (before.is_empty() || before.ends_with('\n'))
             && name.contains(char::is_lowercase)
             && after.starts_with('=');
+        let in_environment = !name.contains(char::is_lowercase)
+            && after.starts_with('=')
+            && !before.ends_with(['(', '\t'])
+            && !before.ends_with(", ");
         let place = Place {
             in_query,
             starts_line,
+            in_environment,
             has_pairs: words(name).last().is_some_and(is_header),
             ..Place::of(secrecy)
         };
@@ -81,7 +86,7 @@ impl<'a> Mention<'a> {
         if let Some(content) = self.after_attributes() {
             return self.element(content);
         }
-        if let Some(value) = self.paired() {
+        if let Some(value) = self.form_part().or_else(|| self.paired()) {
             return Some(value);
         }
         if let Some(value) = after_type(rest) {
@@ -96,9 +101,6 @@ impl<'a> Mention<'a> {
         } else if let Some(value) = strip(&[":=", "=>", "?=", "||=", "<-", "=", ":", "：", "＝"])
         {
             self.assigned(value)
-        } else if let Some(value) = strip(&["%3D", "%3d"]) {
-            let value = head(value, 4 * REACH).split("%26").next()?;
-            secret(value, self.place)
         } else if let Some(argument) = strip(&[", "]).filter(|_| closers.contains(['"', '\''])) {
             self.next_argument(argument.trim_start())
         } else if let Some(argument) = strip(&[", "]).filter(|_| self.is_flag()) {
@@ -114,6 +116,19 @@ impl<'a> Mention<'a> {
         } else {
             None
         }
+    }
+
+    /// The body of a multipart form's part, after `name="password"` and any further headers.
+    fn form_part(&self) -> Option<&'a str> {
+        if !self.before.ends_with("form-data; name=\"") {
+            return None;
+        }
+        let lines = head(self.after, 4 * REACH).lines();
+        let first = lines.skip_while(|line| !line.is_empty()).nth(1)?;
+        let line = self.after[range_in(self.after, first).start..]
+            .lines()
+            .next()?;
+        is_secret(first, self.place.secrecy).then_some(line)
     }
 
     /// `name: DB_PASSWORD` and then `value: X`, in any markup.
@@ -316,7 +331,9 @@ impl<'a> Mention<'a> {
         let is_netrc = self.name == "password" && line.split(' ').any(|word| word == "login");
         let ends_line = rest.is_empty() || rest.starts_with([';', '\r', '\n']);
         ends_line
-            && (is_setting && line.split_whitespace().count() <= 1
+            && (is_setting
+                && line.split_whitespace().count() <= 1
+                && !line.trim_start().contains('\t')
                 || is_netrc && line.contains("machine "))
     }
 

@@ -4,20 +4,22 @@
 //! |---|---|
 //! | `secret_name` | what a secret is called |
 //! | `named`, `mention`, `value`, `literal` | how a value follows a name, where it ends, and whether it is real |
-//! | `command`, `call` | secrets that only their position gives away |
+//! | `command`, `call`, `table` | secrets that only their position gives away |
 //! | `nearby` | what a password that a person chose looks like |
 //! | `shape` | keys, cards, IBANs, logins and e-mail addresses |
+//! | `escapes` | colour codes, `%22` and `&quot;` |
 //! | `json`, `walk` | JSON's tokens, and what its structure says about them |
 //! | `cut` | how to shorten text and JSON |
 //! | `content` | which keys hold prompts and results |
 //!
-//! Each finder is one pass with a bounded look around, and allocates nothing. None has to be
-//! compiled, so a short-lived process pays nothing for them at its start.
+//! Each finder is one pass with a bounded look around, and allocates only for a table or an escape.
+//! None has to be compiled, so a short-lived process pays nothing for them at its start.
 
 mod call;
 mod command;
 mod content;
 mod cut;
+mod escapes;
 mod harmless;
 mod json;
 mod literal;
@@ -26,6 +28,7 @@ mod named;
 mod nearby;
 mod secret_name;
 mod shape;
+mod table;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -39,6 +42,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use regex::bytes::Regex;
 
 pub(crate) use content::{is_content_callsite, is_content_event, is_content_key};
+use escapes::Unescaped;
 pub(crate) use harmless::Harmless;
 pub(crate) use secret_name::is_secret_name;
 use secret_name::{Secrecy, secrecy};
@@ -48,6 +52,9 @@ use words::{head, range_in};
 pub(crate) const MARKER: &str = "[redacted]";
 /// How far past the cut a secret that begins before it is followed.
 const LOOKAHEAD: usize = 64 * 1024;
+
+/// How many layers of escapes are taken off, as for a URL inside a URL.
+const MAX_ESCAPE_DEPTH: u8 = 2;
 
 /// What the key above a text says about it.
 #[derive(Clone, Copy, Default)]
@@ -165,20 +172,7 @@ impl Redactor {
         }
         let window = head(text, max_bytes.saturating_add(LOOKAHEAD));
         let mut secrets = self.own_matches(window);
-        let mut hide = |secret| secrets.push(range_in(window, secret));
-        let value = value::without_scheme(window);
-        if field
-            .secrecy
-            .is_some_and(|secrecy| literal::is_secret(value, secrecy))
-        {
-            hide(value);
-        }
-        shape::find(window, field.is_public, &mut hide);
-
-        named::find(window, &mut hide);
-        command::find(window, &mut hide);
-        call::find(window, &mut hide);
-        nearby::find(window, &mut hide);
+        find(window, field, MAX_ESCAPE_DEPTH, &mut secrets);
         self.replace(text, secrets, max_bytes)
     }
 
@@ -224,6 +218,31 @@ impl Redactor {
             clean = cut::text(&clean, max_bytes);
         }
         Cow::Owned(clean)
+    }
+}
+
+/// Adds what each finder finds in `text`, as it stands and with its escapes taken off.
+fn find(text: &str, field: Field, escape_depth: u8, secrets: &mut Vec<Range<usize>>) {
+    let mut hide = |secret| secrets.push(range_in(text, secret));
+    let value = value::without_scheme(text);
+    if (field.secrecy).is_some_and(|secrecy| literal::is_secret(value, secrecy)) {
+        hide(value);
+    }
+    shape::find(text, field.is_public, &mut hide);
+    named::find(text, &mut hide);
+    command::find(text, &mut hide);
+    call::find(text, &mut hide);
+    table::find(text, &mut hide);
+    nearby::find(text, &mut hide);
+
+    if escape_depth > 0
+        && let Some(unescaped) = Unescaped::new(text)
+    {
+        let known = secrets.len();
+        find(&unescaped.text, field, escape_depth - 1, secrets);
+        for secret in &mut secrets[known..] {
+            *secret = unescaped.in_source(secret.clone());
+        }
     }
 }
 

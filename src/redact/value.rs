@@ -1,6 +1,6 @@
 //! Where a value starts and ends: quoted, wrapped, in a list, in a YAML block, or bare.
 
-use super::literal::{is_code, is_keyword, is_prose, is_secret, looks_like_password};
+use super::literal::{is_code, is_keyword, is_prose, is_secret, is_setting, looks_like_password};
 use super::secret_name::Secrecy;
 use super::words::{head, is_blank, is_identifier, leading, range_in, vocabulary, words};
 
@@ -61,6 +61,8 @@ pub(super) struct Place {
     pub(super) spaced: bool,
     /// The name starts a line of a configuration file, so the value may fill the rest.
     pub(super) starts_line: bool,
+    /// After `NAME=`, as in a shell or an `.env` file, where a bare word is no variable.
+    pub(super) in_environment: bool,
     /// A header such as `Cookie`, whose value is a list of pairs.
     pub(super) has_pairs: bool,
 }
@@ -72,6 +74,7 @@ impl Place {
             in_query: false,
             spaced: false,
             starts_line: false,
+            in_environment: false,
             has_pairs: false,
         }
     }
@@ -156,6 +159,7 @@ fn bare_secret(text: &str, place: Place) -> Option<&str> {
         || is_next_name
         || !is_secret(judged, place.secrecy)
         || is_code(judged, after, place.spaced)
+            && !(place.in_environment && !place.spaced && is_setting(judged, after))
     {
         return None;
     }
@@ -179,6 +183,7 @@ pub(super) fn bare(text: &str, place: Place) -> &str {
             ')' | ']' | '}' if depth > 0 => depth -= 1,
             ')' | ']' | '}' | '"' | '\'' | '`' => return ends_word && depth == 0,
             '&' | '#' if place.in_query => return true,
+            '&' if matches!(next.as_bytes(), [b'a'..=b'z', b'=', b'0'..=b'9', ..]) => return true,
             ',' | ';' | '&' => return starts_pair(next),
             '\\' => return next.starts_with(['n', 'r', '"']),
             '<' => return next.starts_with('/'),

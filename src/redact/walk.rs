@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::command::Command;
 use super::json::{Kind, Token, encoded, tokens};
 use super::secret_name::{Secrecy, describes, secrecy};
-use super::words::{range_in, vocabulary};
+use super::words::{head, range_in, vocabulary, words};
 use super::{Field, MARKER, Redactor, cut, shape};
 
 /// An object or an array that is being read.
@@ -20,7 +20,11 @@ struct Container {
     named: Option<Secrecy>,
     /// The value that comes next is such a name.
     holds_name: bool,
+    /// The value that comes next says which input of a page the member `text` is typed into.
+    holds_selector: bool,
     is_array: bool,
+    /// The value that comes next is the first of an array in an array, as a header's name is.
+    starts_pair: bool,
     command: Command,
 }
 
@@ -28,6 +32,7 @@ impl Container {
     fn read_key(&mut self, key: &str) {
         self.next = Field::named(key);
         self.holds_name = labels_name(key);
+        self.holds_selector = selects_input(key);
         let inherited = match key {
             _ if labels_value(key) => self.own.secrecy.max(self.named),
             _ if describes(key) => None,
@@ -41,7 +46,7 @@ impl Container {
         let named = || Some(text).filter(|_| is_name).and_then(secrecy);
         if self.is_array {
             // `["--token", "X"]` is sure, and `["password", "email"]` is not.
-            let most = if text.starts_with('-') {
+            let most = if std::mem::take(&mut self.starts_pair) || text.starts_with('-') {
                 Secrecy::Password
             } else {
                 Secrecy::Likely
@@ -49,6 +54,9 @@ impl Container {
             self.next.secrecy = self.own.secrecy.max(named().min(Some(most)));
         } else if self.holds_name {
             self.named = named();
+        } else if self.holds_selector {
+            let named = words(head(text, 128)).filter_map(secrecy).max();
+            self.named = named.filter(|&named| named == Secrecy::Password);
         }
     }
 }
@@ -89,6 +97,7 @@ pub(super) fn redact<'a>(
                     own: next,
                     next,
                     is_array: token.text == "[",
+                    starts_pair: container.is_array,
                     ..Container::default()
                 };
                 outer.push(std::mem::replace(&mut container, inner));
@@ -184,4 +193,8 @@ vocabulary! {
 
 vocabulary! {
     labels_value: "value" "values" "parametervalue" "default" "data" "text" "stringvalue"
+}
+
+vocabulary! {
+    selects_input: "selector" "locator" "element" "xpath" "placeholder"
 }

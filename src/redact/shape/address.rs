@@ -50,7 +50,10 @@ fn password(text: &str, from: usize, at: usize) -> Option<&str> {
     let login = url.unwrap_or_else(|| trailing(before, |c| !"\"'`=(".contains(c)));
     let in_authority = |c: char| !c.is_whitespace() && !"/\"',\\<>".contains(c);
     let after = leading(head(&text[at..], MAX_LOCAL_BYTES), in_authority);
-    let end = at + after.rfind('@').unwrap_or(0);
+    let mut end = at + after.rfind('@').unwrap_or(0);
+    if url.is_some() {
+        end += rest_of_password(head(&text[end..], MAX_LOCAL_BYTES));
+    }
     let login = &text[range_in(text, login).start..end];
     let host = head(&text[end + 1..], MAX_HOST_BYTES);
     let Some((user, password)) = login.split_once(':') else {
@@ -76,6 +79,16 @@ fn password(text: &str, from: usize, at: usize) -> Option<&str> {
             && !is_label(user)
             && (is_server || looks_like_password(password));
     is_login.then_some(password)
+}
+
+/// How far a password goes on past the `@` that `text` starts with, as `p@ss/w0rd@db` does. It
+/// does if no host follows that `@`, and another one comes before the URL's query.
+fn rest_of_password(text: &str) -> usize {
+    let rest = leading(text, |c| !c.is_whitespace() && !"?\"',\\<>".contains(c));
+    let host = leading(rest, |c| c != '/');
+    let is_host = host.contains(['.', ':']) || host == "@localhost";
+    let last = rest.rfind('@').filter(|&at| !rest[..at].ends_with('/'));
+    last.filter(|_| !is_host).unwrap_or(0)
 }
 
 fn email(text: &str, sign: usize, after_sign: usize) -> Option<&str> {

@@ -16,7 +16,7 @@ fn clean_to(text: &str, max_bytes: usize) -> String {
 
 fn lines(file: &str) -> impl Iterator<Item = String> {
     let cases = file.lines().filter(|line| !line.starts_with("## "));
-    cases.map(|line| line.replace('⏎', "\n"))
+    cases.map(|line| line.replace('⏎', "\n").replace('␛', "\x1b"))
 }
 
 /// Each text, and what it must become.
@@ -68,6 +68,8 @@ fn the_structure_of_json_says_what_a_value_is() {
             { "credentials": { "value": secret, "type": "basic" } },
             { "name": "DB_PASSWORD", "value": secret },
             ["gh", "--token", secret, "status"],
+            { "headers": [["x-api-key", secret], ["accept", "json"]] },
+            { "selector": "input[name=password]", "text": secret },
         ])
     };
     let pairs = [json!("swordfish"), json!(1234)].map(shapes);
@@ -250,7 +252,8 @@ fn keys_name_secrets_and_measures_do_not() {
 fn content_keys_are_known_under_any_prefix() {
     let content = "gen_ai.tool.call.arguments gen_ai.tool.call.result gen_ai.input.messages \
         gen_ai.system_instructions gen_ai.tool.definitions gen_ai.prompt gen_ai.completion.0.role \
-        gen_ai.retrieval.query.text input.value output.value llm.input_messages.0.message.content \
+        lk.chat_ctx lk.response.text crewai.task.description mcp.request.argument.path \
+        tool.input.command gen_ai.retrieval.query.text input.value output.value llm.input_messages.0.message.content \
         llm.prompt_template.variables retrieval.documents.0.document.content tool.parameters \
         gcp.vertex.agent.llm_request gcp.vertex.agent.tool_call_args gcp.vertex.agent.data \
         langfuse.observation.input langfuse.trace.output traceloop.entity.input ai.prompt.messages \
