@@ -13,12 +13,19 @@ fn json(status: u16, body: &str) -> Reply {
 
 #[test]
 fn a_status_that_blames_no_span_and_allows_no_retry_holds_the_batch() {
-    for status in [500, 408, 522, 501, 507, 402, 409] {
+    let with_words = [
+        json(431, "Request Header Fields Too Large"),
+        json(500, "backlog too large"),
+        json(400, r#"{"error":"invalid api key"}"#),
+        json(400, "<h1>400 Request Header Or Cookie Too Large</h1>"),
+    ];
+    let bare = [500, 408, 522, 501, 507, 402, 409].map(Reply::Status);
+    for reply in bare.into_iter().chain(with_words) {
         let (collector, folder) = (Collector::start(), tempdir().unwrap());
-        collector.first([Reply::Status(status)]);
+        collector.first([reply.clone()]);
         let mut agent = Agent::start(folder.path(), to(&collector));
         agent.call_tools(10);
-        assert_eq!(agent.flush(PATIENCE).spooled, 10, "{status}");
+        assert_eq!(agent.flush(PATIENCE).spooled, 10, "{reply:?}");
         agent.call_tools(5);
         let counts = agent.shutdown_within(PATIENCE);
         assert_eq!((counts.spooled, counts.delivered), (10, 5));
@@ -70,13 +77,20 @@ fn only_an_otlp_reply_counts_as_delivery() {
     }
     for body in [
         "",
+        "\n",
         "{}\n",
+        r#"{"partialSuccess":{},"requestId":"x"}"#,
         r#"{"partialSuccess":{}}"#,
         r#"{"partial_success":null}"#,
         r#"{"name":"otel-ingestion-job","id":"7","attemptsMade":0}"#,
     ] {
         assert!(delivered(json(200, body)), "{body}");
     }
+    let mut gzip = Vec::new();
+    let mut encoder = flate2::read::GzEncoder::new(&b"\x0a\x00"[..], Default::default());
+    std::io::copy(&mut encoder, &mut gzip).unwrap();
+    let headers = "content-encoding: gzip\r\n".into();
+    assert!(delivered(Reply::Custom(200, headers, gzip)));
 }
 
 #[test]

@@ -14,7 +14,9 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 use tonic::{Code, Status};
 
 use super::failure::{CHECK_KEY, FailureKind, SendError};
-use super::protocol::{Accepted, MAX_REPLY_BYTES, RpcStatus, USER_AGENT, says_too_large};
+use super::protocol::{
+    Accepted, MAX_REPLY_BYTES, RpcStatus, USER_AGENT, bad_request, says_too_large,
+};
 use crate::setup::settings::{Route, Signal};
 
 /// How long an idle connection is reused. Nothing drives it between calls, so it may have died.
@@ -136,7 +138,7 @@ fn classify(status: &Status) -> SendError {
             | Code::DataLoss,
             delay,
         ) => delay.map_or(FailureKind::Unavailable, FailureKind::Throttled),
-        (Code::InvalidArgument, _) => FailureKind::Rejected,
+        (Code::InvalidArgument, _) => bad_request(message),
         _ => FailureKind::NotRetryable,
     };
     failure(kind).quoting(message)

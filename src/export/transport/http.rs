@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use flate2::Compression;
-use flate2::read::GzEncoder;
+use flate2::read::{GzDecoder, GzEncoder};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, EXPECT, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Response};
 use prost::Message;
@@ -13,7 +13,9 @@ use ureq::Agent;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
 use super::failure::{CHECK_KEY, CHECK_PATH, FailureKind, SendError, USE_HTTP_PORT};
-use super::protocol::{Accepted, MAX_REPLY_BYTES, RpcStatus, USER_AGENT, says_too_large};
+use super::protocol::{
+    Accepted, MAX_REPLY_BYTES, RpcStatus, USER_AGENT, bad_request, says_too_large,
+};
 use crate::setup::settings::{Route, Tls, crypto};
 
 /// Above this size a request has `Expect: 100-continue`, or a 413 would show as a broken connection.
@@ -102,6 +104,12 @@ fn post(agent: &Agent, route: &Route, body: &[u8]) -> Result<Response<Vec<u8>>, 
     if head.status.is_success() {
         read?;
     }
+    // Some gateways compress a reply though nobody asked.
+    if bytes.starts_with(&[0x1f, 0x8b]) {
+        let compressed = std::mem::take(&mut bytes);
+        let mut plain = GzDecoder::new(&*compressed).take(MAX_REPLY_BYTES as u64);
+        plain.read_to_end(&mut bytes)?;
+    }
     Ok(Response::from_parts(head, bytes))
 }
 
@@ -153,7 +161,8 @@ fn classify(reply: &Response<Vec<u8>>) -> Result<Accepted, SendError> {
         }
         413 => failure(FailureKind::TooLarge),
         _ if says_too_large(&explanation(body)) => explained(FailureKind::TooLarge),
-        400 | 422 => explained(FailureKind::Rejected),
+        // A web page comes from a gateway, which has not looked at the spans.
+        400 | 422 if !is_web_page(body) => explained(bad_request(&explanation(body))),
         _ => explained(FailureKind::NotRetryable),
     })
 }
@@ -161,11 +170,14 @@ fn classify(reply: &Response<Vec<u8>>) -> Result<Accepted, SendError> {
 /// `None` unless the body of a successful reply is an OTLP response.
 fn accepted(reply: &Response<Vec<u8>>) -> Option<Accepted> {
     let body = reply.body().as_slice();
+    if body.trim_ascii().is_empty() {
+        return Some(Accepted::default());
+    }
     let content_type = reply.headers().get(CONTENT_TYPE);
     let content_type = content_type.and_then(|value| value.to_str().ok());
     // Short texts decode as protobuf with unknown fields. A real response starts with field 1.
-    let is_protobuf = matches!(body, [] | [0x0a, ..])
-        || content_type.is_some_and(|value| value.contains("protobuf"));
+    let is_protobuf =
+        body.starts_with(&[0x0a]) || content_type.is_some_and(|value| value.contains("protobuf"));
     let in_protobuf = Accepted::decode(body).filter(|_| is_protobuf);
     in_protobuf.or_else(|| accepted_in_json(body))
 }
@@ -177,11 +189,14 @@ fn accepted_in_json(body: &[u8]) -> Option<Accepted> {
     if reply["name"] == "otel-ingestion-job" {
         return Some(Accepted::default());
     }
-    let fields: Vec<_> = reply.as_object()?.iter().collect();
-    let partial = match fields[..] {
-        [] => return Some(Accepted::default()),
-        [(key, partial)] if key == "partialSuccess" || key == "partial_success" => partial,
-        _ => return None,
+    // OTLP says to ignore unknown fields. With nothing but those, it is some other API's reply.
+    let fields = reply.as_object()?;
+    let partial = (fields.get("partialSuccess")).or_else(|| fields.get("partial_success"));
+    let has_error = reply["error"].is_string()
+        || reply["error"].is_object()
+        || reply["errors"].get(0).is_some();
+    let Some(partial) = partial.filter(|_| !has_error) else {
+        return fields.is_empty().then(Accepted::default);
     };
     let field = |camel: &str, snake: &str| partial.get(camel).unwrap_or(&partial[snake]);
     let rejected = field("rejectedSpans", "rejected_spans");
@@ -197,10 +212,14 @@ fn accepted_in_json(body: &[u8]) -> Option<Accepted> {
     })
 }
 
+fn is_web_page(body: &[u8]) -> bool {
+    body.trim_ascii_start().starts_with(b"<")
+}
+
 fn explanation(body: &[u8]) -> String {
     match RpcStatus::decode(body) {
         Ok(status) => status.message,
-        Err(_) if body.trim_ascii_start().starts_with(b"<") => String::new(),
+        Err(_) if is_web_page(body) => String::new(),
         Err(_) => String::from_utf8_lossy(body).into_owned(),
     }
 }

@@ -62,7 +62,6 @@ impl Transport {
 
     /// Takes our headers and URL secrets out of a reply's text, since servers echo what they get.
     fn without_credentials(&self, quote: &str) -> String {
-        let _busy = fork::postpone();
         let values = self
             .route
             .headers

@@ -3,18 +3,47 @@
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
 
+use super::failure::FailureKind;
+
 pub(super) const USER_AGENT: &str = concat!("turnscope/", env!("CARGO_PKG_VERSION"));
 /// The limits that OTLP recommends.
 pub(super) const MAX_REQUEST_BYTES: usize = 64 << 20;
 pub(super) const MAX_REPLY_BYTES: usize = 4 << 20;
 
-/// Whether a failure's message says that the request was too large. gRPC has no code for that, and
-/// Go's HTTP servers answer 400. These are the words of those, of grpc-java and of tonic.
+/// Whether a failure's message says that the request's body was too large. gRPC has no code for
+/// that, and Go's HTTP servers answer 400. Headers, queues and rates can be too large as well.
 pub(super) fn says_too_large(message: &str) -> bool {
+    let message = message.to_ascii_lowercase().replace(" is ", " ");
+    let bodies = [
+        "body", "payload", "entity", "content", "request", "message", "length",
+    ];
+    let names_body = |(before, _): (&str, &str)| bodies.iter().any(|it| before.ends_with(it));
+    // The other two are the words of grpc-go and of grpc-java.
+    message.split_once(" too large").is_some_and(names_body)
+        || message.contains("larger than max")
+        || message.contains("exceeds maximum size")
+}
+
+/// What a status for bad data means. Backends also use it for a wrong key or header.
+pub(super) fn bad_request(message: &str) -> FailureKind {
+    const NOT_ABOUT_SPANS: [&str; 11] = [
+        "key",
+        "token",
+        "auth",
+        "credential",
+        "forbidden",
+        "permission",
+        "quota",
+        "request header",
+        "missing header",
+        "content type",
+        "content-type",
+    ];
     let message = message.to_ascii_lowercase();
-    ["too large", "larger than max", "exceeds maximum size"]
-        .iter()
-        .any(|words| message.contains(words))
+    match NOT_ABOUT_SPANS.iter().any(|words| message.contains(words)) {
+        true => FailureKind::NotRetryable,
+        false => FailureKind::Rejected,
+    }
 }
 
 /// The collector took the request, though perhaps not every span in it.
