@@ -120,10 +120,22 @@ fn install_exit_hook() {
         let _ = catch_unwind(shut_all_down);
     }
     static INSTALLED: Once = Once::new();
-    // SAFETY: the hook cannot unwind.
-    INSTALLED.call_once(|| unsafe {
-        libc::atexit(hook);
+    INSTALLED.call_once(|| {
+        // SAFETY: the hook cannot unwind.
+        unsafe { libc::atexit(hook) };
+        if cfg!(panic = "abort") && !std::thread::panicking() {
+            shut_down_on_panic();
+        }
     });
+}
+
+/// With `panic = "abort"`, every panic ends the process and runs neither a drop nor the exit hook.
+fn shut_down_on_panic() {
+    let earlier = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        earlier(panic);
+        shut_all_down();
+    }));
 }
 
 /// The exiting thread has lost its thread-locals and may hold any lock, so new threads do the work
@@ -136,5 +148,35 @@ fn shut_all_down() {
     let threads: Vec<_> = running.into_iter().flat_map(start).collect();
     while threads.iter().any(|thread| !thread.is_finished()) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use tracing_subscriber::layer::SubscriberExt;
+
+    /// Tests unwind, so a process of its own installs the hook by hand and ends without a drop.
+    #[test]
+    fn a_panic_that_aborts_shuts_down_first() {
+        const FILE: &str = "TURNSCOPE_TEST_PANIC_FILE";
+        if let Some(file) = std::env::var_os(FILE) {
+            let builder = crate::builder().export(crate::Export::off());
+            let (layer, _telemetry) = builder.events_file(file).build().unwrap();
+            let _default =
+                tracing::subscriber::set_default(tracing_subscriber::registry().with(layer));
+            let _open = crate::tool("Bash").start();
+            super::shut_down_on_panic();
+            let _ = std::panic::catch_unwind(|| panic!("on purpose"));
+            std::process::abort();
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("events.jsonl");
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.arg("a_panic_that_aborts").current_dir(&folder);
+        assert!(!command.env(FILE, &file).output().unwrap().status.success());
+        let rows = std::fs::read_to_string(file).unwrap();
+        assert!(rows.contains("cancelled"), "{rows}");
     }
 }
