@@ -17,6 +17,7 @@ pub(crate) struct Scrubber {
     pub(crate) redactor: Redactor,
     pub(crate) capture_content: bool,
     pub(crate) limits: SpanLimits,
+    value_length_limit: Option<usize>,
     scope: InstrumentationScope,
     harmless: Harmless,
 }
@@ -30,11 +31,17 @@ enum Question {
 }
 
 impl Scrubber {
-    pub(crate) fn new(redactor: Redactor, capture_content: bool, limits: SpanLimits) -> Self {
+    pub(crate) fn new(
+        redactor: Redactor,
+        capture_content: bool,
+        limits: SpanLimits,
+        value_length_limit: Option<usize>,
+    ) -> Self {
         Self {
             redactor,
             capture_content,
             limits,
+            value_length_limit,
             scope: scope(),
             harmless: Harmless::new(),
         }
@@ -204,7 +211,32 @@ impl Scrubber {
             let excess = span.attributes.split_off(limit).len() as u32;
             span.dropped_attributes_count = span.dropped_attributes_count.saturating_add(excess);
         }
+        if let Some(characters) = self.value_length_limit {
+            let of_events = span
+                .events
+                .events
+                .iter_mut()
+                .map(|event| &mut event.attributes);
+            let of_links = span.links.links.iter_mut().map(|link| &mut link.attributes);
+            let all = of_events.chain(of_links).chain([&mut span.attributes]);
+            all.flatten()
+                .for_each(|pair| truncate(&mut pair.value, characters));
+        }
         span
+    }
+}
+
+/// Cuts names and ids too, as OpenTelemetry's length limit does.
+fn truncate(value: &mut Value, characters: usize) {
+    let texts: &mut [StringValue] = match value {
+        Value::String(text) => std::slice::from_mut(text),
+        Value::Array(Array::String(texts)) => texts,
+        _ => return,
+    };
+    for text in texts {
+        if let Some((end, _)) = text.as_str().char_indices().nth(characters) {
+            *text = text.as_str()[..end].to_owned().into();
+        }
     }
 }
 

@@ -99,6 +99,7 @@ pub(crate) fn start(settings: Settings, in_memory: Option<Arc<Mutex<Vec<SpanData
                 settings.redactor,
                 settings.capture_content,
                 settings.span_limits,
+                settings.value_length_limit,
             ),
             default_shas: Shas {
                 prompt: settings.prompt_sha.map(Into::into),

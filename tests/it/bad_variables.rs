@@ -36,6 +36,7 @@ fn a_bad_variable_is_an_alert_and_the_default() {
         ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "thrift"),
         ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd"),
         ("OTEL_EXPORTER_OTLP_TIMEOUT", "10s"),
+        ("OTEL_METRICS_EXPORTER", "prometheus"),
         ("OTEL_BSP_MAX_QUEUE_SIZE", "0"),
         ("OTEL_TRACES_SAMPLER", "jaeger_remote"),
         ("OTEL_RESOURCE_ATTRIBUTES", "team"),
@@ -126,6 +127,41 @@ fn the_standard_length_limits_cut_text() {
         let note = collector.spans()[0].attributes["note"].clone();
         let length = note.as_str().unwrap().chars().count();
         assert!((limit - 20..=limit).contains(&length), "{note}");
+    }
+}
+
+#[test]
+fn the_standard_length_limit_cuts_names_in_the_export_but_not_in_the_file() {
+    let (collector, folder) = (Collector::start(), tempdir().unwrap());
+    let builder = builder_in(folder.path()).env([("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", "3")]);
+    let agent = Agent::from(builder.export(to(&collector)));
+    agent.within(|| turnscope::model_call("p", "ñandú").trace_blocking(|_| ()));
+    agent.flush(PATIENCE);
+    assert_eq!(
+        collector.spans()[0].attributes["gen_ai.request.model"],
+        "ñan"
+    );
+    let rows = fs::read_to_string(folder.path().join("events.jsonl")).unwrap();
+    assert!(rows.contains("ñandú"), "{rows}");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_service_name_that_is_empty_is_unset_and_one_that_is_not_utf8_is_an_alert() {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
+    for (name, value, alerts) in [
+        ("OTEL_RESOURCE_ATTRIBUTES", &b"service.name="[..], 0),
+        ("OTEL_SERVICE_NAME", b"caf\xe9", 1),
+    ] {
+        let collector = Collector::start();
+        let builder = turnscope::builder().env([(name, OsStr::from_bytes(value))]);
+        let mut agent = Agent::from(builder.no_events_file().export(to(&collector).no_spool()));
+        agent.call_tools(1);
+        agent.shutdown_within(PATIENCE);
+        assert_ne!(collector.spans()[0].service, "");
+        assert_eq!(agent.alert_kinds(), [AlertKind::BadSetting].repeat(alerts));
     }
 }
 

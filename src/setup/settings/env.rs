@@ -1,5 +1,6 @@
 //! Reading settings from the environment.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
@@ -45,6 +46,10 @@ impl Env {
     /// An empty variable counts as unset, as the OpenTelemetry specification says.
     pub(crate) fn text(&self, name: &str) -> Option<String> {
         let value = self.vars.get(OsStr::new(name))?.to_string_lossy();
+        if let Cow::Owned(_) = value {
+            let error = ConfigError::new(name, "the value is not UTF-8");
+            self.note(error.with_fallback("Its bad bytes are replaced"));
+        }
         Some(value.trim().to_owned()).filter(|text| !text.is_empty())
     }
 
@@ -86,6 +91,14 @@ impl Env {
             "1" if !name.starts_with("OTEL_") => Some(true),
             "false" | "0" => Some(false),
             _ => None,
+        })
+    }
+
+    /// Reads a list of exporters. Others beside `otlp` are for the application's own SDK.
+    pub(crate) fn lists_otlp(&self, name: &str) -> Option<bool> {
+        self.parse(name, "otlp or none", |list| {
+            let has_otlp = list.split(',').any(|name| name.trim() == "otlp");
+            (has_otlp || list == "none").then_some(has_otlp)
         })
     }
 

@@ -109,15 +109,8 @@ impl Export {
 
 /// Whether a variable forbids export. That holds even where the builder gives an endpoint.
 fn is_switched_off(env: &Env) -> bool {
-    let lists_otlp = |list: &str| match list {
-        "none" => Some(false),
-        _ => list
-            .split(',')
-            .any(|name| name.trim() == "otlp")
-            .then_some(true),
-    };
     env.flag("OTEL_SDK_DISABLED") == Some(true)
-        || env.parse("OTEL_TRACES_EXPORTER", "otlp or none", lists_otlp) == Some(false)
+        || env.lists_otlp("OTEL_TRACES_EXPORTER") == Some(false)
 }
 
 fn batching(env: &Env) -> Batching {

@@ -33,7 +33,11 @@ pub(super) fn resource(env: &Env, service: Option<String>) -> (String, Resource)
         .find(|pair| pair.key == Key::new("service.name"));
     let service = service
         .or_else(|| env.text("OTEL_SERVICE_NAME"))
-        .or_else(|| named.map(|pair| pair.value.to_string()))
+        .or_else(|| {
+            named
+                .map(|pair| pair.value.to_string())
+                .filter(|name| !name.is_empty())
+        })
         .or_else(|| {
             Some(
                 std::env::current_exe()
@@ -92,4 +96,11 @@ pub(super) fn span_limits(env: &Env) -> SpanLimits {
             .unwrap_or(defaults.max_links_per_span),
         ..defaults
     }
+}
+
+/// How many characters an exported attribute's value may have.
+pub(super) fn value_length_limit(env: &Env) -> Option<usize> {
+    let limit = |name| usize::try_from(env.number(name)?).ok();
+    limit("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT")
+        .or_else(|| limit("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"))
 }

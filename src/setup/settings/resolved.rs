@@ -38,6 +38,7 @@ pub(crate) struct Settings {
     pub(crate) resource: Resource,
     pub(crate) sampler: Sampler,
     pub(crate) span_limits: SpanLimits,
+    pub(crate) value_length_limit: Option<usize>,
     /// An absolute path.
     pub(crate) events_file: Option<PathBuf>,
     pub(crate) rotation: Option<Rotation>,
@@ -84,6 +85,7 @@ impl Builder {
             service,
             resource,
             sampler: otel::sampler(&env),
+            value_length_limit: otel::value_length_limit(&env),
             span_limits: otel::span_limits(&env),
             rotation: (self.rotation(&env))
                 .filter(|_| !events_file.as_deref().is_some_and(is_device)),
@@ -182,14 +184,8 @@ impl Builder {
         if let Some(meter) = self.meter.take() {
             return MetricsSink::ToMeter(meter);
         }
-        // Other exporters in the list are for the application's own SDK.
-        let lists_otlp = || {
-            env.text("OTEL_METRICS_EXPORTER").map(|list| {
-                list.split(',')
-                    .any(|name| name.trim().eq_ignore_ascii_case("otlp"))
-            })
-        };
-        if !self.metrics.or_else(lists_otlp).unwrap_or(false) {
+        let from_env = || env.lists_otlp("OTEL_METRICS_EXPORTER");
+        if !self.metrics.or_else(from_env).unwrap_or(false) {
             return MetricsSink::Nowhere;
         }
         MetricsSink::OverOtlp {
@@ -229,11 +225,10 @@ impl Builder {
 
 /// The standard limits are caps on every exporter of a host, so they only lower ours.
 fn text_limit(env: &Env) -> usize {
-    let limit = |name| usize::try_from(env.number(name)?).ok();
-    let standard = limit("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT")
-        .or_else(|| limit("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"));
-    let ours = limit("TURNSCOPE_MAX_TEXT_BYTES").unwrap_or(MAX_TEXT_BYTES);
-    ours.min(standard.unwrap_or(usize::MAX))
+    let ours = env.number("TURNSCOPE_MAX_TEXT_BYTES");
+    let ours = ours.and_then(|bytes| bytes.try_into().ok());
+    ours.unwrap_or(MAX_TEXT_BYTES)
+        .min(otel::value_length_limit(env).unwrap_or(usize::MAX))
 }
 
 /// Whether `path` is like `/dev/stdout`, which must not be renamed and has no room for a spool.
