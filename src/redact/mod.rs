@@ -135,18 +135,6 @@ impl Redactor {
         self.redact(text, Field::default(), max_bytes)
     }
 
-    /// Redacts `value` by its structure and cuts each of its strings, but not the whole.
-    #[cfg_attr(not(test), allow(dead_code))]
-    pub(crate) fn clean_json(&self, value: &mut serde_json::Value) {
-        let text = value.to_string();
-        if let Cow::Owned(clean) =
-            walk::redact(self, &text, Field::default(), self.max_bytes, usize::MAX)
-        {
-            // Only nesting beyond the parser's limit fails.
-            *value = serde_json::from_str(&clean).unwrap_or_else(|_| MARKER.into());
-        }
-    }
-
     /// Applies only the user's patterns, to a line whose parts were cleaned one by one.
     pub(crate) fn apply_own_patterns<'a>(&self, line: &'a str) -> Cow<'a, str> {
         self.replace(line, self.own_matches(line), usize::MAX)

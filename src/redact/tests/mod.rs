@@ -83,16 +83,6 @@ fn the_structure_of_json_says_what_a_value_is() {
 }
 
 #[test]
-fn a_json_value_has_each_string_cut_and_loses_none() {
-    let mut value = json!({ "pin": 1, "texts": vec!["long ".repeat(9); 99] });
-    Redactor::new(Vec::new(), 12).clean_json(&mut value);
-    assert_eq!(
-        value,
-        json!({ "pin": MARKER, "texts": vec!["long long…"; 99] })
-    );
-}
-
-#[test]
 fn nearly_all_random_keys_are_caught() {
     let mut rng = Rng::with_seed(3);
     let base64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
