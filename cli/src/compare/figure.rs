@@ -54,20 +54,6 @@ impl Unit {
     }
 }
 
-/// The least change that matters: it must be both this share of the baseline and this amount.
-#[derive(Clone, Copy)]
-pub(super) struct Least {
-    share: f64,
-    amount: f64,
-}
-
-impl Least {
-    pub(super) fn is_reached(self, before: f64, by: f64) -> bool {
-        // The slack lets 0.9 - 0.8 count as 0.1.
-        by > 0.0 && by * (1.0 + 1e-9) >= self.amount.max(self.share * before.abs())
-    }
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Figure {
     FailedRuns,
@@ -119,7 +105,7 @@ impl Figure {
             Self::ToolErrors => ("errors", "tool errors", Unit::Count, 0.25, 0.25),
             Self::Repeats => ("repeats", "repeats", Unit::Count, 0.25, 0.5),
             Self::ResultBytes => ("result_bytes", "result size", Unit::Bytes, 0.5, 4e3),
-            Self::Time => ("latency_ms", "time", Unit::Millis, 0.3, 100.0),
+            Self::Time => ("latency_ms", "time", Unit::Millis, 0.3, 500.0),
             Self::ModelCalls => ("model_calls", "model calls", Unit::Count, 0.2, 0.5),
             Self::ModelErrors => ("model_errors", "model errors", Unit::Count, 0.25, 0.5),
             Self::Tokens => ("tokens", "tokens", Unit::Count, 0.1, 0.0),
@@ -154,9 +140,16 @@ impl Figure {
         self.row().2
     }
 
-    pub(super) fn least_change(&self) -> Least {
-        let (.., share, amount) = self.row();
-        Least { share, amount }
+    /// Whether a change `by` so much from `before` is large enough to matter. It must reach both the
+    /// figure's least share and its least amount.
+    pub(super) fn matters(&self, before: f64, by: f64) -> bool {
+        let (.., share, mut amount) = self.row();
+        if *self == Self::Time {
+            // A busy machine can double the time of a run against a mock model, but seldom does more.
+            amount = (1.5 * before).clamp(100.0, amount);
+        }
+        // The slack lets 0.9 - 0.8 count as 0.1.
+        by > 0.0 && by * (1.0 + 1e-9) >= amount.max(share * before.abs())
     }
 
     pub(super) fn worse_direction(&self) -> Direction {

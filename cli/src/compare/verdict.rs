@@ -66,7 +66,7 @@ impl Measured {
     pub(super) fn moved(&self, direction: Direction) -> Option<(f64, f64)> {
         let matters = |&(before, after): &(f64, f64)| {
             let by = direction.sign() * (after - before);
-            self.figure.least_change().is_reached(before, by)
+            self.figure.matters(before, by)
         };
         let is_skewed = self.before.median.zip(self.before.mean).filter(matters);
         let medians = is_skewed.and(self.before.median.zip(self.after.median));
@@ -119,6 +119,8 @@ pub(super) fn judge(figures: &mut [Measured]) {
                 one.p_value = Some(member.test.p_value(member.direction));
                 one.verdict = match is_beyond_chance(member, &family) {
                     true => verdict,
+                    // A move of the medians alone is too weak a hint to mention.
+                    false if one.moved(member.direction) != one.means() => one.verdict,
                     false => Verdict::Unclear,
                 };
             }

@@ -402,3 +402,28 @@ fn the_model_changed_only_if_like_is_compared_with_like() {
     assert_eq!(changes(&Build::default().runs(5, 1), &branch), json!([]));
     assert_eq!(changes(&old, &answered_by("gpt-4o-2")), json!(["gpt-4o-2"]));
 }
+
+#[test]
+fn short_runs_may_take_twice_as_long_on_a_busy_machine() {
+    let taking = |ms: u32| {
+        let mut events = Events::default();
+        for nth in 0..10 {
+            events.start(&format!("r{nth}"), json!({}));
+            events
+                .call("Read", json!({"latency_ms": ms + nth}))
+                .end(json!({}));
+        }
+        events
+    };
+    for (before, after, status) in [
+        (10, 90, 0),
+        (10, 200, 1),
+        (250, 500, 0),
+        (250, 700, 1),
+        (2000, 2700, 1),
+    ] {
+        beside(&taking(before), &taking(after))
+            .run(CHECK)
+            .expect(status, "time");
+    }
+}

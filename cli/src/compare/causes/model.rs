@@ -13,12 +13,16 @@ const WEIGHT_OF_OUTPUT: f64 = 2.0;
 pub(super) fn suspects(search: &mut Search<'_>) {
     rate_limits(search);
     other_errors(search);
-    cache(search);
-    prompt(search);
-    output(search);
-    time(search);
-    if !search.has("rate_limit", None) {
-        waits(search);
+    if search.part_of_tokens(1.0) > 0.0 || search.is_worse(&Figure::CacheShare) {
+        cache(search);
+        prompt(search);
+        output(search);
+    }
+    if search.is_worse(&Figure::Time) {
+        time(search);
+        if !search.has("rate_limit", None) {
+            waits(search);
+        }
     }
     if !search.has("repeats", None) && !search.has("more_calls", None) {
         more_calls(search);

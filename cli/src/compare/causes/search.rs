@@ -16,7 +16,7 @@ use crate::findings::FindingKind;
 /// A cause accounts for at least this part of the change in some figure.
 const LEAST_PART: f64 = 0.25;
 /// A suspect that moved by less than this share of its value is let be.
-const LEAST_MOVE: f64 = 0.05;
+pub(super) const LEAST_MOVE: f64 = 0.05;
 /// A cause fails no check, so it needs less proof than a figure does.
 const MAX_P_VALUE: f64 = 0.025;
 const MAX_P_VALUE_OF_A_GUESS: f64 = 0.2;

@@ -1,6 +1,6 @@
 //! Suspects among the tools: more calls, more errors, slower calls and larger results.
 
-use super::search::Search;
+use super::search::{LEAST_MOVE, Search};
 use crate::compare::figure::{Figure, Unit};
 use crate::compare::run_set::SetRun;
 use crate::compare::work::ToolUse;
@@ -16,23 +16,39 @@ type Suspect = fn(&mut Search<'_>, &str) -> Option<()>;
 pub(super) fn suspects(search: &mut Search<'_>) {
     let sets = [search.sides.before, search.sides.after];
     let [before, after] = sets.map(|set| (set.tools(), set.finished().count() as f64));
-    let kinds: [(Measure, Suspect); 5] = [
-        (|used| used.repeats().unwrap_or(0.0), repeats),
-        (|used| used.calls.into(), calls),
-        (|used| used.errors.into(), errors),
-        (|used| used.result_bytes, results),
-        (|used| used.ms, time),
+    let worse = |figures: &[Figure]| figures.iter().any(|figure| search.is_worse(figure));
+    let sizes = [
+        Figure::Tokens,
+        Figure::Cost,
+        Figure::CacheShare,
+        Figure::ResultBytes,
     ];
-    for (measure, suspect) in kinds {
-        let growth = after.0.iter().map(|(&tool, used)| {
+    let kinds: [(bool, Measure, Suspect); 5] = [
+        (
+            worse(&[Figure::Repeats]),
+            |used| used.repeats().unwrap_or(0.0),
+            repeats,
+        ),
+        (true, |used| used.calls.into(), calls),
+        (
+            worse(&[Figure::ToolErrors]),
+            |used| used.errors.into(),
+            errors,
+        ),
+        (worse(&sizes), |used| used.result_bytes, results),
+        (worse(&[Figure::Time]), |used| used.ms, time),
+    ];
+    for (_, measure, suspect) in kinds.into_iter().filter(|&(could_matter, ..)| could_matter) {
+        let growth = after.0.iter().filter_map(|(&tool, used)| {
             let old = before
                 .0
                 .get(tool)
                 .map_or(0.0, |used| measure(used) / before.1);
-            (measure(used) / after.1 - old, tool)
+            let by = measure(used) / after.1 - old;
+            // A tool whose mean fell stays in, since one outlier before can do that.
+            (by.abs() > LEAST_MOVE * old).then_some((by, tool))
         });
-        // A tool whose mean fell stays in, since one outlier before can do that.
-        let mut grown: Vec<_> = growth.filter(|&(by, _)| by != 0.0).collect();
+        let mut grown: Vec<_> = growth.collect();
         grown.sort_by(|a, b| b.0.total_cmp(&a.0));
         for &(_, tool) in grown.iter().take(SUSPECTS) {
             suspect(search, tool);
