@@ -3,6 +3,7 @@
 //! ```text
 //! cargo run --example demo
 //! cargo run --example demo -- --scenario wander
+//! cargo run --example demo -- --runs 10 --plant lost-cache
 //! cargo run --example demo -- --model-url http://127.0.0.1:8080/v1 --model NAME
 //! ```
 //!
@@ -13,6 +14,7 @@
 
 mod agent;
 mod model;
+mod plant;
 mod script;
 mod servers;
 mod toolbox;
@@ -23,10 +25,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
+use fastrand::Rng;
 use turnscope::events::{Reader, TreeBuilder};
 
+use self::agent::Review;
 use self::model::Model;
-use self::script::Scenario;
+use self::plant::Plant;
+use self::script::{Scenario, Script};
 use self::servers::ServerName;
 use self::toolbox::Toolbox;
 
@@ -35,9 +40,18 @@ const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 /// A code-review agent, traced by turnscope.
 #[derive(Parser)]
 struct Options {
-    /// What the scripted model does
-    #[arg(long, value_enum, default_value_t = Scenario::Review)]
-    scenario: Scenario,
+    /// What the scripted model does [default: review, or noisy with --runs]
+    #[arg(long, value_enum)]
+    scenario: Option<Scenario>,
+    /// Make this many runs, and print a line for each in place of its tree
+    #[arg(long, value_name = "N")]
+    runs: Option<usize>,
+    /// A regression for `turnscope check` to find
+    #[arg(long, value_enum, conflicts_with = "model_url")]
+    plant: Option<Plant>,
+    /// Makes the noisy runs the same each time, but for their timing
+    #[arg(long)]
+    seed: Option<u64>,
     /// The base URL of an OpenAI-compatible endpoint, to use in place of the script
     #[arg(long, requires = "model")]
     model_url: Option<String>,
@@ -58,6 +72,21 @@ struct Options {
     serve: Option<ServerName>,
 }
 
+impl Options {
+    fn scenario(&self) -> Scenario {
+        let usual = self.runs.map_or(Scenario::Review, |_| Scenario::Noisy);
+        self.scenario.unwrap_or(usual)
+    }
+
+    /// The model for one run.
+    fn model(&self, random: &mut Rng) -> Model {
+        match self.model_url.clone().zip(self.model.clone()) {
+            Some((url, name)) => Model::Endpoint { url, name },
+            None => Model::Scripted(Script::new(self.scenario(), self.plant, random)),
+        }
+    }
+}
+
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::parse();
@@ -71,19 +100,36 @@ async fn main() -> Result<()> {
             .service(server.as_str())
             .quiet()
             .init()?;
-        servers::serve(server).await?;
+        servers::serve(server, options.plant).await?;
         let _ = shut_down(telemetry);
         return Ok(());
     }
 
     let telemetry = turnscope::builder().service("reviewer").init()?;
-    let model = match options.model_url.clone().zip(options.model.clone()) {
-        Some((url, name)) => Model::Endpoint { url, name },
-        None => Model::Scripted(options.scenario),
-    };
+    let mut random = options.seed.map_or_else(Rng::new, Rng::with_seed);
+    let prompt = agent::prompt(options.scenario() == Scenario::Noisy, options.plant);
+    let toolbox = Toolbox::start().await?;
+    if let Some(runs) = options.runs {
+        for _ in 0..runs {
+            let model = options.model(&mut random);
+            let review =
+                agent::review(&options.goal, &prompt, &model, &toolbox, options.plant).await?;
+            let Review {
+                run_id,
+                calls,
+                score,
+                ..
+            } = review;
+            println!("Run {run_id} made {calls} tool calls, and scored {score}.");
+        }
+        toolbox.stop().await?;
+        // An alert has said what was not exported.
+        let _ = shut_down(telemetry);
+        return Ok(());
+    }
+    let model = options.model(&mut random);
     println!("Model: {model}");
-    let toolbox = Toolbox::start(options.deliver_within).await?;
-    let review = agent::review(&options.goal, &model, &toolbox).await;
+    let review = agent::review(&options.goal, &prompt, &model, &toolbox, options.plant).await;
     toolbox.stop().await?;
     let review = review?;
 

@@ -7,13 +7,23 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use turnscope::client::TraceModels;
 
-use crate::script::{self, Scenario};
+use crate::script::Script;
 
 const MAX_TOKENS: u32 = 512;
 
 pub(crate) enum Model {
-    Scripted(Scenario),
+    Scripted(Script),
     Endpoint { url: String, name: String },
+}
+
+/// The model answered 429.
+#[derive(Debug)]
+pub(crate) struct RateLimited;
+
+impl fmt::Display for RateLimited {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the model answered 429 Too Many Requests")
+    }
 }
 
 pub(crate) struct ToolRequest {
@@ -61,10 +71,12 @@ impl Model {
         // The middleware needs no span around it. This one adds the purpose.
         let call = turnscope::model_call(provider, name).purpose(purpose);
         let traced = call.trace(async |call| match self {
-            Self::Scripted(scenario) => {
+            Self::Scripted(script) => {
                 call.request(&request);
-                let reply = script::reply(*scenario, messages).await;
+                let (status, reply) = script.reply(&request).await;
+                call.http_status(status);
                 call.response(&reply);
+                ensure!(status != 429, RateLimited);
                 Ok(reply)
             }
             Self::Endpoint { url, .. } => post(url, &request).await,
@@ -98,6 +110,7 @@ async fn post(base_url: &str, body: &Value) -> Result<Value> {
     }
     let response = request.send().await.context("cannot reach the model")?;
     let (status, text) = (response.status(), response.text().await?);
+    ensure!(status != 429, RateLimited);
     ensure!(status.is_success(), "the model answered {status}: {text}");
     serde_json::from_str(&text).context("the model's reply is not JSON")
 }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fs, io};
 
 use rmcp::handler::server::wrapper::Parameters;
@@ -12,9 +13,11 @@ use serde::Deserialize;
 use turnscope::retry::Refusal;
 
 use crate::REPOSITORY;
+use crate::plant::Plant;
 
 const ALLOWED_COMMANDS: [&str; 3] = ["cargo --version", "cargo locate-project", "rustc --version"];
 const MAX_MATCHES: usize = 50;
+const SLOW_SEARCH: Duration = Duration::from_millis(1200);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(crate) enum ServerName {
@@ -34,15 +37,20 @@ impl ServerName {
 }
 
 /// Serves until standard input ends.
-pub(crate) async fn serve(server: ServerName) -> anyhow::Result<()> {
+pub(crate) async fn serve(server: ServerName, plant: Option<Plant>) -> anyhow::Result<()> {
     let name = server.as_str();
     match server {
         ServerName::Files => drop(
-            turnscope::mcp::server(name, Files)
-                .serve(stdio())
-                .await?
-                .waiting()
-                .await?,
+            turnscope::mcp::server(
+                name,
+                Files {
+                    is_slow: plant == Some(Plant::SlowTool),
+                },
+            )
+            .serve(stdio())
+            .await?
+            .waiting()
+            .await?,
         ),
         ServerName::Shell => drop(
             turnscope::mcp::server(name, Shell)
@@ -85,7 +93,9 @@ struct GrepArguments {
 }
 
 #[derive(Clone)]
-struct Files;
+struct Files {
+    is_slow: bool,
+}
 
 #[tool_router]
 impl Files {
@@ -103,10 +113,13 @@ impl Files {
         name = "Grep",
         description = "Lists the lines of Rust files that match, as path:line: text."
     )]
-    fn grep(
+    async fn grep(
         &self,
         Parameters(GrepArguments { pattern, path }): Parameters<GrepArguments>,
     ) -> Result<String, String> {
+        if self.is_slow {
+            tokio::time::sleep(SLOW_SEARCH).await;
+        }
         let pattern = regex::Regex::new(&pattern).map_err(|error| error.to_string())?;
         let mut found = Vec::new();
         search(Path::new(&path), &pattern, &mut found)

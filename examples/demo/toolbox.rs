@@ -26,9 +26,9 @@ struct Connection {
 pub(crate) struct Toolbox(Vec<Connection>);
 
 impl Toolbox {
-    pub(crate) async fn start(deliver_within: Option<u64>) -> Result<Self> {
+    pub(crate) async fn start() -> Result<Self> {
         let servers = [ServerName::Files, ServerName::Shell, ServerName::Reports];
-        let connections = servers.map(|server| connect(server, deliver_within));
+        let connections = servers.map(connect);
         Ok(Self(futures_util::future::try_join_all(connections).await?))
     }
 
@@ -105,10 +105,11 @@ impl Toolbox {
     }
 }
 
-async fn connect(server: ServerName, deliver_within: Option<u64>) -> Result<Connection> {
+/// A server is this same program, with the same options.
+async fn connect(server: ServerName) -> Result<Connection> {
     let mut process = Command::new(std::env::current_exe()?)
         .args(["--serve", server.as_str()])
-        .args(deliver_within.map(|seconds| format!("--deliver-within={seconds}")))
+        .args(std::env::args_os().skip(1))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()?;

@@ -4,6 +4,7 @@ mod backlog;
 mod bad_variables;
 mod concurrency;
 mod demo;
+mod demo_plants;
 mod evaluations;
 mod events_file;
 mod events_pipe;
