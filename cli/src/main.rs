@@ -100,7 +100,13 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
 
 fn main() -> ExitCode {
     let words = runs::join_last_to_its_number(&Cli::command(), std::env::args_os().collect());
-    run(Cli::parse_from(words).command).unwrap_or_else(|error| {
+    let cli = Cli::try_parse_from(&words).unwrap_or_else(|error| {
+        if error.use_stderr() && words.get(1).is_some_and(|command| command == "usage") {
+            usage::void_output(&words[2..]);
+        }
+        error.exit()
+    });
+    run(cli.command).unwrap_or_else(|error| {
         output::warn(format!("{error:#}"));
         ExitCode::from(2)
     })

@@ -122,6 +122,7 @@ fn gather(args: &GateArgs) -> Result<Evidence<'_>> {
         ledger.add(row, line);
         Ok(())
     })?;
+    ledger.settle_open_calls(&calls);
     calls.rest().for_each(|call| rates.add(call));
     rates.count_final_attempts();
     let damage = picked.map_or_else(|| damaged.describe(), |picked| picked.damaged_spans());
@@ -209,7 +210,8 @@ fn gaps(args: &GateArgs, evidence: &Evidence<'_>, total: Rate) -> Vec<String> {
     } = evidence;
     let mut gaps = [damage.clone(), Gap::describe(&audit.gaps)].concat();
     if !rates.any_call && !audit.any_completed {
-        let mut gap = "there is neither a tool call nor a completed run to judge".to_owned();
+        let mut gap =
+            "there is neither a tool call nor a completed run with an outcome to judge".to_owned();
         if args.select.is_asked() {
             gap += &format!(" under {}", Printable(&args.select.to_string()));
         }

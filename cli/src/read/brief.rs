@@ -4,9 +4,7 @@ use turnscope::events::{CallSide, Row, Side, Text, TextMap, ToolRow};
 
 use super::value::{FromValue, Object, Value};
 
-/// The values of `error_channel`.
-pub(crate) const CHANNELS: [&str; 5] =
-    ["tool_result", "protocol", "crash", "transport", "cancelled"];
+pub(crate) const CHANNELS: [&str; 5] = ToolRow::ERROR_CHANNELS;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum What {
@@ -158,6 +156,7 @@ brief! {
     [Tool] {
         mcp_method: &'a str,
         ok: bool,
+        is_error: bool,
         error_channel: &'a str,
         bytes_in: u64,
         bytes_out: u64,
@@ -234,13 +233,14 @@ impl<'a> Brief<'a> {
         brief
     }
 
-    /// What the keys amount to; none if one that decides is missing.
+    /// What the keys amount to; none if one that decides is missing or contradicted.
     #[inline]
     pub(super) fn classify(&self, row_type: RowType) -> Option<What> {
         Some(match row_type {
             RowType::Tool if self.mcp_method.is_some_and(|name| name != "tools/call") => {
                 return None;
             }
+            RowType::Tool if self.ok == Some(true) && self.names_an_error() => return None,
             RowType::Tool => self.ok.map(|_| What::Call)?,
             RowType::Run => match self.run_id.and(self.event)? {
                 "start" => What::RunStart,
@@ -257,6 +257,13 @@ impl<'a> Brief<'a> {
             RowType::Alert if self.kind == Some("telemetry_gap") => What::TelemetryGap,
             RowType::Alert => What::Other,
         })
+    }
+
+    fn names_an_error(&self) -> bool {
+        self.is_error == Some(true)
+            || self
+                .error_channel
+                .is_some_and(|name| CHANNELS.contains(&name))
     }
 
     pub(crate) fn failed(&self) -> bool {

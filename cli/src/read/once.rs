@@ -113,6 +113,11 @@ impl<T> Calls<T> {
         None
     }
 
+    /// Whether any side of the call with this [`key`] has been offered.
+    pub(crate) fn contains(&self, call: u64) -> bool {
+        self.counted.contains(call) || self.waiting.contains_key(&call)
+    }
+
     /// The calls that only a proxy or server recorded.
     pub(crate) fn rest(self) -> impl Iterator<Item = T> {
         self.waiting.into_values().map(|(_, call)| call)

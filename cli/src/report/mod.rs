@@ -136,6 +136,7 @@ pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
         Ok(())
     })?;
     damaged.warn()?;
+    ledger.settle_open_calls(&tally.calls);
     let gaps = ledger.close().gaps;
     Gap::warn(&gaps);
 

@@ -12,7 +12,8 @@ WITH sides AS (
         ignore_errors = true,
         columns = {
             schema: 'VARCHAR', mcp_method: 'VARCHAR', tool: 'VARCHAR', latency_ms: 'DOUBLE',
-            ok: 'BOOLEAN', error_channel: 'VARCHAR', bytes_in: 'UBIGINT', bytes_out: 'UBIGINT',
+            ok: 'BOOLEAN', is_error: 'BOOLEAN', error_channel: 'VARCHAR',
+            bytes_in: 'UBIGINT', bytes_out: 'UBIGINT',
             attempt: 'UINTEGER', retries_exhausted: 'BOOLEAN', refused: 'BOOLEAN',
             side: 'VARCHAR', call_id: 'VARCHAR', span_id: 'VARCHAR', start_us: 'UBIGINT',
             server: 'VARCHAR', tenant: 'VARCHAR', run_id: 'VARCHAR',
@@ -22,6 +23,10 @@ WITH sides AS (
     WHERE schema IN ('events.v1', 'served.v1')
         AND coalesce(mcp_method, 'tools/call') = 'tools/call'
         AND ok IS NOT NULL
+        -- A row that contradicts itself is damaged.
+        AND NOT (ok AND (
+            is_error OR error_channel IN ('tool_result', 'protocol', 'crash', 'transport', 'cancelled')
+        ) IS TRUE)
 ),
 
 -- A call that client, proxy and server all saw counts once, as the outermost of them saw it.

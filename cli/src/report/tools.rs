@@ -55,7 +55,7 @@ pub(super) struct ToolEntry<'a> {
 /// A group and a tool.
 type GroupAndTool = (Option<Name>, Option<Name>);
 
-struct ToolCallFigures {
+pub(super) struct ToolCallFigures {
     key: GroupAndTool,
     latency_ms: Option<f64>,
     bytes_in: u64,
@@ -70,7 +70,7 @@ struct ToolCallFigures {
 pub(super) struct ToolTally {
     by: Option<By>,
     names: Names,
-    calls: Calls<ToolCallFigures>,
+    pub(super) calls: Calls<ToolCallFigures>,
     entries: HashMap<GroupAndTool, (ToolEntry<'static>, Latencies)>,
 }
 

@@ -15,6 +15,7 @@ pub(super) const RUN_IDS_KEPT: usize = 100;
 pub(crate) struct Audit {
     /// In order of kind.
     pub(crate) gaps: Vec<Gap>,
+    /// Whether any marker gives an outcome.
     pub(crate) any_completed: bool,
     /// How many runs there are, sub-agents and idle proxies apart.
     pub(crate) runs: usize,
@@ -26,6 +27,8 @@ pub(crate) struct Audit {
     pub(crate) ended_before_any_call: usize,
     pub(crate) servers: ServerReport,
     pub(super) bad_ends: Vec<BadEnd>,
+    /// The runs with an end marker that gives no outcome.
+    pub(super) without_outcome: Vec<u64>,
     pub(super) unended: Vec<Unended>,
 }
 
@@ -54,7 +57,11 @@ impl Audit {
     }
 
     /// Takes the run id of each. In a run that never ended, an open call is no news.
-    pub(super) fn add_open_model_calls(&mut self, calls: impl Iterator<Item = Option<Box<str>>>) {
+    pub(super) fn add_open_calls(
+        &mut self,
+        calls: impl Iterator<Item = Option<Box<str>>>,
+        noun: &str,
+    ) {
         let mut by_run = HashMap::<_, u64>::default();
         calls.for_each(|run_id| *by_run.entry(run_id).or_default() += 1);
         for start in &self.unended {
@@ -66,7 +73,7 @@ impl Audit {
                 .map(|id| format!(" in run {}", Printable(id)));
             let text = format!(
                 "{} never ended{}",
-                count(calls, "model call"),
+                count(calls, noun),
                 whose.unwrap_or_default()
             );
             self.gaps.push(Gap {

@@ -10,12 +10,14 @@ pub(crate) enum GapKind {
     Damage,
     /// One of a run's writers never ended it.
     NeverEnded,
-    /// A run has fewer rows than its marker declares, or a model call that never ended.
+    /// A run has fewer rows than its marker declares, or a call that never ended.
     MissingRows,
     /// A `telemetry_gap` alert.
     Telemetry,
     /// A proxied server failed to start, or died before it answered a call.
     Server,
+    /// A run's end doesn't say how it ended. Only a judge of runs needs to know.
+    NoOutcome,
 }
 
 /// A reason why a gate cannot judge.

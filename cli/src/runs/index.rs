@@ -1,7 +1,7 @@
 //! The first pass over the files, which sums up each run.
 
 use foldhash::HashMap;
-use turnscope::events::{EvalRow, Line, Lineage, Row, TextMap};
+use turnscope::events::{EvalRow, Line, Lineage, Printable, Row, TextMap};
 
 use super::audit::Audit;
 use super::gap::{Gap, GapKind};
@@ -40,13 +40,13 @@ impl Index {
         (self.runs[position].start_us(), position)
     }
 
-    /// `ok`, `unfinished`, `restarted` or how it failed; none without run rows.
+    /// `ok`, `unfinished`, `restarted` or how it failed; none if no run row says.
     pub(crate) fn outcome(&self, run: &RunInfo) -> Option<&str> {
         let restarted = run.was_restarted && run.is_idle_proxy();
         (run.is_unfinished().then_some("unfinished"))
             .or(self.names.text(run.bad_outcome))
             .or(restarted.then_some("restarted"))
-            .or(run.is_complete().then_some("ok"))
+            .or((run.is_complete() && !run.lacks_outcome).then_some("ok"))
     }
 
     pub(crate) fn attribute(&self, run: &RunInfo, key: &str) -> Option<&str> {
@@ -206,6 +206,7 @@ impl<'a> IndexBuilder<'a> {
             damaged,
             ..self.index
         };
+        self.ledger.settle_open_calls(&self.calls);
         for (position, failed) in self.calls.rest() {
             index.runs[position].counts.add_call(failed);
         }
@@ -273,6 +274,21 @@ fn apply_audit(index: &mut Index, audit: Audit) {
         }
     }
     index.gaps = audit.gaps;
+    for key in audit.without_outcome {
+        if let Some(run) = index.run_mut(key).filter(|run| !run.lacks_outcome) {
+            run.lacks_outcome = true;
+            let id = Printable(run.id.as_deref().unwrap_or_default());
+            let (kind, text) = (
+                GapKind::NoOutcome,
+                format!("the end of run {id} has no `outcome`"),
+            );
+            index.gaps.push(Gap {
+                kind,
+                text,
+                run: key,
+            });
+        }
+    }
 }
 
 /// Ties sub-agents to their parents, and adds their counts to those.

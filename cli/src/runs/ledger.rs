@@ -7,7 +7,7 @@ use super::audit::{Audit, BadEnd, RUN_IDS_KEPT, Unended};
 use super::gap::{Gap, GapKind};
 use super::servers::Servers;
 use crate::output::count;
-use crate::read::{Brief, Seen, What, key};
+use crate::read::{Brief, Calls, Seen, What, key};
 
 /// Which of a marker's counts are checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +29,8 @@ pub(crate) struct Ledger {
     unended: HashMap<u64, Unended>,
     /// The run id of each model call that has not ended.
     open_model_calls: HashMap<u64, Option<Box<str>>>,
+    /// The same of tool calls.
+    open_tool_calls: HashMap<u64, Option<Box<str>>>,
     /// The runs that only proxies have marked, and that have shown no call so far.
     idle_proxies: HashSet<u64>,
     /// The runs that may have called a tool, themselves or through a sub-agent.
@@ -62,6 +64,7 @@ impl Ledger {
             accounts: HashMap::default(),
             unended: HashMap::default(),
             open_model_calls: HashMap::default(),
+            open_tool_calls: HashMap::default(),
             idle_proxies: HashSet::default(),
             worked: Seen::default(),
             has_markers: false,
@@ -75,6 +78,9 @@ impl Ledger {
     pub(crate) fn add(&mut self, row: &Brief<'_>, line: Line<'_>) -> bool {
         let model_call = || key((What::ModelCall, row.span_id.unwrap_or_default()));
         self.servers.add_span(row);
+        if self.counted != Counted::ModelCalls {
+            self.follow_tool_call(row);
+        }
         match row.what {
             What::Call if self.counted != Counted::ModelCalls => {
                 let leads = row.is_outermost() && row.side() != Some(Side::Server);
@@ -109,6 +115,37 @@ impl Ledger {
             _ => {}
         }
         true
+    }
+
+    /// A call is open from a notice of it until any side's row, or the end of that one request.
+    fn follow_tool_call(&mut self, row: &Brief<'_>) {
+        let call = || row.call_id.or(row.span_id).map(key);
+        let request = || key((What::OtherSpan, row.span_id));
+        let has_ended = match (row.what, row.kind, row.event) {
+            (What::Call, ..) if !self.open_tool_calls.is_empty() => true,
+            (What::OtherSpan, Some("tool"), Some("end")) => self.seen.insert(request()),
+            (What::OtherSpan, Some("tool"), Some("open")) if !self.seen.contains(request()) => {
+                false
+            }
+            _ => return,
+        };
+        match (call(), has_ended) {
+            (Some(call), true) => _ = self.open_tool_calls.remove(&call),
+            (Some(call), false) => {
+                _ = self
+                    .open_tool_calls
+                    .insert(call, row.run_id.map(Into::into))
+            }
+            (None, _) => {}
+        }
+    }
+
+    /// To be called after the last row: a call's row may have come before the notice of its start.
+    pub(crate) fn settle_open_calls<T>(&mut self, calls: &Calls<T>) {
+        // Without markers, this is a server's own file, whose calls may still be going on.
+        let is_marked = |run_id: &Option<Box<str>>| self.seen.contains(key(run_id.as_deref()));
+        self.open_tool_calls
+            .retain(|&call, run_id| !calls.contains(call) && is_marked(run_id));
     }
 
     /// Takes a row of a run that is not judged: a proxy's calls may be in its callers' runs.
@@ -151,7 +188,10 @@ impl Ledger {
             return;
         }
         self.unended.remove(&marker);
-        self.audit.any_completed = true;
+        self.audit.any_completed |= row.outcome.is_some();
+        if row.outcome.is_none() {
+            self.audit.without_outcome.push(key(row.run_id));
+        }
         if row.tool_calls != Some(0) {
             self.worked.insert(key(row.run_id));
         }
@@ -251,7 +291,8 @@ impl Ledger {
             .iter()
             .filter(|&&run| !self.worked.contains(run))
             .count();
-        audit.add_open_model_calls(self.open_model_calls.into_values());
+        audit.add_open_calls(self.open_model_calls.into_values(), "model call");
+        audit.add_open_calls(self.open_tool_calls.into_values(), "tool call");
         audit.gaps.sort();
         audit.gaps.dedup();
         Audit { servers, ..audit }

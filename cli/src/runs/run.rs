@@ -42,6 +42,7 @@ pub(crate) struct RunInfo {
     pub(crate) is_running: bool,
     pub(super) has_start: bool,
     pub(super) has_end: bool,
+    pub(super) lacks_outcome: bool,
     /// Whether it is a proxy's failed start that a later start made good.
     pub(super) was_restarted: bool,
     /// Whether any of its rows has the sha that the index was built for.

@@ -36,6 +36,11 @@ impl Document {
         }
 
         let text = open_text(path)?;
+        ensure!(
+            !text.is_empty(),
+            "{} is empty, as `turnscope usage` leaves it when it fails",
+            path.display()
+        );
         let parse = || {
             let mut json = serde_json::from_str(&text)?;
             let Head { schema } = Head::deserialize(&json)?;

@@ -4,6 +4,7 @@ mod cost_gate;
 mod document;
 mod tally;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -18,6 +19,8 @@ use crate::output::{self, Format};
 use crate::read::{FileArgs, protect};
 use crate::runs::{Ids, Picked, SelectArgs};
 use crate::table::Table;
+
+const DEFAULT_OUTPUT: &str = "usage.json";
 
 /// Write usage.json: tokens and money by run, tenant and model
 #[derive(clap::Args)]
@@ -38,7 +41,7 @@ pub(crate) struct UsageArgs {
     prices: PriceArgs,
 
     /// Where to write; - is standard output. If the command fails, an old usage.json is left empty
-    #[arg(short, long, value_name = "FILE", default_value = "usage.json")]
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_OUTPUT)]
     output: PathBuf,
 
     /// What to print: a table by model, or the same JSON as the file has
@@ -47,6 +50,20 @@ pub(crate) struct UsageArgs {
 
     #[command(flatten)]
     select: SelectArgs,
+}
+
+/// For a command line that could not be parsed: empties the usage.json that it meant to replace.
+pub(crate) fn void_output(words: &[OsString]) {
+    let named = words.iter().enumerate().rev().find_map(|(at, word)| {
+        let word = word.to_str()?;
+        match word.strip_prefix("--output").or(word.strip_prefix("-o"))? {
+            "" => words.get(at + 1).map(PathBuf::from),
+            joined => Some(joined.trim_start_matches('=').into()),
+        }
+    });
+    if let Err(error) = Document::void(&named.unwrap_or_else(|| DEFAULT_OUTPUT.into())) {
+        output::warn(format!("{error:#}"));
+    }
 }
 
 pub(crate) fn run(args: &UsageArgs) -> Result<ExitCode> {

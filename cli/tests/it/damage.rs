@@ -57,9 +57,11 @@ fn a_whole_line_blocks_the_run_that_it_names() {
 }
 
 #[test]
-fn a_value_of_the_wrong_type_is_damage_to_every_command() {
+fn a_wrong_type_or_a_contradiction_is_damage_to_every_command() {
     for line in [
         r#"{"schema":"events.v1","ok":true,"is_error":"maybe"}"#,
+        r#"{"schema":"events.v1","ok":true,"is_error":true}"#,
+        r#"{"schema":"events.v1","ok":true,"error_channel":"crash"}"#,
         r#"{"schema":"events.v1","ok":true,"label":[]}"#,
         r#"{"schema":"events.v1","ok":true,"verified":true,"verified":false}"#,
         r#"{"schema":"runs.v1","event":"end","run_id":"a","turns":-1}"#,

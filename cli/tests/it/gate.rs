@@ -143,7 +143,7 @@ fn a_call_counts_once_as_its_outermost_side_saw_it() {
     let mut events = Events::default();
     events.start("r1", json!({}));
     for channel in [None, None, None, Some("transport")] {
-        let as_served = json!({"schema": "events.v1", "ok": true});
+        let as_served = json!({"schema": "events.v1", "ok": true, "error_channel": null});
         events.call("Read", json!({"error_channel": channel}));
         events
             .served("proxy", as_served.clone())

@@ -225,3 +225,83 @@ fn the_start_of_an_id_gets_the_reason_and_the_whole_id() {
             .expect(2, "Did you mean 4f2a77?");
     }
 }
+
+#[test]
+fn a_tool_call_that_never_ended_is_a_gap_whatever_the_order_of_rows() {
+    let notice = |event: &str, span: &str| json!({"schema": "spans.v1", "event": event, "kind": "tool", "run_id": "r0", "span_id": span, "call_id": span});
+    for (more, status, words) in [
+        (
+            vec![notice("open", "x")],
+            2,
+            "1 tool call never ended in run r0",
+        ),
+        (vec![notice("open", "x"), notice("end", "x")], 0, "pass"),
+        // The span of the run's one call.
+        (vec![notice("open", "0000000000000002")], 0, "pass"),
+    ] {
+        let mut events = runs(0, 1);
+        events.rows.splice(1..1, more);
+        for _ in 0..2 {
+            let folder = Folder::with(&events);
+            folder.run("gate").expect(status, words);
+            folder.run("check").expect(status, words);
+            events.rows.reverse();
+        }
+    }
+}
+
+#[test]
+fn an_end_with_no_outcome_is_not_taken_for_a_good_one() {
+    for (calls, gate) in [(0, 2), (1, 0)] {
+        let mut events = Events::default();
+        let folder = Folder::with(
+            events
+                .start("r1", json!({}))
+                .calls(calls, 0)
+                .end(json!({"outcome": null})),
+        );
+        folder.run("gate").expect(gate, "tool_error_rate");
+        folder
+            .run("check")
+            .expect(2, "the end of run r1 has no `outcome`");
+        assert_eq!(
+            column(&folder.json("tree --list")["runs"], "outcome"),
+            json!([null])
+        );
+    }
+}
+
+#[test]
+fn a_mistyped_usage_command_leaves_nothing_to_pass_on() {
+    let mut events = Events::default();
+    let folder = Folder::with(
+        events
+            .start("r1", json!({}))
+            .model(json!({}))
+            .end(json!({})),
+    );
+    for (output, file) in [
+        ("", "usage.json"),
+        ("-o a", "a"),
+        ("-ob", "b"),
+        ("--output=c", "c"),
+        ("--output d", "d"),
+    ] {
+        let gate = format!("cost-gate {file} --token-cap 9999");
+        for mistake in ["--since yesterdy", "--no-such-option"] {
+            folder.run(&format!("usage {output}")).expect(0, "wrote");
+            folder
+                .run(&format!("usage --help {output}"))
+                .expect(0, "Examples");
+            folder.run(&gate).expect(0, "pass");
+            folder
+                .run(&format!("usage {mistake} {output}"))
+                .expect(2, "error");
+            folder.run(&gate).expect(2, "is empty");
+        }
+    }
+    folder
+        .run("usage --no-such-option -o events.jsonl")
+        .expect(2, "error");
+    folder.run("gate").expect(0, "pass");
+}

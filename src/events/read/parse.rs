@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::events::row::{ALERTS, EVALS, EVENTS, RUNS, SERVED, SPANS};
-use crate::events::row::{Row, RunRow, SpanRow, Text, read_field};
+use crate::events::row::{Row, RunRow, SpanRow, Text, ToolRow, read_field};
 
 impl<'a> Row<'a> {
     pub(super) fn parse(line: &'a [u8]) -> Result<Option<Self>, String> {
@@ -35,6 +35,11 @@ impl<'a> Row<'a> {
     fn check(&self) -> Result<(), String> {
         let missing = match self {
             Self::Tool(row) if row.ok.is_none() => "ok",
+            Self::Tool(row) if row.ok == Some(true) && names_an_error(row) => {
+                return Err(
+                    "`ok` is true, but `is_error` or `error_channel` says otherwise".into(),
+                );
+            }
             Self::Run(_) | Self::Eval(_) if self.run_id().is_none() => "run_id",
             Self::Run(RunRow { event: None, .. }) | Self::Span(SpanRow { event: None, .. }) => {
                 "event"
@@ -47,6 +52,12 @@ impl<'a> Row<'a> {
         };
         Err(format!("the row has no `{missing}`"))
     }
+}
+
+fn names_an_error(row: &ToolRow<'_>) -> bool {
+    let channel = row.error_channel.as_deref();
+    row.is_error == Some(true)
+        || channel.is_some_and(|name| ToolRow::ERROR_CHANNELS.contains(&name))
 }
 
 /// Our writer starts every row in one of these ways, which saves parsing the line twice.

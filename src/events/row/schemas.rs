@@ -284,6 +284,12 @@ span_row! {
     }
 }
 
+impl ToolRow<'_> {
+    /// The values of `error_channel`.
+    pub const ERROR_CHANNELS: [&'static str; 5] =
+        ["tool_result", "protocol", "crash", "transport", "cancelled"];
+}
+
 impl EvalRow<'_> {
     /// Whether this evaluation fails its run.
     pub fn failed(&self) -> bool {

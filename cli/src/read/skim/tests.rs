@@ -19,6 +19,7 @@ const ODD_VALUES: [&str; 48] = [
 fn good_value(name: &str, value_type: ValueType, random: &mut fastrand::Rng) -> &'static str {
     let values: &[&str] = match (name, value_type) {
         ("mcp_method", _) => &["\"tools/call\""],
+        ("error_channel", _) => &["null", "null", "\"\"", "\"crash\""],
         ("event", _) => &["\"start\"", "\"end\"", "\"open\""],
         ("kind", _) => &["\"turn\"", "\"model_call\"", "\"wait\""],
         (_, ValueType::Text) => &["\"a\"", "\"ab\"", "\"è\"", "\"más de 8 # !bytes\"", "null"],
