@@ -14,6 +14,8 @@ pub(super) const META: &str = "_meta";
 pub(super) const TRACEPARENT: &str = "traceparent";
 pub(super) const TRACESTATE: &str = "tracestate";
 pub(super) const BAGGAGE: &str = "baggage";
+/// Where Claude Code and Codex put the id that the model gave a tool call.
+pub(super) const TOOL_CALL_IDS: [&str; 2] = ["claudecode/toolUseId", "callId"];
 pub(super) const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 
 /// Writes the current span's context into a JSON-RPC request, making `params` and `_meta` as
@@ -103,9 +105,12 @@ pub(super) struct HttpContext {
 impl HttpContext {
     pub(super) fn read(head: &request::Parts) -> Self {
         let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
+        // W3C lets a sender split `tracestate` over several headers.
+        let parts = head.headers.get_all(TRACESTATE).iter();
+        let tracestate: Vec<_> = parts.filter_map(|part| part.to_str().ok()).collect();
         Self {
             session: text("mcp-session-id").map(Arc::from),
-            caller: caller(text(TRACEPARENT), text(TRACESTATE), None),
+            caller: caller(text(TRACEPARENT), Some(&tracestate.join(",")), None),
         }
     }
 }

@@ -19,6 +19,7 @@ mod forking;
 mod framework_usage;
 mod gateway_replies;
 mod leaks;
+mod mcp_callers;
 mod mcp_messages;
 mod mcp_odd_servers;
 mod mcp_sdks;

@@ -17,16 +17,19 @@ use rmcp::model::{
 };
 use rmcp::service::Subscription;
 use rmcp::{Peer, RoleClient, ServiceError};
+use serde::Serialize;
 
 use super::connection::Connection;
 use super::replies::{ToolReply, classify, outcome_of, report_task};
 use crate::keys::{TENANT, TOOLS_CALL};
 use crate::mcp::call::{Call, CallBuilder};
 use crate::mcp::unfinished::Unfinished;
-use crate::span::Side;
+use crate::model::tool_shas;
+use crate::span::{RawHandle, Side};
 
 /// A server whose listing has more pages than this is taken to loop.
 const MAX_PAGES: usize = 10_000;
+const TOOLS_LIST: &str = "tools/list";
 
 type Response<T> = Result<T, ServiceError>;
 
@@ -66,7 +69,12 @@ macro_rules! listings {
         pub async fn $page(&self, params: Option<PaginatedRequestParams>) -> Response<$result> {
             let mut params = params.unwrap_or_default();
             let call = self.start($method, None, params.meta_or_default());
-            self.request(call, self.peer().$page(Some(params))).await
+            let span = call.raw().clone();
+            let page = self.request(call, self.peer().$page(Some(params))).await?;
+            if $method == TOOLS_LIST {
+                record_tools(&span, &page.$items);
+            }
+            Ok(page)
         }
 
         #[doc = concat!("Every page of `", $method, "`, each with its own span.")]
@@ -218,8 +226,10 @@ impl<C: Connection> Client<C> {
             ClientRequest::CancelTaskRequest(cancel) => (None, Some(cancel.params.task_id.clone())),
             _ => (None, None),
         };
+        let span = call.raw().clone();
         let reply = self.request(call, self.peer().send_request(request)).await;
         match (&reply, polled, cancelled) {
+            (Ok(ServerResult::ListToolsResult(page)), ..) => record_tools(&span, &page.tools),
             (Ok(_), _, Some(task)) => self.unfinished.task_cancelled(&task),
             (Ok(ServerResult::GetTaskResult(state)), Some(task), _) => {
                 report_task(&self.unfinished, &task, Ok::<_, &ServiceError>(state));
@@ -307,6 +317,12 @@ impl<C: Connection> Client<C> {
         let reply = tokio::time::timeout(timeout, sent).await;
         reply.unwrap_or(Err(ServiceError::Timeout { timeout }))
     }
+}
+
+/// Gives the span's run a hash of each tool. Outside a run, nothing is serialised.
+fn record_tools(span: &RawHandle, tools: &impl Serialize) {
+    let shas = || tool_shas(&serde_json::to_vec(tools).unwrap_or_default());
+    span.tool_shas(std::iter::once_with(shas).flatten());
 }
 
 impl<C> fmt::Debug for Client<C> {

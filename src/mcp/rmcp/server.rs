@@ -12,7 +12,7 @@ use super::replies::{classify, outcome_of, report_task};
 use crate::Outcome;
 use crate::keys::TOOLS_CALL;
 use crate::mcp::call::{Call, CallBuilder};
-use crate::mcp::context::{self, HttpContext};
+use crate::mcp::context::{self, HttpContext, TOOL_CALL_IDS};
 use crate::mcp::reply::Reply;
 use crate::mcp::unfinished::Unfinished;
 use crate::retry::Policy;
@@ -141,9 +141,13 @@ impl<H: ServerHandler> ServerHandler for Server<H> {
     ) -> Response<CallToolResponse> {
         let none = JsonObject::new();
         let arguments = params.arguments.as_ref().unwrap_or(&none);
+        let id = (TOOL_CALL_IDS.iter()).find_map(|&key| context.meta.get(key)?.as_str());
         let call = self
             .builder(TOOLS_CALL, Some(&params.name), &context)
-            .tool(|span| span.arguments(arguments));
+            .tool(|span| match id {
+                Some(id) => span.arguments(arguments).tool_call_id(id),
+                None => span.arguments(arguments),
+            });
         let allowed = self
             .policy
             .as_ref()

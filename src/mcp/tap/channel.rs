@@ -13,7 +13,7 @@ use crate::Outcome;
 use crate::keys::{self, TOOLS_CALL};
 use crate::mcp::call::{Call, CallBuilder, SUBSCRIPTIONS_LISTEN};
 use crate::mcp::context::{
-    self, BAGGAGE, HttpContext, META, PROTOCOL_VERSION, TRACEPARENT, TRACESTATE,
+    self, BAGGAGE, HttpContext, META, PROTOCOL_VERSION, TOOL_CALL_IDS, TRACEPARENT, TRACESTATE,
 };
 use crate::mcp::json::Json;
 use crate::mcp::reply::Reply;
@@ -237,7 +237,10 @@ impl Channel {
             return start.request();
         }
         let call = start.tool(|span| {
-            let span = span.tools_sha(server.tools_sha.clone());
+            let mut span = span.tools_sha(server.tools_sha.clone());
+            if let Some(id) = TOOL_CALL_IDS.iter().find_map(|key| meta[key].string()) {
+                span = span.tool_call_id(id);
+            }
             match &params["arguments"] {
                 given if given.is_given() => span.measured_arguments(given, |_| given.measure()),
                 _ => span

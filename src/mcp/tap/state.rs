@@ -12,6 +12,7 @@ use crate::mcp::json::Json;
 use crate::mcp::reply::Reply;
 use crate::mcp::unfinished::Unfinished;
 use crate::mcp::waiting::Waiting;
+use crate::model::tool_shas;
 use crate::sync::lock;
 use crate::{Alert, AlertKind, Outcome, Run};
 
@@ -176,6 +177,7 @@ impl TapState {
             PROBE => _ = self.probes.fetch_sub(1, Relaxed),
             "tools/list" if result["tools"].is_present() => {
                 server.learn_tools(&result["tools"], request.has_cursor);
+                self.run.0.tool_shas(tool_shas(result["tools"].text()));
                 self.run.tools_sha(|| server.tools_sha.clone());
             }
             _ => {}
