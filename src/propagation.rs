@@ -47,13 +47,16 @@ impl Caller {
             .filter_map(|entry| entry.trim().split_once('='))
             .filter(|(key, value)| is_valid_entry(key, value))
             .take(MAX_ENTRIES);
-        let ours = entries.clone().find(|(vendor, _)| *vendor == VENDOR);
-        let pairs = ours.map_or("", |(_, value)| value).split(';');
-        let all = |key: &'static str| pairs.clone().filter_map(move |pair| pair.strip_prefix(key));
+        let (ours, others): (Vec<_>, Vec<_>) = entries.partition(|(vendor, _)| *vendor == VENDOR);
+        let pairs = ours.first().map_or("", |(_, value)| value).split(';');
+        let pairs: Vec<_> = pairs.filter_map(|pair| pair.split_at_checked(2)).collect();
+        let all = |key: &'static str| {
+            (pairs.iter()).filter_map(move |&(name, value)| (name == key).then_some(value))
+        };
         let one = |key| all(key).next();
         let id = |key| one(key).and_then(|id| SpanId::from_hex(id).ok());
 
-        let others = entries.filter(|(vendor, _)| *vendor != VENDOR);
+        let others = others.iter().copied();
         let sdk_takes = |entry: &(&str, &str)| TraceState::from_key_value([*entry]).is_ok();
         let state = TraceState::from_key_value(others.clone().filter(sdk_takes));
         let vendors = others.clone().any(|entry| !sdk_takes(&entry)).then(|| {

@@ -213,9 +213,8 @@ impl Call {
         }
     }
 
-    pub(super) async fn wrap<F: Future>(&self, future: F) -> F::Output {
-        // Pinned here, so that the two arms do not each hold a copy of a large future.
-        let future = std::pin::pin!(future);
+    /// The caller pins the future: rmcp's are large, and each move would copy one.
+    pub(super) async fn wrap<F: Future>(&self, future: std::pin::Pin<&mut F>) -> F::Output {
         match &self.span {
             CallSpan::Tool(call, _) => call.wrap(future).await,
             CallSpan::Request(request, _) => request.wrap(future).await,

@@ -40,6 +40,8 @@ pub(super) struct Draft {
     /// What a run has been given so far.
     pub(super) run: Option<Box<RunContext>>,
     pub(super) parent: Parent,
+    /// Set for a proxy's span. Nothing runs inside that, so it needs no `tracing` span.
+    pub(super) tracker: Option<Arc<Tracker>>,
 }
 
 impl<K: Handle> SpanBuilder<K> {
@@ -49,6 +51,7 @@ impl<K: Handle> SpanBuilder<K> {
             attributes: Vec::new(),
             run: None,
             parent: Parent::current(),
+            tracker: None,
         };
         Self {
             draft: discovery::any_layer().then(|| Box::new(draft())),
@@ -121,8 +124,13 @@ impl Draft {
         }
         let _default = self.parent.span.use_subscriber();
         let parent = self.parent.context();
-        let span = self.parent.create_span(&self.detail, &parent);
-        let tracker = discovery::take_answer()?;
+        let (span, tracker) = match self.tracker.take() {
+            Some(tracker) => (Span::none(), tracker),
+            None => (
+                self.parent.create_span(&self.detail, &parent),
+                discovery::take_answer()?,
+            ),
+        };
         let yields = tracker.yields.load(Relaxed);
         let (ids, exporter) = match yields {
             false => (tracker.new_ids(&parent), Exporter::Ours),

@@ -1,5 +1,7 @@
 //! Spans of MCP requests, on the sending and the receiving side.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::builder::SpanBuilder;
 use super::handle::{Handle, handle};
 use super::parent::Origin;
@@ -45,6 +47,8 @@ impl<K: Handle> SpanBuilder<K> {
     /// After `caller`: the run for a call whose caller has none.
     pub(crate) fn within(self, run: &Run) -> Self {
         self.with(|draft| {
+            let tracker = run.0.0.as_ref().map(|run| &run.tracker);
+            draft.tracker = tracker.filter(|it| !it.yields.load(Relaxed)).cloned();
             if !matches!(&draft.parent.origin, Origin::Caller(caller) if caller.run_id.is_some()) {
                 draft.parent.live = run.0.0.clone();
             }

@@ -1,6 +1,7 @@
 //! The client wrapper: a span for each request, and its context in `_meta`.
 
 use std::fmt;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -127,7 +128,7 @@ impl<C: Connection> Client<C> {
     /// Calls a tool: one span and one row, however many `input_required` rounds it takes.
     pub async fn call_tool(&self, mut params: CallToolRequestParams) -> Response<CallToolResult> {
         let call = self.start_tool(&mut params);
-        self.tool_call(call, self.connection.call_tool(params))
+        self.tool_call(call, pin!(self.connection.call_tool(params)))
             .await
     }
 
@@ -138,7 +139,7 @@ impl<C: Connection> Client<C> {
         mut params: CallToolRequestParams,
     ) -> Response<CallToolResponse> {
         let call = self.start_tool(&mut params);
-        self.tool_call(call, self.peer().call_tool_once(params))
+        self.tool_call(call, pin!(self.peer().call_tool_once(params)))
             .await
     }
 
@@ -215,7 +216,7 @@ impl<C: Connection> Client<C> {
         if let ClientRequest::CallToolRequest(tool_call) = &mut request {
             let call = self.start_tool(&mut tool_call.params);
             return self
-                .tool_call(call, self.peer().send_request(request))
+                .tool_call(call, pin!(self.peer().send_request(request)))
                 .await;
         }
         let (method, mut meta) = (request.method().to_owned(), RequestMetaObject::new());
@@ -294,7 +295,7 @@ impl<C: Connection> Client<C> {
     }
 
     async fn request<T>(&self, call: Call, sent: impl Future<Output = Response<T>>) -> Response<T> {
-        let reply = call.wrap(self.with_timeout(sent)).await;
+        let reply = call.wrap(pin!(self.with_timeout(pin!(sent)))).await;
         call.end(outcome_of(&reply));
         reply
     }
@@ -302,9 +303,9 @@ impl<C: Connection> Client<C> {
     async fn tool_call<T: ToolReply>(
         &self,
         call: Call,
-        sent: impl Future<Output = Response<T>>,
+        sent: Pin<&mut impl Future<Output = Response<T>>>,
     ) -> Response<T> {
-        let reply = call.wrap(self.with_timeout(sent)).await;
+        let reply = call.wrap(pin!(self.with_timeout(sent))).await;
         self.unfinished.answer(call, classify(&reply));
         reply
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use rmcp::model::*;
@@ -98,7 +99,7 @@ struct InFlight<F>(Call, F);
 impl<F: Fn() -> bool> InFlight<F> {
     async fn run<T>(self, handler: impl Future<Output = Response<T>>) -> Response<T> {
         let Self(call, is_cancelled) = self;
-        let reply = call.wrap(handler).await;
+        let reply = call.wrap(pin!(handler)).await;
         call.end(if is_cancelled() {
             Outcome::Cancelled
         } else {
@@ -153,10 +154,10 @@ impl<H: ServerHandler> ServerHandler for Server<H> {
             .as_ref()
             .map(|policy| policy.check(&params.name, arguments));
         let token = context.ct.clone();
-        let handler = async {
+        let handler = pin!(async {
             allowed.transpose()?;
             self.handler.call_tool(params, context).await
-        };
+        });
         let reply = call.wrap(handler).await;
         match classify(&reply) {
             // rmcp lets a cancelled handler run on, and drops its reply.

@@ -1,6 +1,7 @@
 //! Requests from a server to its client: sampling, elicitation, roots and ping.
 
 use std::borrow::Cow;
+use std::pin::pin;
 use std::sync::Arc;
 
 use rmcp::model::{ClientResult, GetMeta, ProtocolVersion, ServerNotification, ServerRequest};
@@ -20,7 +21,7 @@ pub async fn ask_client(
 ) -> Result<ClientResult, ServiceError> {
     let call = CallBuilder::new(Side::Client, None, request.method(), None).request();
     call.inject(request.get_meta_mut());
-    let reply = call.wrap(peer.send_request(request)).await;
+    let reply = call.wrap(pin!(peer.send_request(request))).await;
     call.end(outcome_of(&reply));
     reply
 }
@@ -58,7 +59,9 @@ impl<S: Service<RoleClient>> Service<RoleClient> for ClientService<S> {
             caller => start.received(caller, None).request(),
         };
         let reply = call
-            .wrap(async { self.handler.handle_request(request, context).await })
+            .wrap(pin!(async {
+                self.handler.handle_request(request, context).await
+            }))
             .await;
         call.end(outcome_of(&reply));
         reply

@@ -29,8 +29,10 @@ pub fn compare(options: &Options) -> Result<()> {
     }
     let medians = measure(&cases, options.rounds)?;
     medians.print("A call to an echo server on stdio");
-    for figure in ["p50 µs", "p99 µs"] {
-        medians.print_ratio(figure, "proxy, 100 B", "relay, 100 B", Some(1.5));
+    for ((size, ..), target) in sizes.into_iter().zip([1.3, 1.4, 1.4]) {
+        let (proxy, relay) = (format!("proxy, {size}"), format!("relay, {size}"));
+        medians.print_ratio("p50 µs", &proxy, &relay, Some(target));
+        medians.print_ratio("p99 µs", &proxy, &relay, None);
     }
 
     let cases = [

@@ -31,7 +31,7 @@ pub fn compare(options: &Options) -> Result<()> {
             "p50 µs",
             &format!("wrapped, {size}"),
             &format!("bare, {size}"),
-            None,
+            (size == "100 B").then_some(1.8),
         );
     }
     Ok(())
