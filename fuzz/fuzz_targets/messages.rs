@@ -7,11 +7,14 @@
 
 #[path = "../../cli/src/proxy/http/sse.rs"]
 mod sse;
+#[allow(dead_code, unused_imports, reason = "HTTP exchanges are not fuzzed")]
+#[path = "../../cli/src/proxy/tap/mod.rs"]
+mod tap;
 
 use std::sync::LazyLock;
 
 use serde_json::Value;
-use turnscope::mcp::{self, tap::Tap};
+use turnscope::mcp;
 use turnscope::{Export, Outcome, Telemetry};
 
 static TELEMETRY: LazyLock<Telemetry> = LazyLock::new(|| {
@@ -52,7 +55,7 @@ fn call_a_model(bytes: &[u8]) {
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     LazyLock::force(&TELEMETRY);
     let run = turnscope::run("fuzz").start();
-    let tap = Tap::new(&run, "fuzz").named_by_server();
+    let tap = tap::Tap::new(&run, "fuzz").named_by_server();
     let channel = tap.pipe();
     for (number, line) in bytes.split(|byte| *byte == b'\n').enumerate() {
         if number % 2 == 1 {

@@ -2,27 +2,44 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
-use std::time::Instant;
 
-use http::StatusCode;
 use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanContext;
 use tracing::Level;
 
-use super::context::HttpContext;
+use super::context::{TRACEPARENT, TRACESTATE, caller};
 use super::reply::ToolOutput;
 use crate::Outcome;
 use crate::keys::{self, TOOLS_CALL};
 use crate::record::{bounded, millis};
 use crate::span::{
-    self, Caller, Carrier, Handle, Open, RawHandle, Request, Run, Side, SpanBuilder, ToolCall,
+    self, Caller, Handle, Open, RawHandle, Request, Run, Side, SpanBuilder, ToolCall,
 };
 
 const LOG_TARGET: &str = "turnscope::mcp";
-pub(super) const SUBSCRIPTIONS_LISTEN: &str = "subscriptions/listen";
+pub const SUBSCRIPTIONS_LISTEN: &str = "subscriptions/listen";
+/// Where Claude Code and Codex put the id that the model gave a tool call.
+pub const TOOL_CALL_IDS: [&str; 2] = ["claudecode/toolUseId", "callId"];
+
+/// The context in an HTTP request. Its other headers hold credentials and arguments.
+pub struct HttpContext {
+    pub(super) caller: Option<Caller>,
+}
+
+impl HttpContext {
+    pub fn read(head: &http::request::Parts) -> Self {
+        let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
+        // W3C lets a sender split `tracestate` over several headers.
+        let parts = head.headers.get_all(TRACESTATE).iter();
+        let tracestate: Vec<_> = parts.filter_map(|part| part.to_str().ok()).collect();
+        Self {
+            caller: caller(text(TRACEPARENT), Some(&tracestate.join(",")), None),
+        }
+    }
+}
 
 /// A request whose span has not started yet.
-pub(super) struct CallBuilder<'a> {
+pub struct CallBuilder<'a> {
     side: Side,
     server: Option<&'a Arc<str>>,
     method: &'a str,
@@ -32,7 +49,7 @@ pub(super) struct CallBuilder<'a> {
     /// Set on the receiving side.
     caller: Option<Option<Caller>>,
     http_span: Option<SpanContext>,
-    run: Option<&'a Run>,
+    pub(super) run: Option<&'a Run>,
 }
 
 impl<'a> CallBuilder<'a> {
@@ -54,16 +71,16 @@ impl<'a> CallBuilder<'a> {
         }
     }
 
-    pub(super) fn request_id(self, id: impl Display) -> Self {
+    pub fn request_id(self, id: impl Display) -> Self {
         self.attribute(keys::REQUEST_ID, Some(id))
     }
 
-    pub(super) fn protocol_version(self, version: Option<impl Display>) -> Self {
+    pub fn protocol_version(self, version: Option<impl Display>) -> Self {
         self.attribute(keys::PROTOCOL_VERSION, version)
     }
 
     /// The context in `_meta` is the parent and that of the HTTP request a link, unless it is alone.
-    pub(super) fn received(mut self, caller: Option<Caller>, http: Option<&HttpContext>) -> Self {
+    pub fn received(mut self, caller: Option<Caller>, http: Option<&HttpContext>) -> Self {
         let over_http = http.and_then(|http| http.caller.as_ref());
         if let Some((caller, over_http)) = caller.as_ref().zip(over_http) {
             self.http_span =
@@ -79,17 +96,16 @@ impl<'a> CallBuilder<'a> {
         self
     }
 
-    pub(super) fn proxied(self, run: &'a Run) -> Self {
-        let run = Some(run);
-        Self { run, ..self }
-    }
-
     /// `describe` adds the arguments, which each side has in a form of its own.
     pub(super) fn tool(
         mut self,
+        tool_call_id: Option<&str>,
         describe: impl FnOnce(SpanBuilder<ToolCall>) -> SpanBuilder<ToolCall>,
     ) -> Call {
         let mut tool = describe(span::tool(self.name.unwrap_or_default()));
+        if let Some(id) = tool_call_id {
+            tool = tool.tool_call_id(id);
+        }
         if let Some(server) = self.server {
             tool = tool.server(server);
         }
@@ -97,7 +113,7 @@ impl<'a> CallBuilder<'a> {
         self.call(span)
     }
 
-    pub(super) fn request(mut self) -> Call {
+    pub fn request(mut self) -> Call {
         let mut request = span::request(self.method, self.name);
         if let Some(server) = self.server {
             request = request.server(server);
@@ -137,58 +153,29 @@ impl<'a> CallBuilder<'a> {
 }
 
 /// With the name of the tool, or of the method.
-enum CallSpan {
+pub(super) enum CallSpan {
     Tool(Open<ToolCall>, String),
     Request(Open<Request>, String),
 }
 
 /// Dropping it ends the request as cancelled.
-pub(super) struct Call {
-    span: CallSpan,
-    server: Option<Arc<str>>,
+pub struct Call {
+    pub(super) span: CallSpan,
+    pub(super) server: Option<Arc<str>>,
     /// The `traceparent` that came with the request.
-    caller: Option<String>,
+    pub(super) caller: Option<String>,
     logged: bool,
 }
 
 impl Call {
-    pub(super) fn called_by(mut self, traceparent: Option<&str>) -> Self {
-        self.caller = traceparent.map(bounded);
-        self
-    }
-
-    /// For a name that the server gives only in its reply.
-    pub(super) fn rename_server(&mut self, server: &Arc<str>) {
-        if self.server.as_ref() != Some(server) {
-            self.raw().set_server(server);
-            self.server = Some(Arc::clone(server));
-        }
-    }
-
-    pub(super) fn add_event(&self, name: &'static str, attributes: Vec<KeyValue>) {
-        self.raw().add_event(name, attributes);
-    }
-
-    /// Leaves the time since `at` out of the latency.
-    pub(super) fn backdate_end(&mut self, at: Instant) {
-        match &mut self.span {
-            CallSpan::Tool(call, _) => call.end_at(at),
-            CallSpan::Request(request, _) => request.end_at(at),
-        }
-    }
-
-    pub(super) fn caller(&self) -> Option<&str> {
-        self.caller.as_deref()
-    }
-
-    pub(super) fn method(&self) -> &str {
+    pub fn method(&self) -> &str {
         match &self.span {
             CallSpan::Tool(..) => TOOLS_CALL,
             CallSpan::Request(_, method) => method,
         }
     }
 
-    pub(super) fn tool(&self) -> Option<&str> {
+    pub fn tool(&self) -> Option<&str> {
         match &self.span {
             CallSpan::Tool(_, tool) => Some(tool),
             CallSpan::Request(..) => None,
@@ -202,29 +189,21 @@ impl Call {
         }
     }
 
-    pub(super) fn carrier(&self) -> Option<Carrier> {
-        self.raw().carrier()
-    }
-
     /// Writes the span's context into a request's `_meta`.
+    #[cfg(feature = "rmcp")]
     pub(super) fn inject(&self, meta: &mut serde_json::Map<String, serde_json::Value>) {
-        if let Some(carrier) = self.carrier() {
+        if let Some(carrier) = self.raw().carrier() {
             super::context::write(carrier, meta);
         }
     }
 
     /// The caller pins the future: rmcp's are large, and each move would copy one.
+    #[cfg(feature = "rmcp")]
     pub(super) async fn wrap<F: Future>(&self, future: std::pin::Pin<&mut F>) -> F::Output {
         match &self.span {
             CallSpan::Tool(call, _) => call.wrap(future).await,
             CallSpan::Request(request, _) => request.wrap(future).await,
         }
-    }
-
-    /// For a call that HTTP failed with no JSON-RPC error.
-    pub(super) fn http_status(&self, status: StatusCode) {
-        self.raw()
-            .update(|state| state.error_type = Some(status.as_str().to_owned().into()));
     }
 
     pub(super) fn end_with(self, outcome: Outcome, output: Option<&dyn ToolOutput>) {
@@ -241,20 +220,20 @@ impl Call {
     }
 
     /// Ends the span of a request that is not known to have ended its call.
-    pub(super) fn end_unfinished(mut self) {
+    pub fn end_unfinished(mut self) {
         self.log("unfinished");
         self.end_uncounted(Outcome::Ok);
     }
 
     /// Ends the span with no tool row.
-    pub(super) fn end_uncounted(self, outcome: Outcome) {
+    pub fn end_uncounted(self, outcome: Outcome) {
         if let CallSpan::Tool(call, _) = &self.span {
             call.unfinished();
         }
         self.end(outcome);
     }
 
-    pub(super) fn end(mut self, outcome: Outcome) {
+    pub fn end(mut self, outcome: Outcome) {
         // Cancelling is the ordinary way to end a subscription.
         let unsubscribed = outcome == Outcome::Cancelled && self.method() == SUBSCRIPTIONS_LISTEN;
         let outcome = if unsubscribed { Outcome::Ok } else { outcome };

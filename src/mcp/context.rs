@@ -1,8 +1,5 @@
-//! Trace context in `params._meta`, and what an HTTP request adds to it.
+//! Trace context in `params._meta`.
 
-use std::sync::Arc;
-
-use http::request;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
@@ -10,13 +7,10 @@ use crate::keys;
 use crate::record::bounded;
 use crate::span::{Caller, Carrier};
 
-pub(super) const META: &str = "_meta";
-pub(super) const TRACEPARENT: &str = "traceparent";
-pub(super) const TRACESTATE: &str = "tracestate";
-pub(super) const BAGGAGE: &str = "baggage";
-/// Where Claude Code and Codex put the id that the model gave a tool call.
-pub(super) const TOOL_CALL_IDS: [&str; 2] = ["claudecode/toolUseId", "callId"];
-pub(super) const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+pub const META: &str = "_meta";
+pub const TRACEPARENT: &str = "traceparent";
+pub const TRACESTATE: &str = "tracestate";
+pub const BAGGAGE: &str = "baggage";
 
 /// Writes the current span's context into a JSON-RPC request, making `params` and `_meta` as
 /// needed. Outside any span, or where either is not an object, the request stays as it is.
@@ -79,7 +73,7 @@ pub(super) fn read(meta: &Map<String, Value>) -> Option<Caller> {
     caller(text(TRACEPARENT), text(TRACESTATE), text(BAGGAGE))
 }
 
-pub(super) fn caller(
+pub fn caller(
     traceparent: Option<&str>,
     tracestate: Option<&str>,
     baggage: Option<&str>,
@@ -94,23 +88,4 @@ pub(super) fn caller(
         caller.tenant = Some(bounded(&percent_decode_str(tenant).decode_utf8_lossy()).into());
     }
     Some(caller)
-}
-
-/// What we use of an HTTP request. Its other headers hold credentials and arguments.
-pub(super) struct HttpContext {
-    pub(super) session: Option<Arc<str>>,
-    pub(super) caller: Option<Caller>,
-}
-
-impl HttpContext {
-    pub(super) fn read(head: &request::Parts) -> Self {
-        let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
-        // W3C lets a sender split `tracestate` over several headers.
-        let parts = head.headers.get_all(TRACESTATE).iter();
-        let tracestate: Vec<_> = parts.filter_map(|part| part.to_str().ok()).collect();
-        Self {
-            session: text("mcp-session-id").map(Arc::from),
-            caller: caller(text(TRACEPARENT), Some(&tracestate.join(",")), None),
-        }
-    }
 }

@@ -6,19 +6,25 @@
 //! | JSON-RPC messages as `serde_json::Value` | [`inject`] and [`extract`] |
 //! | a client or server that you cannot edit | the command `turnscope proxy` |
 
-// The wrappers and the tap each use only a part of what they share.
-#![cfg_attr(not(all(feature = "rmcp", feature = "cli")), allow(dead_code))]
+// `call`, `reply`, `unfinished` and `waiting` serve the wrappers and the proxy, and are public
+// only through the hidden `proxy`.
+#![cfg_attr(not(feature = "cli"), allow(unreachable_pub))]
+#![cfg_attr(not(any(feature = "rmcp", feature = "cli")), allow(dead_code))]
 
+#[allow(missing_docs)]
 mod call;
+#[allow(missing_docs)]
 mod context;
-mod json;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod proxy;
+#[allow(missing_docs)]
 mod reply;
 #[cfg(feature = "rmcp")]
 mod rmcp;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod tap;
+#[allow(missing_docs)]
 mod unfinished;
+#[allow(missing_docs)]
 mod waiting;
 
 pub use self::context::{extract, inject};

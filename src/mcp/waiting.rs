@@ -8,7 +8,7 @@ use crate::sync::lock;
 const MAX_WAITING: usize = 4096;
 
 /// Searched from the newest, which is nearly always the one that is wanted.
-pub(super) struct Waiting<T>(Mutex<VecDeque<T>>);
+pub struct Waiting<T>(Mutex<VecDeque<T>>);
 
 impl<T> Default for Waiting<T> {
     fn default() -> Self {
@@ -18,26 +18,27 @@ impl<T> Default for Waiting<T> {
 
 impl<T> Waiting<T> {
     /// Oldest first.
-    pub(super) fn lock(&self) -> MutexGuard<'_, VecDeque<T>> {
+    pub fn lock(&self) -> MutexGuard<'_, VecDeque<T>> {
         lock(&self.0)
     }
 
     /// Returns the oldest entry if it had to make room.
     #[must_use]
-    pub(super) fn add(&self, entry: T) -> Option<T> {
+    pub fn add(&self, entry: T) -> Option<T> {
         let mut entries = self.lock();
         entries.push_back(entry);
         (entries.len() > MAX_WAITING).then(|| entries.pop_front())?
     }
 
-    pub(super) fn take(&self, wanted: impl Fn(&T) -> bool) -> Option<T> {
+    pub fn take(&self, wanted: impl Fn(&T) -> bool) -> Option<T> {
         let mut entries = self.lock();
         let position = entries.iter().rposition(wanted)?;
         entries.remove(position)
     }
 
     /// Newest first. The list is not locked while an entry is dealt with.
-    pub(super) fn take_all(&self, wanted: impl Fn(&T) -> bool) -> impl Iterator<Item = T> {
+    #[cfg(feature = "cli")]
+    pub fn take_all(&self, wanted: impl Fn(&T) -> bool) -> impl Iterator<Item = T> {
         std::iter::from_fn(move || self.take(&wanted))
     }
 }

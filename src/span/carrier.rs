@@ -94,6 +94,7 @@ fn own_entry(live: &LiveSpan, sender: &str, tool: Option<&str>) -> String {
 }
 
 impl RawHandle {
+    #[cfg(any(feature = "rmcp", feature = "cli"))]
     pub(crate) fn carrier(&self) -> Option<Carrier> {
         let live = self.0.as_deref()?;
         Some(Carrier::new(&live.position.ids, Some(live), None))

@@ -155,6 +155,7 @@ impl RawHandle {
         });
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn set_server(&self, server: &str) {
         self.update(|state| match &mut state.detail {
             Detail::ToolCall(call) => call.server = Some(server.into()),

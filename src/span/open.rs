@@ -84,6 +84,7 @@ impl<K: Handle> Open<K> {
     }
 
     /// The end time to use, where the outcome is known only later.
+    #[cfg(feature = "cli")]
     pub(crate) fn end_at(&mut self, at: Instant) {
         self.ended_at = Some(at);
     }

@@ -144,6 +144,7 @@ impl ToolCall {
         }
     }
 
+    #[cfg(any(feature = "rmcp", feature = "cli"))]
     pub(crate) fn structured_bytes(&self, bytes: Option<u64>) {
         self.with_tool(|tool| tool.structured_bytes = bytes);
     }

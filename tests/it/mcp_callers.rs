@@ -1,4 +1,4 @@
-//! What crosses an MCP connection with a request: its run, its trace state and its ids.
+//! What crosses an MCP connection with a request: its run, its tools and its ids.
 #![allow(
     deprecated,
     reason = "servers of the older protocol still ask for sampling"
@@ -9,7 +9,6 @@ use rmcp::service::RequestContext;
 use rmcp::{ClientHandler, RoleClient, RoleServer, ServerHandler};
 use serde_json::{Value, json};
 use turnscope::mcp;
-use turnscope::mcp::tap::Tap;
 use turnscope::testing::Capture;
 
 use crate::support::mcp::*;
@@ -90,32 +89,13 @@ fn a_model_call_in_a_prompt_or_sampling_handler_belongs_to_the_callers_run() {
 }
 
 #[test]
-fn tracestate_may_come_in_several_headers() {
-    Capture::new().run_blocking(|| {
-        let request = http::Request::builder()
-            .header("traceparent", format!("00-{:032x}-{:016x}-01", 1, 1))
-            .header("tracestate", "a=1")
-            .header("tracestate", "b=2,c=3");
-        let run = turnscope::run("proxy").start();
-        let exchange = Tap::new(&run, "files").http(&request.body(()).unwrap().into_parts().0);
-        let mut body = br#"{"id":1,"method":"tools/call","params":{"name":"Read"}}"#.to_vec();
-        exchange.request_body(&body).apply(&mut body);
-        let passed = String::from_utf8(body).unwrap();
-        assert!(passed.contains(r#",a=1,b=2,c=3""#), "{passed}");
-    });
-}
-
-#[test]
-fn the_client_and_the_proxy_give_their_runs_the_same_hash_of_each_listed_tool() {
+fn the_client_gives_its_run_a_hash_of_each_listed_tool() {
     let capture = captured(async {
         let client = mcp::client("s", connect((), Asking, legacy()).await);
         let listing = turnscope::run("agent").trace(|_| client.list_all_tools());
         listing.await.unwrap();
-        turnscope::run("proxy").trace_blocking(|run| {
-            let channel = Tap::new(&run, "s").pipe();
-            let _ = channel.client_sent(br#"{"id":1,"method":"tools/list"}"#);
-            channel.server_sent(format!("{:#}", json!({"id": 1, "result": tools()})).as_bytes());
-        });
+        let by_hand = turnscope::run("agent").tools(format!("{:#}", tools()));
+        by_hand.trace_blocking(|_| ());
     });
     let runs = rows_with(&capture, "tool_shas");
     let shas = &runs[0]["tool_shas"];
@@ -124,25 +104,14 @@ fn the_client_and_the_proxy_give_their_runs_the_same_hash_of_each_listed_tool() 
 }
 
 #[test]
-fn the_proxy_and_the_server_record_the_id_that_an_agent_gave_a_call() {
+fn the_server_records_the_id_that_an_agent_gave_a_call() {
     let capture = captured(async {
         let client = connect((), mcp::server("tools", Tools::default()), legacy()).await;
-        let run = turnscope::run("proxy").start();
-        let channel = Tap::new(&run, "tools").pipe();
-        for meta in [
-            json!({"claudecode/toolUseId": "toolu_1"}),
-            json!({"callId": "call_2"}),
-        ] {
-            let params = json!({"name": "echo", "_meta": meta});
-            let request = json!({"id": 1, "method": "tools/call", "params": params});
-            let _ = channel.client_sent(request.to_string().as_bytes());
-            channel.server_sent(br#"{"id":1,"result":{}}"#);
-            client.call_tool(from_json(params)).await.unwrap();
-        }
+        let params = json!({"name": "echo", "_meta": {"claudecode/toolUseId": "toolu_1"}});
+        client.call_tool(from_json(params)).await.unwrap();
     });
-    for side in ["proxy", "server"] {
-        let rows = rows(&capture.events(), side);
-        let ids: Value = rows.iter().map(|row| row["tool_call_id"].clone()).collect();
-        assert_eq!(ids, json!(["toolu_1", "call_2"]));
-    }
+    assert_eq!(
+        rows(&capture.events(), "server")[0]["tool_call_id"],
+        "toolu_1"
+    );
 }

@@ -5,6 +5,7 @@ mod http;
 mod os;
 mod recording;
 mod stdio;
+mod tap;
 
 use std::process::ExitCode;
 

@@ -6,11 +6,11 @@ use std::ffi::{OsStr, OsString};
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
-use turnscope::mcp::tap::Tap;
 use turnscope::{Export, Open, Outcome, Run, Telemetry};
 
 use super::args::ProxyArgs;
 use crate::process::RECEIVER_VARIABLE;
+use crate::proxy::tap::Tap;
 
 /// Clients wait about two seconds between closing a server's input and killing it.
 const FLUSH_LIMIT: Duration = Duration::from_millis(500);

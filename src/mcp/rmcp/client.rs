@@ -264,7 +264,7 @@ impl<C: Connection> Client<C> {
                 let none = JsonObject::new();
                 let arguments = params.arguments.as_ref().unwrap_or(&none);
                 self.builder(TOOLS_CALL, Some(&params.name))
-                    .tool(|span| span.arguments(arguments))
+                    .tool(None, |span| span.arguments(arguments))
             });
         self.propagate(&call, params.meta_or_default());
         call

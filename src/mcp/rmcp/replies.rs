@@ -1,10 +1,13 @@
 //! What rmcp's results and errors mean for a call.
 
-use rmcp::model::{CallToolResponse, CallToolResult, GetTaskResult, ServerResult};
+use rmcp::model::{
+    CallToolResponse, CallToolResult, GetTaskResult, JsonObject, ServerResult, TaskPayload,
+};
 use rmcp::{ErrorData, ServiceError};
+use serde::Deserialize;
+use serde_json::Value;
 
-use crate::mcp::json::Json;
-use crate::mcp::reply::{REFUSED, Reply, ToolOutput, error_outcome};
+use crate::mcp::reply::{REFUSED, Reply, ToolOutput};
 use crate::mcp::unfinished::Unfinished;
 use crate::retry::{Failure, Refusal};
 use crate::{Outcome, ToolCall, measure};
@@ -43,7 +46,7 @@ pub(super) trait RequestError {
 impl RequestError for ErrorData {
     fn outcome(&self) -> Outcome {
         let refused = self.data.as_ref().is_some_and(|data| data[REFUSED] == true);
-        error_outcome(self.code.0.into(), refused)
+        Reply::error(self.code.0.into(), refused).outcome()
     }
 }
 
@@ -128,14 +131,25 @@ pub(super) fn report_task(
     task_id: &str,
     polled: Result<&GetTaskResult, &impl RequestError>,
 ) {
-    match polled {
-        Ok(polled) if polled.task.status().is_terminal() => {
-            let state = serde_json::to_vec(&polled.task).unwrap_or_default();
-            if let Some(state) = Json::parse(&state) {
-                unfinished.task_reported(task_id, &state);
-            }
+    let reply = match polled.map(|polled| &polled.task.payload) {
+        Err(error) => return unfinished.poll_failed(task_id, error.outcome()),
+        Ok(TaskPayload::Completed { result }) => {
+            Reply::result(result.get("isError") == Some(&Value::Bool(true)), result)
         }
-        Ok(_) => {}
-        Err(error) => unfinished.poll_failed(task_id, error.outcome()),
+        Ok(TaskPayload::Failed { error }) => {
+            let error = ErrorData::deserialize(error);
+            Reply::Final(error.map_or(Outcome::Error, |error| error.outcome()), None)
+        }
+        Ok(TaskPayload::Cancelled) => Reply::Final(Outcome::Cancelled, None),
+        Ok(_) => return,
+    };
+    unfinished.task_ended(task_id, reply);
+}
+
+/// A task's result, which rmcp leaves untyped.
+impl ToolOutput for JsonObject {
+    fn record(&self, call: &ToolCall) {
+        self.get("content").inspect(|content| call.result(content));
+        call.structured_bytes(self.get("structuredContent").and_then(measure::size));
     }
 }

@@ -12,8 +12,8 @@ use rmcp::{RoleServer, ServerHandler};
 use super::replies::{classify, outcome_of, report_task};
 use crate::Outcome;
 use crate::keys::TOOLS_CALL;
-use crate::mcp::call::{Call, CallBuilder};
-use crate::mcp::context::{self, HttpContext, TOOL_CALL_IDS};
+use crate::mcp::call::{Call, CallBuilder, HttpContext, TOOL_CALL_IDS};
+use crate::mcp::context;
 use crate::mcp::reply::Reply;
 use crate::mcp::unfinished::Unfinished;
 use crate::retry::Policy;
@@ -145,10 +145,7 @@ impl<H: ServerHandler> ServerHandler for Server<H> {
         let id = (TOOL_CALL_IDS.iter()).find_map(|&key| context.meta.get(key)?.as_str());
         let call = self
             .builder(TOOLS_CALL, Some(&params.name), &context)
-            .tool(|span| match id {
-                Some(id) => span.arguments(arguments).tool_call_id(id),
-                None => span.arguments(arguments),
-            });
+            .tool(id, |span| span.arguments(arguments));
         let allowed = self
             .policy
             .as_ref()

@@ -22,7 +22,6 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
-use turnscope::mcp::tap::Tap;
 use turnscope::{AlertKind, Outcome};
 
 use self::reply::ReplyBody;
@@ -31,6 +30,7 @@ use self::upstream::Upstream;
 use super::args::ProxyArgs;
 use super::os;
 use super::recording::Recording;
+use crate::proxy::tap::Tap;
 
 type Reply = Response<Either<ReplyBody, Full<Bytes>>>;
 

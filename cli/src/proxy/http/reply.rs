@@ -12,10 +12,9 @@ use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, response};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use turnscope::Outcome;
-use turnscope::mcp::tap::Exchange;
 
 use super::sse::{EventParser, Found};
-use turnscope::mcp::tap::MAX_MESSAGE;
+use crate::proxy::tap::{Exchange, MAX_MESSAGE};
 
 const READABLE_CODINGS: [&str; 3] = ["gzip", "deflate", "identity"];
 

@@ -6,9 +6,8 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
-use turnscope::mcp::tap::Exchange;
 
-use turnscope::mcp::tap::MAX_MESSAGE;
+use crate::proxy::tap::{Exchange, MAX_MESSAGE};
 
 pub(super) struct RequestBody {
     read: Bytes,

@@ -2,9 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 
-use turnscope::mcp::tap::Channel;
-
-use turnscope::mcp::tap::MAX_MESSAGE;
+use crate::proxy::tap::{Channel, MAX_MESSAGE};
 
 const BUFFER: usize = 64 * 1024;
 

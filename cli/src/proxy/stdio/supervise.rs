@@ -8,10 +8,10 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use turnscope::Outcome;
-use turnscope::mcp::tap::Channel;
 
 use crate::process::SignalFlags;
 use crate::proxy::recording::{Recording, ServerFailure};
+use crate::proxy::tap::Channel;
 
 /// How long the server's exit and the end of its output wait for each other.
 const EXIT_GRACE: Duration = Duration::from_millis(100);

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::mcp::json::Json;
+use super::json::Json;
+
+pub(super) const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Party {

@@ -1,44 +1,47 @@
 //! Follows the messages on one pair of pipes, or in one HTTP exchange.
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use opentelemetry::KeyValue;
-
-use super::message::{Id, Party, may_be_reply, may_be_tool_call};
-use super::propagation::{Added, Edits};
-use super::state::{PROBE, Pending, TapState, UNREADABLE};
-use crate::Outcome;
-use crate::keys::{self, TOOLS_CALL};
-use crate::mcp::call::{Call, CallBuilder, SUBSCRIPTIONS_LISTEN};
-use crate::mcp::context::{
-    self, BAGGAGE, HttpContext, META, PROTOCOL_VERSION, TOOL_CALL_IDS, TRACEPARENT, TRACESTATE,
+use turnscope::mcp::Caller;
+use turnscope::mcp::proxy::{
+    self, BAGGAGE, Call, CallBuilder, HttpContext, META, SUBSCRIPTIONS_LISTEN, TOOL_CALL_IDS,
+    TRACEPARENT, TRACESTATE,
 };
-use crate::mcp::json::Json;
-use crate::mcp::reply::Reply;
-use crate::span::{Caller, Side};
-use crate::sync::lock;
+use turnscope::{AlertKind, Outcome};
+
+use super::json::Json;
+use super::message::{Id, PROTOCOL_VERSION, Party, may_be_reply, may_be_tool_call};
+use super::propagation::{Added, Edits};
+use super::replies::read_response;
+use super::state::{PROBE, Pending, TapState, UNREADABLE};
+use super::sync::lock;
 
 /// One pair of pipes of a [`Tap`](super::Tap). Show it each whole message before passing the
 /// message on.
-pub struct Channel {
+pub(crate) struct Channel {
     pub(super) state: Arc<TapState>,
     pub(super) number: u64,
-    pub(super) http: Option<HttpContext>,
+    http: Option<HttpContext>,
+    session: Option<Arc<str>>,
 }
 
 impl Channel {
-    pub(super) fn new(state: &Arc<TapState>, http: Option<HttpContext>) -> Self {
+    pub(super) fn new(
+        state: &Arc<TapState>,
+        http: Option<HttpContext>,
+        session: Option<Arc<str>>,
+    ) -> Self {
         Self {
             state: Arc::clone(state),
             number: state.channels.fetch_add(1, Relaxed),
             http,
+            session,
         }
     }
 
     /// Returns the edits that put the trace context into the message.
-    pub fn client_sent(&self, message: &[u8]) -> Edits {
+    pub(crate) fn client_sent(&self, message: &[u8]) -> Edits {
         let mut edits = Edits::default();
         let json = Json::parse(message);
         if !json.is_some_and(|json| self.follow(Party::Client, &json, &mut edits)) {
@@ -51,7 +54,7 @@ impl Channel {
     }
 
     /// Says whether this was JSON-RPC. It goes to the client as it is.
-    pub fn server_sent(&self, message: &[u8]) -> bool {
+    pub(crate) fn server_sent(&self, message: &[u8]) -> bool {
         let json = Json::parse(message);
         if json.is_none() && may_be_reply(message) {
             self.reply_unread();
@@ -62,41 +65,41 @@ impl Channel {
 
     /// Like [`server_sent`](Self::server_sent), for the last bytes before the connection was lost.
     /// Half a reply is then a failure that the client sees too.
-    pub fn server_broke_off(&self, message: &[u8]) {
+    pub(crate) fn server_broke_off(&self, message: &[u8]) {
         self.read_from_server(message, Json::parse(message).as_ref());
     }
 
     /// Notes a message from the client that was too large to show.
-    pub fn request_unread(&self) {
+    pub(crate) fn request_unread(&self) {
         self.state.unread.fetch_add(1, Relaxed);
         self.report_unread_request();
     }
 
     /// Notes a message from the server that cannot be read. It may have answered any call that
     /// waits here, so one that gets no other answer is a gap and not a failure.
-    pub fn reply_unread(&self) {
+    pub(crate) fn reply_unread(&self) {
         self.state.unread.fetch_add(1, Relaxed);
         self.may_have_answered_any();
     }
 
     /// Whether [`client_sent`](Self::client_sent) may still return edits.
-    pub fn adds_context(&self) -> bool {
+    pub(crate) fn adds_context(&self) -> bool {
         self.state.propagation.is_on()
     }
 
     /// For a client whose framing would break if a message grew.
-    pub fn stop_adding_context(&self) {
+    pub(crate) fn stop_adding_context(&self) {
         self.state.propagation.stop();
     }
 
     /// Whether a request that came on this channel still waits for its response.
-    pub fn has_open_calls(&self) -> bool {
+    pub(crate) fn has_open_calls(&self) -> bool {
         let pending = self.state.pending.lock();
         (pending.iter()).any(|request| request.channel == self.number && request.needs_answer())
     }
 
     /// Ends the calls that can no longer be answered.
-    pub fn close(&self, outcome: Outcome) {
+    pub(crate) fn close(&self, outcome: Outcome) {
         for request in self.take_unanswered() {
             self.state.abandon(request, outcome);
         }
@@ -111,7 +114,7 @@ impl Channel {
     }
 
     pub(super) fn session(&self) -> Option<&Arc<str>> {
-        self.http.as_ref()?.session.as_ref()
+        self.session.as_ref()
     }
 
     /// Whether an id on this channel can mean that request.
@@ -151,7 +154,7 @@ impl Channel {
 
     fn report_unread_request(&self) {
         let message = "the proxy could not read a request, which may have been a tool call";
-        self.state.run.0.report_gap(message.into());
+        self.state.alert(AlertKind::TelemetryGap, message.into());
     }
 
     pub(super) fn may_have_answered_any(&self) {
@@ -186,9 +189,9 @@ impl Channel {
             state.requests.fetch_add(1, Relaxed);
             state.probes.fetch_add(u64::from(method == PROBE), Relaxed);
             if state.propagation.applies_to(params, call.tool().is_some())
-                && let Some(carrier) = call.carrier()
+                && let Some(context) = call.context()
             {
-                added = state.propagation.add(&carrier, params, edits);
+                added = state.propagation.add(&context, params, edits);
             }
         }
         let task_id = params["taskId"]
@@ -216,7 +219,7 @@ impl Channel {
         let [traceparent, tracestate, baggage, version] =
             [TRACEPARENT, TRACESTATE, BAGGAGE, PROTOCOL_VERSION].map(|key| meta[key].string());
         let traceparent = traceparent.as_deref();
-        let tool = (name.as_deref()).filter(|_| method == TOOLS_CALL && sender == Party::Client);
+        let tool = (name.as_deref()).filter(|_| method == "tools/call" && sender == Party::Client);
         let round = params["requestState"].string();
         if let Some(tool) = tool.filter(|_| round.is_some() || params["inputResponses"].is_given())
             && let Some(call) = (self.state.unfinished).resume(tool, round.as_deref(), traceparent)
@@ -224,29 +227,24 @@ impl Channel {
             return call;
         }
 
-        let caller = context::caller(traceparent, tracestate.as_deref(), baggage.as_deref())
+        let caller = proxy::caller(traceparent, tracestate.as_deref(), baggage.as_deref())
             .or_else(|| (sender == Party::Server).then(|| self.only_open_call())?);
         let server = lock(&self.state.server);
         let target = tool.or(name.as_deref().filter(|_| method == "prompts/get"));
-        let start = CallBuilder::new(Side::Proxy, Some(&server.name), method, target)
+        let start = CallBuilder::proxied(&self.state.run, &server.name, method, target)
             .request_id(id)
             .protocol_version(version.as_deref().or(server.protocol_version.as_deref()))
-            .received(caller, self.http.as_ref())
-            .proxied(&self.state.run);
+            .received(caller, self.http.as_ref());
         if tool.is_none() {
             return start.request();
         }
-        let call = start.tool(|span| {
-            let mut span = span.tools_sha(server.tools_sha.clone());
-            if let Some(id) = TOOL_CALL_IDS.iter().find_map(|key| meta[key].string()) {
-                span = span.tool_call_id(id);
-            }
-            match &params["arguments"] {
-                given if given.is_given() => span.measured_arguments(given, |_| given.measure()),
-                _ => span
-                    .measured_arguments(&serde_json::Map::new(), |_| Json::parse(b"{}")?.measure()),
-            }
-        });
+        let id = TOOL_CALL_IDS.iter().find_map(|key| meta[key].string());
+        let empty = (!params["arguments"].is_given())
+            .then(|| Json::parse(b"{}"))
+            .flatten();
+        let arguments = empty.as_ref().unwrap_or(&params["arguments"]);
+        let tools_sha = server.tools_sha.clone();
+        let call = start.measured_tool(arguments, arguments.measure(), tools_sha, id.as_deref());
         call.called_by(traceparent)
     }
 
@@ -256,13 +254,13 @@ impl Channel {
         let mut open = (pending.iter())
             .filter(|request| request.channel == self.number && request.call.tool().is_some());
         let only = open.next().filter(|_| open.next().is_none())?;
-        let carrier = only.call.carrier()?;
-        Caller::parse(&carrier.traceparent, Some(&carrier.tracestate))
+        let [traceparent, tracestate] = only.call.context()?;
+        proxy::caller(Some(&traceparent), Some(&tracestate), None)
     }
 
     /// Says whether the message was a response that the official clients can read.
     fn response(&self, sender: Party, id: Option<&Id>, message: &Json<'_>) -> bool {
-        let (has_result, reply) = (message["result"].is_present(), Reply::read(message));
+        let (has_result, reply) = (message["result"].is_present(), read_response(message));
         let is_readable = reply.is_some();
         match id {
             Some(id) if has_result || message["error"].is_present() => {
@@ -289,7 +287,7 @@ impl Channel {
             "notifications/progress" => self.progress(sender.other(), params),
             "notifications/tasks" | "notifications/tasks/status" => {
                 if let Some(id) = params["taskId"].string() {
-                    self.state.unfinished.task_reported(&id, params);
+                    self.state.task_reported(&id, params);
                 }
             }
             _ => {}
@@ -325,22 +323,8 @@ impl Channel {
                 && self.reaches(request)
         };
         if let Some(request) = pending.iter().rfind(wanted) {
-            let number = |key| {
-                Some(KeyValue::new(
-                    key,
-                    params[key].scalar().parse::<f64>().ok()?,
-                ))
-            };
-            let numbers = ["progress", "total"].into_iter().filter_map(number);
-            (request.call).add_event(keys::PROGRESS_EVENT, numbers.collect());
+            let number = |key| Some((key, params[key].scalar().parse().ok()?));
+            (request.call).progress(["progress", "total"].into_iter().filter_map(number));
         }
-    }
-}
-
-impl fmt::Debug for Channel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Channel")
-            .field("number", &self.number)
-            .finish_non_exhaustive()
     }
 }

@@ -4,17 +4,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use super::json::Json;
 use super::message::{Id, Party};
 use super::propagation::{Added, Propagation, Refused};
+use super::replies::read_task;
 use super::server_info::ServerInfo;
-use crate::mcp::call::{Call, SUBSCRIPTIONS_LISTEN};
-use crate::mcp::json::Json;
-use crate::mcp::reply::Reply;
-use crate::mcp::unfinished::Unfinished;
-use crate::mcp::waiting::Waiting;
-use crate::model::tool_shas;
-use crate::sync::lock;
-use crate::{Alert, AlertKind, Outcome, Run};
+use super::sync::lock;
+use turnscope::mcp::proxy::{self, Call, Reply, SUBSCRIPTIONS_LISTEN, Unfinished, Waiting};
+use turnscope::{AlertKind, Outcome, Run};
 
 /// The request by which a client finds out which protocol a server speaks.
 pub(super) const PROBE: &str = "server/discover";
@@ -121,7 +118,7 @@ impl TapState {
         for call in [Some(request.call), task].into_iter().flatten() {
             if call.tool().is_some() {
                 let message = format!("a tool call through the proxy has no row: {why}");
-                call.raw().report_gap(message);
+                call.report_gap(message);
             }
             call.end_unfinished();
         }
@@ -155,13 +152,20 @@ impl TapState {
     }
 
     pub(super) fn alert(&self, kind: AlertKind, message: String) {
-        self.run.0.announce(Alert::new(kind, message));
+        proxy::alert(&self.run, kind, message);
+    }
+
+    /// `state` is a task as `tasks/get` returns it.
+    pub(super) fn task_reported(&self, id: &str, state: &Json<'_>) {
+        if let Some(reply) = read_task(state) {
+            self.unfinished.task_ended(id, reply);
+        }
     }
 
     fn follow_task(&self, request: &Pending, result: &Json<'_>, reply: &Reply<'_>) {
         let Some(task) = &request.task_id else { return };
         match (request.call.method(), reply.outcome()) {
-            ("tasks/get", Outcome::Ok) => self.unfinished.task_reported(task, result),
+            ("tasks/get", Outcome::Ok) => self.task_reported(task, result),
             ("tasks/get", failure) => self.unfinished.poll_failed(task, failure),
             ("tasks/cancel", Outcome::Ok) => self.unfinished.task_cancelled(task),
             ("tasks/result", _) => self.unfinished.task_ended(task, reply.clone()),
@@ -176,9 +180,8 @@ impl TapState {
         match request.call.method() {
             PROBE => _ = self.probes.fetch_sub(1, Relaxed),
             "tools/list" if result["tools"].is_present() => {
-                server.learn_tools(&result["tools"], request.has_cursor);
-                self.run.0.tool_shas(tool_shas(result["tools"].text()));
-                self.run.tools_sha(|| server.tools_sha.clone());
+                let sha = server.learn_tools(&result["tools"], request.has_cursor);
+                proxy::record_tools(&self.run, result["tools"].text(), sha);
             }
             _ => {}
         }

@@ -9,14 +9,14 @@ use http::header::AUTHORIZATION;
 use http::{Method, StatusCode, request};
 
 use super::channel::Channel;
+use super::json::Json;
 use super::message::Party;
 use super::propagation::Edits;
+use super::replies::read_error;
 use super::state::{EventIds, Pending, RecoverableFailure, TapState};
-use crate::Outcome;
-use crate::mcp::context::HttpContext;
-use crate::mcp::json::Json;
-use crate::mcp::reply::read_error;
-use crate::sync::lock;
+use super::sync::lock;
+use turnscope::Outcome;
+use turnscope::mcp::proxy::HttpContext;
 
 /// How long a client has to resume a stream, or to send a call again in a new session.
 const TIME_TO_RECONNECT: Duration = Duration::from_secs(30);
@@ -31,8 +31,7 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 /// One Streamable HTTP request and its reply. Dropping it is the client's going away.
-#[derive(Debug)]
-pub struct Exchange {
+pub(crate) struct Exchange {
     channel: Channel,
     ends_session: bool,
     /// A hash of the credentials and the session, one of which a client changes to try again.
@@ -47,13 +46,14 @@ pub struct Exchange {
 
 impl Exchange {
     pub(super) fn new(state: &Arc<TapState>, head: &request::Parts) -> Self {
-        let http = HttpContext::read(head);
+        let session = head.headers.get("mcp-session-id");
+        let session = session.map(|id| Arc::from(String::from_utf8_lossy(id.as_bytes())));
         let last_event_id = head.headers.get("last-event-id");
         Self {
             ends_session: head.method == Method::DELETE,
-            identity: hash((head.headers.get(AUTHORIZATION), &http.session)),
+            identity: hash((head.headers.get(AUTHORIZATION), &session)),
             last_event_id: last_event_id.map(|id| hash(id.as_bytes())),
-            channel: Channel::new(state, Some(http)),
+            channel: Channel::new(state, Some(HttpContext::read(head)), session),
             status: StatusCode::OK,
             error: None,
             event_ids: None,
@@ -62,12 +62,12 @@ impl Exchange {
     }
 
     /// For what needs no knowledge of HTTP: events, and messages that are too large.
-    pub fn channel(&self) -> &Channel {
+    pub(crate) fn channel(&self) -> &Channel {
         &self.channel
     }
 
     /// Reads the request's body. A call that was rejected before is superseded by this one.
-    pub fn request_body(&self, body: &[u8]) -> Edits {
+    pub(crate) fn request_body(&self, body: &[u8]) -> Edits {
         let (edits, state) = (self.channel.client_sent(body), &self.channel.state);
         let pending = state.pending.lock();
         let own = (pending.iter().rev()).filter(|request| request.channel == self.channel.number);
@@ -90,7 +90,7 @@ impl Exchange {
     }
 
     /// Notes the status of the reply.
-    pub fn reply_status(&mut self, status: StatusCode) {
+    pub(crate) fn reply_status(&mut self, status: StatusCode) {
         let (channel, state) = (&self.channel, &self.channel.state);
         self.status = status;
         state.server_has_spoken.store(true, Relaxed);
@@ -105,7 +105,7 @@ impl Exchange {
     }
 
     /// Reads a reply that is no event stream. `is_whole` is false if it broke off.
-    pub fn reply_body(&mut self, body: &[u8], is_whole: bool) {
+    pub(crate) fn reply_body(&mut self, body: &[u8], is_whole: bool) {
         if !self.status.is_success() {
             return self.error_body(body);
         }
@@ -122,7 +122,7 @@ impl Exchange {
     }
 
     /// Notes the id of an event, from which the client can resume the stream.
-    pub fn event_id(&mut self, id: &[u8]) {
+    pub(crate) fn event_id(&mut self, id: &[u8]) {
         if self.event_ids.is_none() {
             let ids = self.event_ids.insert(EventIds::default());
             for request in self.channel.state.pending.lock().iter_mut() {
@@ -137,12 +137,12 @@ impl Exchange {
     }
 
     /// Notes how long the server tells the client to wait before it resumes the stream.
-    pub fn retry_after(&mut self, retry: Duration) {
+    pub(crate) fn retry_after(&mut self, retry: Duration) {
         self.retry = retry.min(Duration::from_secs(3600));
     }
 
     /// Ends the calls that the proxy could not pass on, through no fault of the server's.
-    pub fn failed_in_proxy(&self) {
+    pub(crate) fn failed_in_proxy(&self) {
         for request in self.channel.take_unanswered() {
             (self.channel.state.requests).fetch_sub(1, Relaxed);
             (self.channel.state).end_unknown(request, "the proxy could not open a connection");
@@ -150,7 +150,7 @@ impl Exchange {
     }
 
     /// Ends the calls that can no longer be answered, or starts the time in which they still can.
-    pub fn close(&mut self, outcome: Outcome) {
+    pub(crate) fn close(&mut self, outcome: Outcome) {
         let (state, status) = (&self.channel.state, self.status);
         if status.is_success() && self.event_ids.is_some() {
             return self.suspend(recoverable(outcome, TIME_TO_RECONNECT + self.retry));

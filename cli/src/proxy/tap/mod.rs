@@ -5,33 +5,38 @@
 
 mod channel;
 mod exchange;
+mod json;
 mod message;
 mod propagation;
+mod replies;
 mod server_info;
 mod state;
+mod sync;
+#[cfg(test)]
+mod test_support;
+#[cfg(test)]
+mod tests;
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-pub use self::channel::Channel;
-pub use self::exchange::Exchange;
-pub use self::propagation::Edits;
+pub(crate) use self::channel::Channel;
+pub(crate) use self::exchange::Exchange;
 use self::state::{Pending, TapState};
-use crate::sync::lock;
-use crate::{AlertKind, Outcome, Run};
+use self::sync::lock;
+use turnscope::{AlertKind, Outcome, Run};
 
 /// The largest message to show to a tap. A larger one is streamed on as it came.
-pub const MAX_MESSAGE: usize = 64 * 1024 * 1024;
+pub(crate) const MAX_MESSAGE: usize = 64 * 1024 * 1024;
 
 /// Traces the traffic to one server from the bytes of its messages.
 #[derive(Clone)]
-pub struct Tap(Arc<TapState>);
+pub(crate) struct Tap(Arc<TapState>);
 
 impl Tap {
     /// Calls whose client has no run of its own belong to `run`.
-    pub fn new(run: &Run, server: &str) -> Self {
+    pub(crate) fn new(run: &Run, server: &str) -> Self {
         let state = TapState {
             run: run.clone(),
             pending: Default::default(),
@@ -51,57 +56,57 @@ impl Tap {
 
     /// Lets the name that the server reports replace the one given.
     #[must_use]
-    pub fn named_by_server(self) -> Self {
+    pub(crate) fn named_by_server(self) -> Self {
         lock(&self.0.server).may_name_itself = true;
         self
     }
 
     /// Leaves every message as it is.
     #[must_use]
-    pub fn without_context(self) -> Self {
+    pub(crate) fn without_context(self) -> Self {
         self.0.propagation.stop();
         self
     }
 
     /// A channel for a connection that carries every message, as stdio does.
-    pub fn pipe(&self) -> Channel {
-        Channel::new(&self.0, None)
+    pub(crate) fn pipe(&self) -> Channel {
+        Channel::new(&self.0, None, None)
     }
 
     /// Follows one Streamable HTTP request and its reply.
-    pub fn http(&self, request: &http::request::Parts) -> Exchange {
+    pub(crate) fn http(&self, request: &http::request::Parts) -> Exchange {
         Exchange::new(&self.0, request)
     }
 
     /// How many requests the clients have sent.
-    pub fn requests(&self) -> u64 {
+    pub(crate) fn requests(&self) -> u64 {
         self.0.requests.load(Relaxed)
     }
 
     /// Whether the only requests were `server/discover` probes that got no result. An older server
     /// may meet one with an error, with silence or by exiting, and the client then starts anew.
-    pub fn was_only_probed(&self) -> bool {
+    pub(crate) fn was_only_probed(&self) -> bool {
         self.requests() > 0 && self.requests() == self.0.probes.load(Relaxed)
     }
 
     /// Whether the server has sent a JSON-RPC message, what may have been one, or any HTTP reply.
-    pub fn server_has_spoken(&self) -> bool {
+    pub(crate) fn server_has_spoken(&self) -> bool {
         self.0.server_has_spoken.load(Relaxed)
     }
 
     /// Raises an alert about the proxy itself.
-    pub fn alert(&self, kind: AlertKind, message: String) {
+    pub(crate) fn alert(&self, kind: AlertKind, message: String) {
         self.0.alert(kind, message);
     }
 
     /// Ends the HTTP calls whose client has not come back for them by `now`.
-    pub fn expire(&self, now: Instant) {
+    pub(crate) fn expire(&self, now: Instant) {
         let is_due = |request: &Pending| request.failure.is_some_and(|it| it.final_at <= now);
         self.abandon(is_due, Outcome::Disconnected);
     }
 
     /// Ends every call that is still open, and raises an alert if messages went by untraced.
-    pub fn close(&self, outcome: Outcome) {
+    pub(crate) fn close(&self, outcome: Outcome) {
         self.abandon(|_| true, outcome);
         self.0.unfinished.end_all(outcome);
         let unread = self.0.unread.swap(0, Relaxed);
@@ -118,13 +123,5 @@ impl Tap {
         for request in rejected.chain(self.0.pending.take_all(&wanted)) {
             self.0.abandon(request, outcome);
         }
-    }
-}
-
-impl fmt::Debug for Tap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tap")
-            .field("run", &self.0.run)
-            .finish_non_exhaustive()
     }
 }

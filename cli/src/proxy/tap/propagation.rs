@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::Outcome;
-use crate::mcp::context::{META, PROTOCOL_VERSION, TRACEPARENT, TRACESTATE};
-use crate::mcp::json::Json;
-use crate::span::Carrier;
+use super::json::Json;
+use super::message::PROTOCOL_VERSION;
+use turnscope::Outcome;
+use turnscope::mcp::proxy::{META, TRACEPARENT, TRACESTATE};
 
 const INVALID_REQUEST: i64 = -32600;
 const INVALID_PARAMS: i64 = -32602;
@@ -14,11 +14,11 @@ const INVALID_PARAMS: i64 = -32602;
 /// Changes to a message, which leave every other byte as it came.
 #[derive(Debug, Default)]
 #[must_use]
-pub struct Edits(Vec<(Range<usize>, String)>);
+pub(crate) struct Edits(Vec<(Range<usize>, String)>);
 
 impl Edits {
     /// Changes the message that the edits were made for.
-    pub fn apply(mut self, message: &mut Vec<u8>) {
+    pub(crate) fn apply(mut self, message: &mut Vec<u8>) {
         self.0.sort_by_key(|(range, _)| range.start);
         for (range, new) in self.0.into_iter().rev() {
             message.splice(range, new.bytes());
@@ -75,12 +75,9 @@ impl Propagation {
         self.is_on() && (meta.is_object() || (is_tool_call && !meta.is_given()))
     }
 
-    pub(super) fn add(&self, carrier: &Carrier, params: &Json<'_>, edits: &mut Edits) -> Added {
+    pub(super) fn add(&self, context: &[String; 2], params: &Json<'_>, edits: &mut Edits) -> Added {
         let (meta, mut members) = (&params[META], String::new());
-        for (key, value) in [
-            (TRACEPARENT, &carrier.traceparent),
-            (TRACESTATE, &carrier.tracestate),
-        ] {
+        for (key, value) in [TRACEPARENT, TRACESTATE].into_iter().zip(context) {
             let quoted = serde_json::to_string(value).unwrap_or_default();
             if meta[key].is_present() {
                 edits.0.push((meta[key].range(), quoted));

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use crate::hex::Hex;
-use crate::mcp::context::META;
-use crate::mcp::json::Json;
-use crate::record::bounded;
+use super::json::Json;
+use turnscope::mcp::proxy::META;
+
+/// A longer name is ignored, since it would be on every row.
+const MAX_NAME: usize = 512;
 
 #[derive(Default)]
 pub(super) struct ServerInfo {
@@ -24,28 +25,27 @@ impl ServerInfo {
     pub(super) fn learn(&mut self, method: &str, result: &Json<'_>) {
         let mut info = &result[META]["io.modelcontextprotocol/serverInfo"];
         if matches!(method, "initialize" | "server/discover") {
-            self.protocol_version = result["protocolVersion"]
-                .string()
-                .map(|text| bounded(&text));
+            self.protocol_version = result["protocolVersion"].string().map(String::from);
             if result["serverInfo"].is_given() {
                 info = &result["serverInfo"];
             }
         }
         if let Some(own) = info["name"].string().filter(|_| self.may_name_itself)
-            && !own.is_empty()
+            && (1..=MAX_NAME).contains(&own.len())
             && *own != *self.name
         {
-            self.name = bounded(&own).into();
+            self.name = own.into();
         }
     }
 
     /// `tools_sha` is of the `tools` array's exact bytes, page after page.
-    pub(super) fn learn_tools(&mut self, tools: &Json<'_>, continues_list: bool) {
+    pub(super) fn learn_tools(&mut self, tools: &Json<'_>, continues_list: bool) -> &Arc<str> {
         if !continues_list {
             self.tool_pages = Sha256::new();
         }
         self.tool_pages.update(tools.text());
-        let sha = Hex::<64>::new(&self.tool_pages.clone().finalize());
-        self.tools_sha = Some(Arc::from(&*sha));
+        let sha = self.tool_pages.clone().finalize();
+        let sha: String = sha.iter().map(|byte| format!("{byte:02x}")).collect();
+        self.tools_sha.insert(sha.into())
     }
 }
