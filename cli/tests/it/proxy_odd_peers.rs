@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::pipes::Both;
-use crate::support::proxy::{PATIENCE, Proxy, tool_call, tool_result};
+use crate::support::proxy::{Lines, PATIENCE, Proxy, tool_call, tool_result};
 
 fn gained_context(both: &mut Both, request: impl ToString) -> bool {
     let request = request.to_string();
@@ -17,7 +17,7 @@ fn gained_context(both: &mut Both, request: impl ToString) -> bool {
 }
 
 fn error(id: u32, code: i32, message: &str) -> String {
-    json!({"id": id, "error": {"code": code, "message": message}}).to_string()
+    json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}).to_string()
 }
 
 #[test]
@@ -62,13 +62,17 @@ fn a_flag_leaves_every_request_as_it_is() {
 
 #[test]
 fn a_server_that_refuses_the_context_gets_no_more_and_is_not_blamed() {
-    let as_result =
-        json!({"id": 1, "result": {"isError": true, "content": [{"text": "Read() got\n_meta"}]}});
+    let as_result = json!({"jsonrpc": "2.0", "id": 1, "result": {"isError": true, "content": [{"text": "Read() got\n_meta"}]}});
     for (refusal, is_certain) in [
         (error(1, -32602, "unknown field `_meta`"), true),
         (error(1, -32603, "Unrecognized key: traceparent"), true),
         (as_result.to_string(), true),
+        (
+            error(1, -32700, "unknown field `_meta`").replace(r#""id":1"#, r#""id":null"#),
+            true,
+        ),
         (error(1, -32602, "Invalid params"), false),
+        (error(1, -32603, "Internal error"), false),
     ] {
         let mut both = Both::new();
         assert!(gained_context(&mut both, tool_call(1, "Read")));
@@ -96,13 +100,82 @@ fn an_ordinary_failure_is_not_taken_for_a_refusal_of_the_context() {
         (grep.to_string(), error(1, -32603, "no traceparent found")),
         (tool_call(1, "Read"), tool_result(1, false)),
         (tool_call(1, "Read"), error(1, -32602, "Invalid params")),
+        (
+            tool_call(1, "Read"),
+            error(1, -32602, "bad: {arguments: {}, _meta: {}}"),
+        ),
         (tool_call(1, "Read"), tool_result(1, false)),
     ] {
         assert!(gained_context(&mut both, request));
         both.server_sends(reply);
     }
     let proxy = both.finish();
-    assert_eq!((proxy.calls().len(), proxy.rows("alerts.v1").len()), (6, 0));
+    assert_eq!((proxy.calls().len(), proxy.rows("alerts.v1").len()), (7, 0));
+}
+
+#[test]
+fn the_context_stops_at_a_later_refusal_and_after_three_calls_that_all_fail() {
+    let cancel = r#"{"method":"notifications/cancelled","params":{"requestId":1}}"#;
+    let unknown = error(1, -32602, r#"Unrecognized key: "_meta""#);
+    for replies in [
+        vec![Some(tool_result(1, false)), Some(unknown)],
+        vec![
+            Some(error(1, -32000, "oops")),
+            Some(error(1, -32603, "oops")),
+            None,
+        ],
+    ] {
+        let mut both = Both::new();
+        for reply in replies {
+            assert!(gained_context(&mut both, tool_call(1, "Read")));
+            match reply {
+                Some(reply) => both.server_sends(reply),
+                None => _ = both.client_sends(cancel),
+            }
+        }
+        assert!(!gained_context(&mut both, tool_call(2, "Read")));
+        assert_eq!(both.proxy.alerts("context_refused").len(), 1);
+    }
+}
+
+#[test]
+fn a_server_that_dies_at_its_first_call_gets_the_hint_about_the_flag() {
+    let script = r#"read a; echo '{"id":0,"result":{}}'; read b; exit 1"#;
+    let mut proxy = Proxy::start(&["--", "sh", "-c", script]);
+    let output = Lines::of(proxy.process.stdout.take().unwrap());
+    for request in [r#"{"id":0,"method":"initialize"}"#, &tool_call(1, "Read")] {
+        writeln!(proxy.process.stdin.as_ref().unwrap(), "{request}").unwrap();
+        output.text();
+    }
+    proxy.exit();
+    assert!(proxy.stderr().contains("--no-trace-context"));
+}
+
+#[test]
+fn a_line_of_a_json_log_is_not_taken_for_the_reply_with_its_id() {
+    let mut both = Both::new();
+    for (log, is_error) in [
+        (r#"{"level":"info","id":1,"result":{"rows":0}}"#, true),
+        (
+            r#"{"level":"warn","id":1,"error":{"code":404,"message":"miss"}}"#,
+            false,
+        ),
+        (r#"{"level":"warn","id":1,"error":"miss"}"#, false),
+        (
+            r#"{"method":"notifications/cancelled","params":{"requestId":1}}"#,
+            false,
+        ),
+    ] {
+        both.client_sends(tool_call(1, "Read"));
+        both.server_sends(log);
+        both.server_sends(tool_result(1, is_error));
+    }
+    let proxy = both.finish();
+    assert_eq!(
+        proxy.calls(),
+        ["Read:tool_result", "Read:ok", "Read:ok", "Read:ok"]
+    );
+    assert!(proxy.gaps().is_empty());
 }
 
 /// The proxy in front of `cat`, and the client's ends of its pipes.
@@ -195,11 +268,16 @@ fn replies_are_read_as_leniently_as_the_official_clients_read_them() {
 #[test]
 fn a_reply_that_cannot_be_read_is_a_gap_and_no_failed_call() {
     for reply in [
-        r#"{"id":2,"error":"text"}"#,
-        r#"{"id":2,"error":{"message":"no code"}}"#,
-        r#"{"id":2,"result":null}"#,
+        r#"{"jsonrpc":"2.0","id":2,"error":"text"}"#,
+        r#"{"jsonrpc":"2.0","id":2,"error":{"message":"no code"}}"#,
+        r#"{"jsonrpc":"2.0","id":2,"result":null}"#,
         r#"{"jsonrpc":"2.0","id":2}"#,
         r#"{"result":{}}"#,
+        r#"{"id":2,"result":{}}"#,
+        r#"{"jsonrpc":"2.0","id":2,"result":{"content":"hi"}}"#,
+        r#"{"jsonrpc":"2.0","id":2,"result":{"content":[],"isError":null}}"#,
+        &format!("\u{feff}{}", tool_result(2, false)),
+        &format!("[{}]", tool_result(2, false)),
         r#"working... {"id":2,"result":{}}"#,
         "{'id': 2, 'result': {}}",
     ] {
@@ -234,7 +312,7 @@ fn structured_content_has_a_size_of_its_own() {
     let mut both = Both::new();
     let result = json!({"content": [], "structuredContent": {"a": "x".repeat(50_000)}});
     for reply in [
-        json!({"id": 1, "result": result}).to_string(),
+        json!({"jsonrpc": "2.0", "id": 1, "result": result}).to_string(),
         tool_result(1, false),
     ] {
         both.client_sends(tool_call(1, "Read"));
@@ -251,9 +329,11 @@ fn structured_content_has_a_size_of_its_own() {
 fn a_task_that_has_expired_ends_its_call_at_once() {
     let mut both = Both::new();
     both.client_sends(tool_call(1, "Build"));
-    both.server_sends(r#"{"id":1,"result":{"resultType":"task","taskId":"t"}}"#);
+    both.server_sends(r#"{"jsonrpc":"2.0","id":1,"result":{"resultType":"task","taskId":"t"}}"#);
     for (code, calls) in [(-32603, &[][..]), (-32602, &["Build:protocol"])] {
-        both.client_sends(r#"{"id":2,"method":"tasks/get","params":{"taskId":"t"}}"#);
+        both.client_sends(
+            r#"{"jsonrpc":"2.0","id":2,"method":"tasks/get","params":{"taskId":"t"}}"#,
+        );
         both.server_sends(error(2, code, "no"));
         assert_eq!(both.proxy.calls(), calls);
     }
@@ -264,7 +344,7 @@ fn a_server_that_names_itself_only_in_a_result_is_known_by_that_name() {
     let mut both = Both::new();
     let meta = json!({"io.modelcontextprotocol/serverInfo": {"name": "files"}});
     for reply in [
-        json!({"id": 1, "result": {"_meta": meta}}).to_string(),
+        json!({"jsonrpc": "2.0", "id": 1, "result": {"_meta": meta}}).to_string(),
         error(1, -32603, "no"),
     ] {
         both.client_sends(tool_call(1, "Read"));

@@ -3,26 +3,21 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use turnscope::mcp::Caller;
-use turnscope::mcp::proxy::{
-    self, BAGGAGE, Call, CallBuilder, HttpContext, META, SUBSCRIPTIONS_LISTEN, TOOL_CALL_IDS,
-    TRACEPARENT, TRACESTATE,
-};
+use turnscope::mcp::proxy::{HttpContext, Reply, SUBSCRIPTIONS_LISTEN};
 use turnscope::{AlertKind, Outcome};
 
-use super::json::Json;
-use super::message::{Id, PROTOCOL_VERSION, Party, may_be_reply, may_be_tool_call};
-use super::propagation::{Added, Edits};
+use super::json::{BYTE_ORDER_MARK, Json};
+use super::message::{Id, Party, may_be_reply, may_be_tool_call, says_jsonrpc};
+use super::propagation::Edits;
 use super::replies::read_response;
-use super::state::{PROBE, Pending, TapState, UNREADABLE};
-use super::sync::lock;
+use super::state::{Pending, TapState};
 
 /// One pair of pipes of a [`Tap`](super::Tap). Show it each whole message before passing the
 /// message on.
 pub(crate) struct Channel {
     pub(super) state: Arc<TapState>,
     pub(super) number: u64,
-    http: Option<HttpContext>,
+    pub(super) http: Option<HttpContext>,
     session: Option<Arc<str>>,
 }
 
@@ -126,7 +121,16 @@ impl Channel {
     /// Says whether each message in `json` was JSON-RPC.
     pub(super) fn follow(&self, sender: Party, json: &Json<'_>, edits: &mut Edits) -> bool {
         let mut understood = true;
+        if sender == Party::Client && json.is_array() {
+            self.state.client_sends_batches.store(true, Relaxed);
+        }
         for message in json.batch() {
+            let is_strict = self.state.client_is_strict.load(Relaxed);
+            if sender == Party::Server && is_strict && !says_jsonrpc(message) {
+                self.note_ignored(message);
+                understood = false;
+                continue;
+            }
             match (message["method"].string(), Id::read(&message["id"])) {
                 (Some(method), Some(id)) => self.request(sender, id, &method, message, edits),
                 (Some(method), None) => self.notification(sender, &method, &message["params"]),
@@ -137,8 +141,20 @@ impl Channel {
     }
 
     fn read_from_server(&self, message: &[u8], json: Option<&Json<'_>>) -> bool {
-        let understood =
-            json.is_some_and(|json| self.follow(Party::Server, json, &mut Edits::default()));
+        // On a pipe, the official clients skip a byte-order mark's line, and a batch that they did not ask for.
+        let is_skipped = |json: &Json<'_>| {
+            let is_unasked = json.is_array() && !self.state.client_sends_batches.load(Relaxed);
+            (self.http.is_none() && self.state.client_is_strict.load(Relaxed))
+                && (is_unasked || message.starts_with(BYTE_ORDER_MARK))
+        };
+        let understood = match json {
+            Some(json) if is_skipped(json) => {
+                json.batch().for_each(|message| self.note_ignored(message));
+                false
+            }
+            Some(json) => self.follow(Party::Server, json, &mut Edits::default()),
+            None => false,
+        };
         if understood {
             self.state.server_has_spoken.store(true, Relaxed);
         } else {
@@ -181,104 +197,48 @@ impl Channel {
             .or_else(|| take(&|request| self.reaches(request) && request.id.resembles(id)))
     }
 
-    fn request(&self, sender: Party, id: Id, method: &str, message: &Json<'_>, edits: &mut Edits) {
-        let (params, state) = (&message["params"], &self.state);
-        let call = self.start(sender, &id, method, params);
-        let mut added = Added::default();
-        if sender == Party::Client {
-            state.requests.fetch_add(1, Relaxed);
-            state.probes.fetch_add(u64::from(method == PROBE), Relaxed);
-            if state.propagation.applies_to(params, call.tool().is_some())
-                && let Some(context) = call.context()
-            {
-                added = state.propagation.add(&context, params, edits);
-            }
-        }
-        let task_id = params["taskId"]
-            .string()
-            .filter(|_| sender == Party::Client);
-        state.wait_for(Pending {
-            call,
-            channel: self.number,
-            session: self.session().cloned(),
-            sender,
-            id,
-            progress_token: Id::read(&params[META]["progressToken"]),
-            task_id: task_id.map(String::from),
-            has_cursor: params["cursor"].is_given(),
-            args_hash: params["arguments"].measure().map(|(_, hash)| hash),
-            added,
-            may_be_answered: false,
-            failure: None,
-            event_ids: None,
-        });
-    }
-
-    fn start(&self, sender: Party, id: &Id, method: &str, params: &Json<'_>) -> Call {
-        let (meta, name) = (&params[META], params["name"].string());
-        let [traceparent, tracestate, baggage, version] =
-            [TRACEPARENT, TRACESTATE, BAGGAGE, PROTOCOL_VERSION].map(|key| meta[key].string());
-        let traceparent = traceparent.as_deref();
-        let tool = (name.as_deref()).filter(|_| method == "tools/call" && sender == Party::Client);
-        let round = params["requestState"].string();
-        if let Some(tool) = tool.filter(|_| round.is_some() || params["inputResponses"].is_given())
-            && let Some(call) = (self.state.unfinished).resume(tool, round.as_deref(), traceparent)
-        {
-            return call;
-        }
-
-        let caller = proxy::caller(traceparent, tracestate.as_deref(), baggage.as_deref())
-            .or_else(|| (sender == Party::Server).then(|| self.only_open_call())?);
-        let server = lock(&self.state.server);
-        let target = tool.or(name.as_deref().filter(|_| method == "prompts/get"));
-        let start = CallBuilder::proxied(&self.state.run, &server.name, method, target)
-            .request_id(id)
-            .protocol_version(version.as_deref().or(server.protocol_version.as_deref()))
-            .received(caller, self.http.as_ref());
-        if tool.is_none() {
-            return start.request();
-        }
-        let id = TOOL_CALL_IDS.iter().find_map(|key| meta[key].string());
-        let empty = (!params["arguments"].is_given())
-            .then(|| Json::parse(b"{}"))
-            .flatten();
-        let arguments = empty.as_ref().unwrap_or(&params["arguments"]);
-        let tools_sha = server.tools_sha.clone();
-        let call = start.measured_tool(arguments, arguments.measure(), tools_sha, id.as_deref());
-        call.called_by(traceparent)
-    }
-
-    /// The call for which the server must be asking, if only one is open.
-    fn only_open_call(&self) -> Option<Caller> {
-        let pending = self.state.pending.lock();
-        let mut open = (pending.iter())
-            .filter(|request| request.channel == self.number && request.call.tool().is_some());
-        let only = open.next().filter(|_| open.next().is_none())?;
-        let [traceparent, tracestate] = only.call.context()?;
-        proxy::caller(Some(&traceparent), Some(&tracestate), None)
-    }
-
     /// Says whether the message was a response that the official clients can read.
     fn response(&self, sender: Party, id: Option<&Id>, message: &Json<'_>) -> bool {
-        let (has_result, reply) = (message["result"].is_present(), read_response(message));
-        let is_readable = reply.is_some();
-        match id {
-            Some(id) if has_result || message["error"].is_present() => {
-                let Some(request) = self.take(sender.other(), id) else {
-                    return is_readable;
-                };
-                (self.state.server_has_spoken).fetch_or(sender == Party::Server, Relaxed);
-                match reply {
-                    Some(reply) => self.state.answer(request, message, reply),
-                    None => self.state.end_unknown(request, UNREADABLE),
+        match (id, read_response(message)) {
+            (Some(id), Some(reply)) => {
+                if let Some(request) = self.take(sender.other(), id) {
+                    self.state.answer(request, message, reply);
                 }
             }
-            _ if sender == Party::Client => {}
-            Some(id) => self.may_have_answered(|it| self.reaches(it) && it.id.resembles(id)),
-            None if has_result => self.may_have_answered_any(),
+            (None, Some(Reply::Final(outcome, None))) if sender == Party::Server => {
+                self.check_for_refusal(outcome, message["error"].text());
+            }
+            _ if sender == Party::Client => return false,
+            _ => {
+                self.note_ignored(message);
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Notes JSON from the server that the official clients ignore. The real reply may follow, as
+    /// after a line of a log. If none does, this may have been it.
+    fn note_ignored(&self, message: &Json<'_>) {
+        match Id::read(&message["id"]).filter(|_| !message["method"].is_present()) {
+            Some(id) => self.may_have_answered(|it| self.reaches(it) && it.id.resembles(&id)),
+            None if message["result"].is_present() => self.may_have_answered_any(),
             None => {}
         }
-        is_readable
+    }
+
+    /// An error with no id may be about the context of any request that waits here.
+    pub(super) fn check_for_refusal(&self, outcome: Outcome, error_text: &[u8]) {
+        let waiting: Vec<_> = self.take_unanswered().collect();
+        for request in waiting.into_iter().rev() {
+            match self
+                .state
+                .context_was_refused(&request, outcome, error_text)
+            {
+                true => self.state.end_refused(request),
+                false => self.state.wait_for(request),
+            }
+        }
     }
 
     fn notification(&self, sender: Party, method: &str, params: &Json<'_>) {
@@ -307,6 +267,8 @@ impl Channel {
         let request = self.take(sender, &id);
         if let Some(mut request) = request.or_else(|| self.state.pending.take(is_subscription)) {
             request.failure = None;
+            // A server that ignores what it cannot parse makes its client give up on each call.
+            (self.state).context_was_refused(&request, Outcome::Cancelled, b"");
             self.state.abandon(request, Outcome::Cancelled);
         }
     }

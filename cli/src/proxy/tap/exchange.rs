@@ -195,23 +195,17 @@ impl Exchange {
 
     /// An HTTP error answers its whole exchange, and its JSON-RPC error often has no id.
     fn error_body(&mut self, body: &[u8]) {
-        let (json, state) = (Json::parse(body), &self.channel.state);
+        let json = Json::parse(body);
         self.error = json.as_ref().and_then(|json| read_error(&json["error"]));
         if self.time_to_resend().is_some() {
             return;
         }
-        if let Some(json) = json.filter(|_| self.error.is_some()) {
+        if let Some(json) = json.filter(|json| self.error.is_some() && json["id"].is_given()) {
             self.channel
                 .follow(Party::Server, &json, &mut Edits::default());
         }
         let outcome = self.error.unwrap_or(Outcome::Disconnected);
-        let unanswered: Vec<_> = self.channel.take_unanswered().collect();
-        for request in unanswered {
-            match state.context_was_refused(&request, outcome, body) {
-                true => state.end_refused(request),
-                false => state.wait_for(request),
-            }
-        }
+        self.channel.check_for_refusal(outcome, body);
     }
 
     fn suspend(&self, failure: RecoverableFailure) {

@@ -20,6 +20,8 @@ const MEASURED_DEPTH: usize = 128;
 /// How many bytes of a string are checked at once.
 const BLOCK: usize = 32;
 
+pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 static ABSENT: Json<'static> = Json {
     text: &[],
@@ -42,7 +44,7 @@ pub(super) struct Json<'a> {
 
 impl<'a> Json<'a> {
     pub(super) fn parse(text: &'a [u8]) -> Option<Self> {
-        let at = if text.starts_with(b"\xef\xbb\xbf") {
+        let at = if text.starts_with(BYTE_ORDER_MARK) {
             3
         } else {
             0
@@ -78,9 +80,13 @@ impl<'a> Json<'a> {
         self.text.starts_with(b"{")
     }
 
+    pub(super) fn is_array(&self) -> bool {
+        self.text.starts_with(b"[")
+    }
+
     /// The items of the outermost array, or else the value itself.
     pub(super) fn batch(&self) -> impl Iterator<Item = &Self> {
-        let is_array = self.text.starts_with(b"[");
+        let is_array = self.is_array();
         let items = self.children.iter().take_while(move |_| is_array);
         (items.map(|(_, item)| item)).chain((!is_array).then_some(self))
     }

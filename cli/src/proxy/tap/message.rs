@@ -69,6 +69,10 @@ impl fmt::Display for Id {
     }
 }
 
+pub(super) fn says_jsonrpc(message: &Json<'_>) -> bool {
+    message["jsonrpc"].text() == br#""2.0""#
+}
+
 /// Whether text that is no JSON may be a damaged tool call.
 pub(super) fn may_be_tool_call(text: &[u8]) -> bool {
     contains_any(text, &["tools/call", r"tools\/call"])

@@ -9,6 +9,7 @@ mod json;
 mod message;
 mod propagation;
 mod replies;
+mod requests;
 mod server_info;
 mod state;
 mod sync;
@@ -45,6 +46,8 @@ impl Tap {
             propagation: Default::default(),
             server: Default::default(),
             server_has_spoken: false.into(),
+            client_is_strict: false.into(),
+            client_sends_batches: false.into(),
             channels: 0.into(),
             unread: 0.into(),
             requests: 0.into(),

@@ -1,15 +1,17 @@
 //! Adds the trace context to requests, for as long as the server takes it.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use super::json::Json;
 use super::message::PROTOCOL_VERSION;
 use turnscope::Outcome;
 use turnscope::mcp::proxy::{META, TRACEPARENT, TRACESTATE};
 
-const INVALID_REQUEST: i64 = -32600;
-const INVALID_PARAMS: i64 = -32602;
+/// Parse error, invalid request and invalid params: the codes for a key that is not known.
+const INVALID: [i64; 3] = [-32700, -32600, -32602];
+/// If this many calls with context fail and none has succeeded, the context is suspected.
+const MAX_FAILURES: u32 = 3;
 
 /// Changes to a message, which leave every other byte as it came.
 #[derive(Debug, Default)]
@@ -34,11 +36,11 @@ impl Edits {
     }
 }
 
-/// What a request gained while it was not known whether the server takes it.
+/// What a request gained.
 #[derive(Default)]
 pub(super) struct Added {
     /// The new keys. A reply can name them only to refuse them, since the arguments do not.
-    keys: Vec<&'static str>,
+    keys: [Option<&'static str>; 3],
     /// The client sent no context, and its protocol does not reserve the keys.
     may_be_unknown: bool,
 }
@@ -47,7 +49,7 @@ pub(super) struct Added {
 #[derive(PartialEq)]
 pub(super) enum Refused {
     No,
-    /// The error is the one for an unknown key, but does not say what is wrong.
+    /// No call with context has succeeded, and the failure does not say what is wrong.
     Perhaps,
     Yes,
 }
@@ -57,6 +59,7 @@ pub(super) struct Propagation {
     is_off: AtomicBool,
     /// A tool call with our context has succeeded.
     is_accepted: AtomicBool,
+    failures: AtomicU32,
 }
 
 impl Propagation {
@@ -92,9 +95,6 @@ impl Propagation {
             null if null.is_present() => edits.0.push((null.range(), format!("{{{members}}}"))),
             _ => edits.append(params, ["\"", META, "\":{", &members, "}"].concat()),
         }
-        if self.is_accepted.load(Relaxed) {
-            return Added::default();
-        }
         let keys = [
             (META, meta),
             (TRACEPARENT, &meta[TRACEPARENT]),
@@ -104,11 +104,7 @@ impl Propagation {
             !old.is_given() && !has_word(params["arguments"].text(), key)
         };
         Added {
-            keys: keys
-                .into_iter()
-                .filter(is_new)
-                .map(|(key, _)| key)
-                .collect(),
+            keys: keys.map(|key| is_new(&key).then_some(key.0)),
             may_be_unknown: !meta[TRACEPARENT].is_given() && !meta[PROTOCOL_VERSION].is_given(),
         }
     }
@@ -121,23 +117,36 @@ impl Propagation {
         outcome: Outcome,
         error_text: &[u8],
     ) -> Refused {
-        if outcome == Outcome::Ok && tool.is_some() && self.is_on() {
-            self.is_accepted.store(true, Relaxed);
+        if outcome == Outcome::Ok {
+            self.is_accepted
+                .fetch_or(tool.is_some() && self.is_on(), Relaxed);
+            return Refused::No;
         }
-        let is_invalid = matches!(outcome, Outcome::Protocol(INVALID_REQUEST | INVALID_PARAMS));
-        if outcome == Outcome::Ok || self.is_accepted.load(Relaxed) {
-            Refused::No
-        } else if added.keys.iter().any(|key| has_word(error_text, key)) {
-            Refused::Yes
-        } else if added.may_be_unknown
-            && is_invalid
-            // A server that names the tool has got past the keys around it.
-            && tool.is_some_and(|tool| !has_word(error_text, tool))
+        let says = |word: &str| has_word(error_text, word);
+        let is_invalid = matches!(outcome, Outcome::Protocol(code) if INVALID.contains(&code));
+        // Once a call has succeeded, a tool's own words or an echo of the request prove nothing.
+        let may_refuse = !self.is_accepted.load(Relaxed)
+            || (matches!(outcome, Outcome::Protocol(_)) && !says("arguments"));
+        if may_refuse && added.keys.into_iter().flatten().any(says) {
+            return Refused::Yes;
+        }
+        // A server that gives a result, or names the tool, has got past the keys around it.
+        let is_suspect = self.is_unproven(added)
+            && outcome != Outcome::Error
+            && tool.is_some_and(|tool| !says(tool));
+        let is_bare = says(r#""Internal error""#);
+        if is_suspect
+            && (is_invalid || is_bare || self.failures.fetch_add(1, Relaxed) + 1 >= MAX_FAILURES)
         {
             Refused::Perhaps
         } else {
             Refused::No
         }
+    }
+
+    /// Whether the request gained keys that the server has not yet been seen to take.
+    pub(super) fn is_unproven(&self, added: &Added) -> bool {
+        added.may_be_unknown && !self.is_accepted.load(Relaxed)
     }
 }
 

@@ -5,8 +5,9 @@ use turnscope::{Outcome, ToolCall};
 
 use super::json::Json;
 
-/// What Python's client takes for `true`.
+/// What Python's client takes for a boolean.
 const TRUE: [&str; 7] = ["true", "1", "1.0", "yes", "y", "on", "t"];
+const FALSE: [&str; 7] = ["false", "0", "0.0", "no", "n", "off", "f"];
 
 /// None if the official clients could not read it either.
 pub(super) fn read_response<'a>(response: &'a Json<'a>) -> Option<Reply<'a>> {
@@ -24,10 +25,21 @@ fn read_result<'a>(result: &'a Json<'a>) -> Option<Reply<'a>> {
         Some(_) => None,
         None => result["task"]["taskId"].string(),
     };
-    let flag = result["isError"].scalar();
-    let is_error = TRUE.iter().any(|word| flag.eq_ignore_ascii_case(word));
+    let is_error = is_one_of(&TRUE, &result["isError"]);
     let finished = || result.is_object().then(|| Reply::result(is_error, result));
     task_id.map(Reply::Task).or_else(finished)
+}
+
+/// False for a result at which the official clients raise an error of their own.
+pub(super) fn is_tool_result(result: &Json<'_>) -> bool {
+    let (content, flag) = (&result["content"], &result["isError"]);
+    (!content.is_present() || content.is_array())
+        && (!flag.is_present() || is_one_of(&TRUE, flag) || is_one_of(&FALSE, flag))
+}
+
+fn is_one_of(words: &[&str], flag: &Json<'_>) -> bool {
+    let flag = flag.scalar();
+    words.iter().any(|word| flag.eq_ignore_ascii_case(word))
 }
 
 /// Reads the state of a task, if it tells how the task's call ended.

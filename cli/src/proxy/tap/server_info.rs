@@ -15,6 +15,7 @@ pub(super) struct ServerInfo {
     pub(super) name: Arc<str>,
     /// False if the user chose the name.
     pub(super) may_name_itself: bool,
+    pub(super) has_answered: bool,
     pub(super) protocol_version: Option<String>,
     pub(super) tools_sha: Option<Arc<str>>,
     tool_pages: Sha256,
@@ -23,6 +24,7 @@ pub(super) struct ServerInfo {
 impl ServerInfo {
     /// Takes the server's name from the handshake, or from the `_meta` of any other result.
     pub(super) fn learn(&mut self, method: &str, result: &Json<'_>) {
+        self.has_answered = true;
         let mut info = &result[META]["io.modelcontextprotocol/serverInfo"];
         if matches!(method, "initialize" | "server/discover") {
             self.protocol_version = result["protocolVersion"].string().map(String::from);

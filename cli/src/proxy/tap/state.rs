@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::json::Json;
 use super::message::{Id, Party};
 use super::propagation::{Added, Propagation, Refused};
-use super::replies::read_task;
+use super::replies::{is_tool_result, read_task};
 use super::server_info::ServerInfo;
 use super::sync::lock;
 use turnscope::mcp::proxy::{self, Call, Reply, SUBSCRIPTIONS_LISTEN, Unfinished, Waiting};
@@ -23,6 +23,7 @@ pub(super) struct Pending {
     /// The number of the channel on which the response is due.
     pub(super) channel: u64,
     pub(super) session: Option<Arc<str>>,
+    pub(super) is_on_pipe: bool,
     pub(super) sender: Party,
     pub(super) id: Id,
     pub(super) progress_token: Option<Id>,
@@ -63,6 +64,9 @@ pub(super) struct TapState {
     pub(super) propagation: Propagation,
     pub(super) server: Mutex<ServerInfo>,
     pub(super) server_has_spoken: AtomicBool,
+    /// The client's last request said `"jsonrpc": "2.0"`, so it expects the same of the server.
+    pub(super) client_is_strict: AtomicBool,
+    pub(super) client_sends_batches: AtomicBool,
     pub(super) channels: AtomicU64,
     pub(super) unread: AtomicU64,
     pub(super) requests: AtomicU64,
@@ -87,6 +91,10 @@ impl TapState {
         if self.context_was_refused(&request, outcome, error_text.text()) {
             return self.end_refused(request);
         }
+        let is_tools = request.call.tool().is_some() || request.call.method() == "tasks/result";
+        if is_tools && matches!(reply, Reply::Final(_, Some(_))) && !is_tool_result(result) {
+            return self.end_unknown(request, UNREADABLE);
+        }
         if request.sender == Party::Client {
             self.follow_task(&request, result, &reply);
             if matches!(outcome, Outcome::Ok | Outcome::Error) {
@@ -104,6 +112,15 @@ impl TapState {
     pub(super) fn abandon(&self, mut request: Pending, mut outcome: Outcome) {
         if request.may_be_answered {
             return self.end_unknown(request, UNREADABLE);
+        }
+        let is_first_call =
+            request.call.tool().is_some() && self.propagation.is_unproven(&request.added);
+        if outcome == Outcome::Disconnected
+            && request.is_on_pipe
+            && is_first_call
+            && lock(&self.server).has_answered
+        {
+            self.stop_adding_context("ended in a call, perhaps because of");
         }
         if let Some(failure) = request.failure {
             request.call.backdate_end(failure.at);
@@ -137,18 +154,22 @@ impl TapState {
     ) -> bool {
         let tool = request.call.tool();
         let refused = (self.propagation).was_refused(&request.added, tool, outcome, error_text);
-        if refused != Refused::No && self.propagation.stop() {
-            let verb = match refused {
-                Refused::Yes => "refused",
-                _ => "may have refused",
-            };
+        match refused {
+            Refused::Yes => self.stop_adding_context("refused"),
+            Refused::Perhaps => self.stop_adding_context("may have refused"),
+            Refused::No => {}
+        }
+        refused == Refused::Yes
+    }
+
+    pub(super) fn stop_adding_context(&self, what_it_did: &str) {
+        if self.propagation.stop() {
             let message = format!(
-                "the server {verb} the trace context in `_meta`, so the proxy adds no more. \
+                "the server {what_it_did} the trace context in `_meta`, so the proxy adds no more. \
                  With --no-trace-context it adds none from the start"
             );
             self.alert(AlertKind::ContextRefused, message);
         }
-        refused == Refused::Yes
     }
 
     pub(super) fn alert(&self, kind: AlertKind, message: String) {
