@@ -16,6 +16,8 @@ pub(crate) mod received;
 mod rig;
 #[cfg(feature = "cli")]
 pub(crate) mod turnscope;
+mod usage_keys;
 
 pub(crate) use genai::GenAi;
 pub(crate) use rig::Rig;
+pub(crate) use usage_keys::conventional_usage_key;

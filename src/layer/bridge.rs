@@ -133,7 +133,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
     }
 
     fn on_event(&self, event: &Event<'_>, ctx: Context<'_, S>) {
-        foreign::on_event(event, &ctx);
+        foreign::on_event(&self.tracker, event, &ctx);
         if let Some(otel) = self.otel()
             && (self.tracker.recorder.scrubber.capture_content
                 || !is_content_callsite(event.metadata()))

@@ -12,10 +12,12 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
-use super::foreign_span::Foreign;
+use super::foreign_span::{Fields, Foreign, is_genai_key};
 use super::live::{LiveSpan, State, Tracker};
+use super::logged_usage;
 use super::tracer::OtelSpan;
 use super::usage_totals::Tokens;
+use crate::adopt::{GenAi, conventional_usage_key};
 
 /// Spares programs that have no such span a look-up in every callback.
 static ANY_SEEN: AtomicBool = AtomicBool::new(false);
@@ -40,7 +42,7 @@ pub(super) fn on_new_span<S: Subscriber + for<'a> LookupSpan<'a>>(
     ctx: &Context<'_, S>,
     inferred_turn: Option<Arc<LiveSpan>>,
 ) {
-    let is_genai = |field: Field| field.name().starts_with("gen_ai.");
+    let is_genai = |field: Field| is_genai_key(field.name());
     let Some(span) = attrs
         .fields()
         .iter()
@@ -76,11 +78,21 @@ pub(super) fn on_record<S: Subscriber + for<'a> LookupSpan<'a>>(
     }
 }
 
-/// An ERROR event, as `#[instrument(err)]` emits, marks its span failed.
 pub(super) fn on_event<S: Subscriber + for<'a> LookupSpan<'a>>(
+    tracker: &Arc<Tracker>,
     event: &Event<'_>,
     ctx: &Context<'_, S>,
 ) {
+    if event.fields().any(|field| is_genai_key(field.name())) {
+        let (mut facts, span) = (GenAi::default(), ctx.event_span(event));
+        event.record(&mut Fields(&mut facts));
+        if facts.has_usage {
+            let counted =
+                logged_usage::count(tracker, span.as_ref().and_then(LiveSpan::nearest), &facts);
+            span.inspect(|span| counted.add_below(span));
+        }
+    }
+    // An ERROR event, as `#[instrument(err)]` emits, marks its span failed.
     if *event.metadata().level() == Level::ERROR
         && let Some(span) = ctx.event_span(event)
     {
@@ -145,7 +157,7 @@ pub(super) fn on_close<'a>(
     // `set_attribute` reaches the tracer alone, and is how frameworks record arrays and numbers.
     let set_by_key = |state: &mut State| {
         let all = state.annotations.attributes.iter();
-        let conventional = all.filter(|pair| pair.key.as_str().starts_with("gen_ai."));
+        let conventional = all.filter(|pair| is_genai_key(pair.key.as_str()));
         conventional.cloned().collect::<Vec<_>>()
     };
     let attributes = exported.and_then(|live| live.update(set_by_key));
@@ -156,7 +168,8 @@ pub(super) fn on_close<'a>(
         (None, _) => return Tokens::default(),
     };
     for pair in attributes {
-        foreign.facts.read(pair.key.as_str(), &pair.value);
+        let key = pair.key.as_str();
+        (foreign.facts).read(conventional_usage_key(key).unwrap_or(key), &pair.value);
     }
     let context = match exported {
         Some(live) => OtelContext::new().with_span(OtelSpan(Arc::clone(live))),

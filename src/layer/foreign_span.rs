@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Instant, SystemTime};
 
 use opentelemetry::trace::{SpanContext, SpanId, Status, TraceContextExt, TraceState};
@@ -13,7 +12,7 @@ use tracing_subscriber::registry::{LookupSpan, SpanRef};
 use super::inferred_turn;
 use super::live::{Exporter, LiveSpan, Start, State, Tracker};
 use super::usage_totals::Tokens;
-use crate::adopt::{GenAi, Rig};
+use crate::adopt::{GenAi, Rig, conventional_usage_key};
 use crate::keys;
 use crate::record::{Annotations, Detail, Outcome, Usage, adopts_same_call};
 
@@ -157,9 +156,12 @@ impl Foreign {
         }
         match (&self.role, call) {
             (Role::Call(live), call) => {
-                let has_ended = live.update(|state| self.complete(call, state)).is_none();
-                // Its first attempt failed and ended it. The usage is that of a later one, below.
-                if has_ended && below != Tokens::default() {
+                let repeats_children = live.update(|state| {
+                    self.complete(call, state);
+                    matches!(&state.detail, Detail::ModelCall(call) if call.child_usage.is_some())
+                });
+                // If it has ended, its first attempt failed, and its usage is that of a later one below.
+                if repeats_children.unwrap_or(below != Tokens::default()) {
                     (context.span()).set_attribute(KeyValue::new(keys::USAGE_IS_TOTAL, true));
                 }
                 live.finish(outcome, end);
@@ -200,10 +202,7 @@ impl Foreign {
             }
             call.usage = Usage::new(rest.0, rest.1);
         }
-        let ids = match tracker.yields.load(Relaxed) {
-            true => tracker.unexported_ids(context),
-            false => tracker.new_ids(context),
-        };
+        let ids = tracker.own_ids(context);
         let mut start = Start::below(self.parent.clone(), ids, span.span_context());
         (start.position.start, start.started) = self.start;
         let (tracker, detail) = (Arc::clone(tracker), Detail::ModelCall(call));
@@ -271,13 +270,33 @@ impl Foreign {
 
 impl Visit for Foreign {
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.facts.read_text(field.name(), value);
+        Fields(&mut self.facts).record_str(field, value);
         self.rig.read(field.name(), value, &mut self.facts);
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        if GenAi::reads(field.name()) {
+        if GenAi::reads(field.name()) || is_genai_key(field.name()) {
             self.record_str(field, &format!("{value:?}"));
         }
     }
+}
+
+/// Reads the fields of a span or an event.
+pub(super) struct Fields<'a>(pub(super) &'a mut GenAi);
+
+impl Visit for Fields<'_> {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        let key = conventional_usage_key(field.name());
+        self.0.read_text(key.unwrap_or(field.name()), value);
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        if is_genai_key(field.name()) {
+            self.record_str(field, &format!("{value:?}"));
+        }
+    }
+}
+
+pub(super) fn is_genai_key(key: &str) -> bool {
+    key.starts_with("gen_ai.") || conventional_usage_key(key).is_some()
 }

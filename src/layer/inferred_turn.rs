@@ -45,11 +45,7 @@ fn begin(run: &Arc<LiveSpan>) -> Arc<LiveSpan> {
     if !parent.span().span_context().is_valid() {
         parent = parent.with_remote_span_context(run.position.ids.clone());
     }
-    // We cannot choose the parents of spans that the application's own layer exports.
-    let ids = match tracker.yields.load(Relaxed) {
-        true => tracker.unexported_ids(&parent),
-        false => tracker.new_ids(&parent),
-    };
+    let ids = tracker.own_ids(&parent);
     let mut start = Start::below(Some(Arc::clone(run)), ids, parent.span().span_context());
     start.position.turn = start.position.run.as_ref().map(|run| run.next_turn());
     let annotations = Annotations::default();

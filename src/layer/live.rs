@@ -294,8 +294,9 @@ impl LiveSpan {
             }
             Detail::ModelCall(call) => {
                 outcome = call.conclude(outcome, &mut state.error_type);
-                if !call.usage_on_child {
-                    _ = self.billed.set(call.usage.totals());
+                _ = self.billed.set(call.own_usage().totals());
+                if let Some(run) = &self.position.run {
+                    *lock(&run.last_billed) = Some(call.usage.totals());
                 }
             }
             _ => {}
@@ -408,6 +409,14 @@ impl Tracker {
     /// The ids of a span that no OpenTelemetry layer will export.
     pub(crate) fn unexported_ids(&self, parent: &Context) -> SpanContext {
         self.new_ids(&parent.with_telemetry_suppressed())
+    }
+
+    /// The ids of a span that we make up, which the application's own layer would never export.
+    pub(super) fn own_ids(&self, parent: &Context) -> SpanContext {
+        match self.yields.load(Relaxed) {
+            true => self.unexported_ids(parent),
+            false => self.new_ids(parent),
+        }
     }
 
     pub(crate) fn limits(&self) -> &opentelemetry_sdk::trace::SpanLimits {

@@ -10,6 +10,7 @@ mod foreign_span;
 mod inferred_turn;
 mod instruments;
 mod live;
+mod logged_usage;
 mod public;
 mod recorder;
 pub(crate) mod tracer;

@@ -17,6 +17,12 @@ impl Tokens {
         span.extensions().get().copied().unwrap_or_default()
     }
 
+    pub(super) fn add_below<'a>(self, span: &SpanRef<'a, impl LookupSpan<'a>>) {
+        let mut extensions = span.extensions_mut();
+        let earlier = extensions.remove().unwrap_or_default();
+        extensions.insert(self.plus(earlier));
+    }
+
     fn plus(self, Self(input, output): Self) -> Self {
         Self(self.0.saturating_add(input), self.1.saturating_add(output))
     }
@@ -35,8 +41,6 @@ pub(super) fn pass_up<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, counted: Toke
     if sum != Tokens::default()
         && let Some(parent) = span.parent()
     {
-        let mut extensions = parent.extensions_mut();
-        let earlier = extensions.remove().unwrap_or_default();
-        extensions.insert(sum.plus(earlier));
+        sum.add_below(&parent);
     }
 }

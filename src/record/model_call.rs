@@ -55,8 +55,8 @@ pub(crate) struct ModelCallRecord {
     /// What `ModelCall::output` was given, where content is wanted.
     pub(crate) output: Option<Vec<Part>>,
     pub(crate) wire: Wire,
-    /// A framework's span below this one exports the usage, so this one must not repeat it.
-    pub(crate) usage_on_child: bool,
+    /// What frameworks' spans of this call have reported below it, and export themselves.
+    pub(crate) child_usage: Option<Usage>,
     /// An inner wrapper of the same call has joined this span.
     pub(crate) joined: bool,
 }
@@ -91,7 +91,7 @@ impl ModelCallRecord {
 
     /// Takes the last values of a framework's span, which outrank those at its start.
     pub(crate) fn update_from(&mut self, mut latest: Self) {
-        if self.usage_on_child || latest.usage == Usage::default() {
+        if latest.usage == Usage::default() {
             latest.usage = self.usage;
         }
         self.overrule(latest);
@@ -99,14 +99,17 @@ impl ModelCallRecord {
 
     /// Takes all that `better` knows.
     fn overrule(&mut self, mut better: Self) {
-        (better.usage_on_child, better.joined) = (self.usage_on_child, self.joined);
+        (better.child_usage, better.joined) = (self.child_usage, self.joined);
         better.wire = self.wire;
         better.fill_from(std::mem::take(self));
         *self = better;
     }
 
     pub(crate) fn has_reply(&self) -> bool {
-        self.usage != Usage::default() || self.finish_reason.is_some() || self.reading.is_some()
+        self.usage != Usage::default()
+            || self.child_usage.is_some()
+            || self.finish_reason.is_some()
+            || self.reading.is_some()
     }
 
     pub(crate) fn has_finish_reason(&self) -> bool {
@@ -147,9 +150,13 @@ impl ModelCallRecord {
     ) -> Outcome {
         let (outcome, told) = self.judge(outcome);
         *error_type = error_type.take().or(told);
-        let Some(reading) = &self.reading else {
-            return outcome;
-        };
+        self.take_reply();
+        self.usage = self.usage.at_least(self.child_usage.unwrap_or_default());
+        outcome
+    }
+
+    fn take_reply(&mut self) {
+        let Some(reading) = &self.reading else { return };
         let (reply, mut usages) = (&reading.reader.reply, [reading.usage(), self.usage]);
         let read = Self {
             response_model: reply.model.clone(),
@@ -168,13 +175,24 @@ impl ModelCallRecord {
             .into_iter()
             .filter(|&usage| usage != Usage::default());
         self.usage = known.next().unwrap_or_default();
-        outcome
     }
 
     /// Takes the usage of a framework's span below. Several add up, as they do in a backend.
     pub(crate) fn add_usage_of_child(&mut self, usage: Usage) {
-        let earlier = std::mem::replace(&mut self.usage_on_child, true).then_some(self.usage);
-        self.usage = usage.plus(earlier.unwrap_or_default());
+        self.child_usage = Some(usage.plus(self.child_usage.unwrap_or_default()));
+    }
+
+    /// The usage that no span below exports.
+    pub(crate) fn own_usage(&self) -> Usage {
+        let Some(below) = self.child_usage else {
+            return self.usage;
+        };
+        match (self.usage.totals(), below.totals()) {
+            (all, below) if all == below => Usage::default(),
+            (all, below) => {
+                Usage::new(all.0.saturating_sub(below.0), all.1.saturating_sub(below.1))
+            }
+        }
     }
 
     pub(super) fn add_attributes(self, out: &mut Attributes) {
@@ -185,6 +203,7 @@ impl ModelCallRecord {
     /// All but the operation, which a framework's span has already.
     pub(super) fn add_own_attributes(self, out: &mut Attributes) {
         let reasons = |reason: String| Value::Array(Array::String(vec![reason.into()]));
+        let usage = self.own_usage();
         let first_chunk = self.first_chunk_ms.map(|ms| ms / 1000.0);
         out.maybe(keys::PROVIDER, self.provider);
         out.maybe(keys::REQUEST_MODEL, self.model);
@@ -200,13 +219,11 @@ impl ModelCallRecord {
         out.maybe(keys::FINISH_REASONS, self.finish_reason.map(reasons));
         out.maybe("gen_ai.request.stream", first_chunk.map(|_| true));
         out.maybe("gen_ai.response.time_to_first_chunk", first_chunk);
-        if !self.usage_on_child {
-            out.count(keys::INPUT_TOKENS, self.usage.input);
-            out.count(keys::OUTPUT_TOKENS, self.usage.output);
-            out.count(keys::CACHED_TOKENS, self.usage.cached);
-            out.count(keys::CACHE_WRITE_TOKENS, self.usage.cache_write);
-            out.count(keys::REASONING_TOKENS, self.usage.reasoning);
-        }
+        out.count(keys::INPUT_TOKENS, usage.input);
+        out.count(keys::OUTPUT_TOKENS, usage.output);
+        out.count(keys::CACHED_TOKENS, usage.cached);
+        out.count(keys::CACHE_WRITE_TOKENS, usage.cache_write);
+        out.count(keys::REASONING_TOKENS, usage.reasoning);
     }
 
     pub(crate) fn write_row(&self, base: &RowBase<'_>, out: &mut Vec<u8>) {

@@ -21,7 +21,7 @@ pub(crate) fn adopts_same_call(outer: &Detail, inner: &Detail) -> bool {
         (Detail::ToolCall(outer), Detail::ToolCall(inner)) => outer.name == inner.name,
         (Detail::ModelCall(outer), Detail::ModelCall(inner)) => {
             // Only an embedding has a purpose here, and it may be a step of a chat.
-            inner.purpose.is_none() || inner.model == outer.model
+            inner.purpose.is_none() || (inner.model.is_some() && inner.model == outer.model)
         }
         _ => false,
     }

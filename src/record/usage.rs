@@ -67,6 +67,20 @@ impl Usage {
         (self.input.unwrap_or(0), self.output.unwrap_or(0))
     }
 
+    /// Of two counts of the same tokens, the larger, so that a cap never passes on the smaller.
+    pub(crate) fn at_least(self, other: Self) -> Self {
+        let larger = if other.totals() > self.totals() {
+            other
+        } else {
+            self
+        };
+        Self {
+            input: self.input.max(other.input),
+            output: self.output.max(other.output),
+            ..larger
+        }
+    }
+
     pub(crate) fn plus(self, other: Self) -> Self {
         let sum =
             |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).reduce(u64::saturating_add);

@@ -169,3 +169,86 @@ fn the_last_value_survives_a_long_stream_and_a_crowd_of_attributes() {
         (128, 14)
     );
 }
+
+#[test]
+fn of_a_calls_own_count_and_its_childrens_the_larger_counts_and_is_exported_once() {
+    for (own, children, counted) in [
+        (100, &[900, 100][..], 1000),
+        (500, &[500, 500], 1000),
+        (100, &[900], 900),
+        (900, &[100], 900),
+    ] {
+        let inside = || children.iter().for_each(|&tokens| chat(tokens));
+        let ours = || {
+            model_call("p", "m").trace_blocking(|call| {
+                inside();
+                call.usage(Usage::new(own, 0));
+            });
+        };
+        assert_eq!(input_tokens(ours), (counted, counted as i64));
+        let outer = || {
+            info_span!(
+                "chat",
+                gen_ai.operation.name = "chat",
+                gen_ai.usage.input_tokens = own
+            )
+        };
+        let (in_rows, exported) = input_tokens(|| outer().in_scope(inside));
+        assert_eq!((in_rows, exported as u64), (counted, children.iter().sum()));
+    }
+    let with_embedding = || {
+        let _chat = info_span!(
+            "chat",
+            gen_ai.operation.name = "chat",
+            gen_ai.usage.input_tokens = 900
+        )
+        .entered();
+        drop(info_span!(
+            "embed",
+            gen_ai.operation.name = "embeddings",
+            gen_ai.usage.input_tokens = 10
+        ));
+    };
+    assert_eq!(input_tokens(with_embedding), (910, 910));
+}
+
+#[test]
+fn usage_counts_under_other_vendors_keys() {
+    let capture = Capture::new();
+    capture.run_blocking(|| {
+        drop(info_span!(
+            "a",
+            llm.token_count.prompt = 9,
+            llm.token_count.prompt_details.audio = 1
+        ));
+        drop(info_span!("b", ai.usage.promptTokens = 9));
+        drop(info_span!("c", llm.usage.prompt_tokens = 9));
+        drop(info_span!(
+            "d",
+            langfuse.observation.usage_details = r#"{"input":9}"#
+        ));
+        drop(info_span!("not a model", usage.disk = 9));
+    });
+    let rows = model_rows(&capture);
+    let inputs: Vec<_> = rows
+        .iter()
+        .map(|row| row["input_tokens"].as_u64())
+        .collect();
+    assert_eq!(inputs, [Some(9), Some(9), Some(9), None]);
+}
+
+#[test]
+fn usage_on_a_log_event_counts_unless_a_call_has_it() {
+    let log = |tokens: u64| tracing::info!(gen_ai.usage.input_tokens = tokens, "answered");
+    assert_eq!(
+        input_tokens(|| [70, 70].into_iter().for_each(log)),
+        (140, 140)
+    );
+    let inside = || model_call("p", "m").trace_blocking(|_| [30, 70].into_iter().for_each(log));
+    assert_eq!(input_tokens(inside), (70, 70));
+    let after = || {
+        chat(70);
+        log(70);
+    };
+    assert_eq!(input_tokens(after), (70, 70));
+}
