@@ -7,7 +7,7 @@ use opentelemetry_sdk::trace::SpanData;
 use sha2::{Digest, Sha256};
 
 use crate::events::{Node, Row, Run, RunRow};
-use crate::record::{Record, scope};
+use crate::record::{Record, RunContext, scope};
 
 /// A span that an events file knows of.
 #[derive(Clone, Debug)]
@@ -46,7 +46,11 @@ impl<'a> RecordedSpan<'a> {
     pub fn run_ref(&self) -> Option<crate::RunRef> {
         let flags = TraceFlags::default().with_sampled(self.node.row.sampled() != Some(false));
         let ids = SpanContext::new(self.trace_id, self.span_id, flags, true, TraceState::NONE);
-        Some(crate::RunRef::new(&ids, 0, self.node.row.run_id()?))
+        let run = RunContext {
+            id: Some(self.node.row.run_id()?.into()),
+            ..RunContext::default()
+        };
+        Some(crate::RunRef::new(&ids, &run))
     }
 
     /// The span as `replay` sends it. None if its row has no time that OTLP can carry.

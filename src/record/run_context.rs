@@ -52,7 +52,9 @@ impl RunContext {
     /// Makes this the run of a sub-agent of `outer`, which fills in what it was not given. A run
     /// with the same id is another writer's part of `outer`, and no sub-agent.
     pub(crate) fn work_for(&mut self, outer: &Self) {
-        self.parent_id = outer.id.clone().filter(|_| outer.id != self.id);
+        if outer.id != self.id {
+            self.parent_id = outer.id.clone();
+        }
         let (own, outer) = (&mut self.inherited, &outer.inherited);
         for (own, outer) in [
             (&mut own.tenant, &outer.tenant),

@@ -2,7 +2,6 @@
 
 use std::fmt::Debug;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use opentelemetry::KeyValue;
 use serde::Serialize;
@@ -15,7 +14,7 @@ use crate::content::{Kind, Part};
 use crate::keys;
 use crate::measure::sha256_hex;
 use crate::model::tool_shas;
-use crate::record::{Detail, Outcome, Position, RunContext, RunRecord, bounded};
+use crate::record::{Detail, Outcome, RunContext, RunRecord, bounded};
 use crate::sync::lock;
 
 handle! {
@@ -68,15 +67,15 @@ impl SpanBuilder<Run> {
         self.with_context(|run| run.id = id(run_id))
     }
 
-    /// Goes on with a run that was put aside, perhaps by another process: with its id, in its trace,
-    /// and counting its turns on.
+    /// Goes on with a run that was put aside, perhaps by another process: with its id and attributes,
+    /// in its trace, and counting its turns on.
     pub fn resume(self, earlier: &RunRef) -> Self {
-        let Some(earlier) = earlier.caller() else {
-            return self;
-        };
-        let (id, next_turn) = (earlier.run_id.clone(), earlier.turn.unwrap_or(0));
-        self.with_context(|run| (run.id, run.first_turn) = (id, next_turn))
-            .caller(Some(earlier))
+        match earlier.caller() {
+            Some(caller) => self
+                .with(|draft| earlier.carry_into(draft))
+                .caller(Some(caller)),
+            None => self,
+        }
     }
 
     /// Whom the run works for. It reaches the run's spans and rows.
@@ -167,14 +166,9 @@ impl Run {
     /// What another process needs to [evaluate](RunRef::evaluation) this run, or to
     /// [resume](SpanBuilder::resume) it after the turns so far.
     pub fn reference(&self) -> RunRef {
-        let reference = |position: &Position| {
-            let run = position.run.as_ref()?;
-            let next_turn = run.first_turn.saturating_add(run.turns.load(Relaxed));
-            Some(RunRef::new(&position.ids, next_turn, run.id.as_deref()?))
-        };
-        let live = self.0.0.as_ref();
-        live.and_then(|live| reference(&live.position))
-            .unwrap_or_default()
+        let position = self.0.0.as_ref().map(|live| &live.position);
+        let reference = position.and_then(|at| Some(RunRef::new(&at.ids, at.run.as_ref()?)));
+        reference.unwrap_or_default()
     }
 
     /// Like [`SpanBuilder::tools`], for a list that is known only now, or has changed.

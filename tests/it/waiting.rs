@@ -39,10 +39,12 @@ fn a_resumed_run_keeps_its_id_and_trace_and_counts_its_turns_on() {
         Scratch::new(),
         serde_json::to_string(&RunRef::default()).unwrap(),
     );
-    for _process in 0..3 {
+    for process in 0..3 {
         traced(scratch.builder(), || {
             let earlier = serde_json::from_str(&stored).unwrap();
-            run("agent").resume(&earlier).trace_blocking(|run| {
+            let first = || run("agent").tenant("acme").attribute("case", "refund");
+            let run = if process == 0 { first() } else { run("agent") };
+            run.resume(&earlier).trace_blocking(|run| {
                 (0..2).for_each(|_| turn().trace_blocking(|_| ()));
                 stored = serde_json::to_string(&run.reference()).unwrap();
             });
@@ -62,5 +64,9 @@ fn a_resumed_run_keeps_its_id_and_trace_and_counts_its_turns_on() {
             (&turns[0]["run_id"], &turns[0]["trace_id"])
         );
         assert!(row["parent_run_id"].is_null());
+        assert_eq!(
+            (&row["tenant"], &row["attributes"]["case"]),
+            (&"acme".into(), &"refund".into())
+        );
     }
 }
