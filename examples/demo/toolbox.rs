@@ -91,13 +91,9 @@ impl Toolbox {
 
     /// Each server exits when its input ends, after it has sent its spans.
     pub(crate) async fn stop(self) -> Result<()> {
-        let stop = async |Connection {
-                              client,
-                              mut process,
-                              ..
-                          }| {
-            client.into_inner().cancel().await?;
-            anyhow::Ok(process.wait().await?)
+        let stop = |mut connection: Connection| async move {
+            connection.client.into_inner().cancel().await?;
+            anyhow::Ok(connection.process.wait().await?)
         };
         futures_util::future::try_join_all(self.0.into_iter().map(stop))
             .await

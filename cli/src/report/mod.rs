@@ -1,5 +1,6 @@
 //! `turnscope report`: calls, time, bytes and errors by tool, and tokens and cost by model.
 
+mod figures;
 mod group;
 mod models;
 mod page;
@@ -11,12 +12,12 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use serde::Serialize;
 use turnscope::events::Printable;
 
+use self::figures::Report;
 use self::group::{Bucket, By, parse_bucket};
-use self::models::{ModelEntry, ModelTally};
-use self::tools::{ToolEntry, ToolTally};
+use self::models::ModelTally;
+use self::tools::ToolTally;
 use crate::compare::RunSet;
 use crate::money::{Cost, PriceArgs, Prices};
 use crate::output;
@@ -94,21 +95,6 @@ enum Which {
     Models,
 }
 
-#[derive(Serialize)]
-struct Report<'a> {
-    calls: u64,
-    errors: u64,
-    damaged_lines: u64,
-    group_by: Option<&'static str>,
-    tools: Vec<ToolEntry<'a>>,
-    models: Vec<ModelEntry>,
-    #[serde(flatten)]
-    cost: Cost,
-    currency: Option<&'a str>,
-    /// Where the prices are from.
-    prices: String,
-}
-
 pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
     if args.sql {
         output::print(|out| Ok(out.write_all(SQL.as_bytes())?))?;
@@ -174,8 +160,8 @@ pub(crate) fn run(args: &ReportArgs) -> Result<ExitCode> {
                 picked,
                 select: &args.select,
                 prices: &prices,
-                baseline: baseline.as_ref(),
             },
+            baseline.as_ref(),
         ),
         (ReportFormat::Json, _) => output::json(out, &report),
         (ReportFormat::Csv, _) => Ok(match args.table {

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::missing_evidence;
 use super::overview::file_names;
+use super::sources::missing_evidence;
 use crate::compare::{Comparison, RunSet, Verdict};
 use crate::money::Prices;
 use crate::read::FileArgs;

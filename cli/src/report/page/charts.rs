@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use turnscope::events::Millis;
 
 use crate::output::{round, thousands};
-use crate::report::Report;
+use crate::report::figures::Report;
 
 const BARS_IN_A_CHART: usize = 12;
 

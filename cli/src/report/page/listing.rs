@@ -4,9 +4,9 @@ use anyhow::Result;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::Sources;
 use super::drawing::Drawing;
 use super::run::PageRun;
+use super::sources::Sources;
 use crate::findings::{Baselines, findings};
 use crate::output::{count, thousands};
 use crate::runs::{MAX_ROWS_IN_A_TREE, Picked, RunInfo, each_tree};

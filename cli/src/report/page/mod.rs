@@ -6,6 +6,7 @@ mod drawing;
 mod listing;
 mod overview;
 mod run;
+mod sources;
 
 use std::io::Write;
 
@@ -16,11 +17,10 @@ pub(super) use self::baseline::Baseline;
 use self::charts::{Chart, ToolTotals};
 use self::listing::Listing;
 use self::overview::Overview;
-use super::{Report, models, tools};
-use crate::money::Prices;
+pub(super) use self::sources::Sources;
+use self::sources::missing_evidence;
+use super::{models, tools};
 use crate::output::{count, thousands};
-use crate::read::Inputs;
-use crate::runs::{Gap, GapKind, Picked, SelectArgs};
 use crate::table::Table;
 
 const MAX_TABLE_ROWS: usize = 2_000;
@@ -37,16 +37,6 @@ const SCRIPTS: [&str; 8] = [
     include_str!("../../../templates/page/main.js"),
 ];
 
-/// What the page is made from.
-pub(super) struct Sources<'a> {
-    pub(super) report: &'a Report<'a>,
-    pub(super) inputs: &'a Inputs,
-    pub(super) picked: &'a Picked,
-    pub(super) select: &'a SelectArgs,
-    pub(super) prices: &'a Prices,
-    pub(super) baseline: Option<&'a Baseline>,
-}
-
 #[derive(Template)]
 #[template(path = "page/page.html")]
 struct Page<'a> {
@@ -61,7 +51,11 @@ struct Page<'a> {
     script: String,
 }
 
-pub(super) fn write(out: &mut dyn Write, sources: &Sources<'_>) -> Result<()> {
+pub(super) fn write(
+    out: &mut dyn Write,
+    sources: &Sources<'_>,
+    baseline: Option<&Baseline>,
+) -> Result<()> {
     let (report, tools) = (sources.report, ToolTotals::of(sources.report));
     let listing = Listing::new(sources)?;
     let mut notes = Vec::new();
@@ -86,7 +80,7 @@ pub(super) fn write(out: &mut dyn Write, sources: &Sources<'_>) -> Result<()> {
         }
     }
     let page = Page {
-        baseline: sources.baseline,
+        baseline,
         overview: Overview::new(sources, &tools),
         gaps: missing_evidence(sources.picked),
         notes,
@@ -96,13 +90,6 @@ pub(super) fn write(out: &mut dyn Write, sources: &Sources<'_>) -> Result<()> {
         script: script(),
     };
     Ok(page.write_into(out)?)
-}
-
-/// What makes the figures too low. The runs that never ended have a figure of their own.
-fn missing_evidence(picked: &Picked) -> Vec<String> {
-    let mut gaps = picked.gaps();
-    gaps.retain(|gap| gap.kind != GapKind::NeverEnded);
-    Gap::describe(&gaps)
 }
 
 /// Joins the modules into one, in which their imports are not needed. An import is one line.

@@ -6,13 +6,13 @@ use std::path::Path;
 
 use turnscope::events::Millis;
 
-use super::Sources;
 use super::charts::ToolTotals;
 use super::listing::is_bystander;
 use super::run::UNNAMED;
+use super::sources::Sources;
 use crate::money::Cost;
 use crate::output::{self, count, round, some_of, thousands};
-use crate::report::Report;
+use crate::report::figures::Report;
 use crate::runs::{Picked, RunInfo};
 
 const MAX_SCORES: usize = 30;
