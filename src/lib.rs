@@ -6,15 +6,14 @@
 //!
 //! ```no_run
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let telemetry = turnscope::init()?;
+//! // Dropping it at the end sends what is left, or says what was not sent.
+//! let _telemetry = turnscope::init()?;
 //!
 //! turnscope::run("reviewer").tenant("acme").trace(async |_| {
 //!     turnscope::turn().trace(async |_| {
 //!         turnscope::tool("Read").trace(|_| tokio::fs::read_to_string("Cargo.toml")).await
 //!     }).await
 //! }).await?;
-//!
-//! telemetry.shutdown()?;
 //! # Ok(()) }
 //! ```
 //!
@@ -23,6 +22,7 @@
 //! | set up | [`init`], or [`builder`] for settings and a [`Layer`] for your own subscriber |
 //! | make spans | [`run`], [`turn`], [`model_call`], [`tool`], [`wait`], and their [`SpanBuilder`] |
 //! | trace a model client with one line | `client`, with the feature `reqwest-middleware` or `async-openai` |
+//! | trace every model call of a client | `client` (features `reqwest-middleware` and `async-openai`) |
 //! | trace MCP clients and servers | [`mcp`] |
 //! | retry tool calls safely | [`retry`] |
 //! | learn what arrived | [`Telemetry`], [`Counts`], [`Builder::on_alert`] |

@@ -18,6 +18,7 @@ mod foreign_spans;
 mod forking;
 mod framework_usage;
 mod gateway_replies;
+mod guide;
 mod leaks;
 mod mcp_callers;
 mod mcp_messages;
