@@ -26,8 +26,9 @@ impl<T> Waiting<T> {
     #[must_use]
     pub fn add(&self, entry: T) -> Option<T> {
         let mut entries = self.lock();
+        let oldest = (entries.len() == MAX_WAITING).then(|| entries.pop_front());
         entries.push_back(entry);
-        (entries.len() > MAX_WAITING).then(|| entries.pop_front())?
+        oldest?
     }
 
     pub fn take(&self, wanted: impl Fn(&T) -> bool) -> Option<T> {
