@@ -4,6 +4,7 @@ mod build;
 mod files;
 mod foreign_rows;
 mod library;
+mod models;
 mod proxy;
 mod spans;
 mod wrappers;
@@ -28,6 +29,8 @@ pub enum Section {
     Library,
     /// A call through the rmcp wrappers, beside bare rmcp
     Wrappers,
+    /// A streamed model call through the middleware, beside one parse of its bytes
+    Models,
     /// The proxy, beside a plain byte relay
     Proxy,
     /// The commands that read files, beside DuckDB
@@ -50,6 +53,7 @@ impl Section {
             Self::Payloads => spans::compare_payloads(options),
             Self::Library => library::measure_all(options),
             Self::Wrappers => wrappers::compare(options),
+            Self::Models => models::compare(options),
             Self::Proxy => proxy::compare(options),
             Self::Files => files::compare(options),
             Self::ForeignRows => files::compare_foreign(options),
@@ -65,6 +69,7 @@ pub enum Worker {
     Spans(spans::Worker),
     Library(library::Worker),
     Wrappers(wrappers::Worker),
+    Models(models::Worker),
     #[command(subcommand)]
     Proxy(proxy::Worker),
     #[command(subcommand)]
@@ -77,6 +82,7 @@ impl Worker {
             Self::Spans(worker) => worker.run(),
             Self::Library(worker) => worker.run(),
             Self::Wrappers(worker) => worker.run(),
+            Self::Models(worker) => worker.run(),
             Self::Proxy(worker) => worker.run(),
             Self::Files(worker) => worker.run(),
         }
