@@ -1,7 +1,14 @@
 //! Gemini's `generateContent`. Each chunk of a stream looks like a whole reply.
 
+use std::sync::LazyLock;
+
 use super::facts::{Reply, sum, update};
+use super::sieve::Sieve;
 use crate::model::skim::Json;
+
+/// The keys of a candidate that tell more than text.
+static FACTS: LazyLock<Sieve<2>> =
+    LazyLock::new(|| Sieve::new(["finishReason\"", "functionCall\""]));
 
 /// The last value of each count.
 #[derive(Clone, Debug, Default)]
@@ -20,7 +27,8 @@ impl Gemini {
         reply.identify(id, model);
         reply.fail(error);
         reply.finish(feedback.get("blockReason"));
-        for candidate in candidates.items() {
+        let candidates = FACTS.catches(candidates).then(|| candidates.items());
+        for candidate in candidates.into_iter().flatten() {
             let [content, reason] = candidate.pick(["content", "finishReason"]);
             reply.finish(reason);
             let parts = content.get("parts").items();

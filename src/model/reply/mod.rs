@@ -5,6 +5,7 @@ mod facts;
 mod gemini;
 mod ollama;
 mod openai;
+mod sieve;
 
 use self::facts::Reply;
 use super::events::{Event, Events};

@@ -1,9 +1,19 @@
 //! Ollama's `/api/chat`. Each line of a stream looks like a whole reply.
 
+use std::sync::LazyLock;
+
 use super::facts::Reply;
+use super::sieve::Sieve;
 use crate::model::skim::Json;
 
+/// The keys that tell more than text.
+static FACTS: LazyLock<Sieve<3>> =
+    LazyLock::new(|| Sieve::new(["done\"", "tool_calls\"", "error\""]));
+
 pub(super) fn read(event: Json<'_>, reply: &mut Reply) {
+    if reply.model.is_some() && !FACTS.catches(event) {
+        return;
+    }
     let [model, message, done, error] = event.pick(["model", "message", "done", "error"]);
     reply.identify(Json::default(), model);
     reply.fail(error);

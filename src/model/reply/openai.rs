@@ -1,7 +1,21 @@
 //! OpenAI's Chat Completions and Responses, and the many servers that copy them.
 
+use std::sync::LazyLock;
+
 use super::facts::{Reply, Tokens, sum};
+use super::sieve::Sieve;
 use crate::model::skim::Json;
+
+/// The keys of a Chat Completions chunk that tell more than text.
+static FACTS: LazyLock<Sieve<5>> = LazyLock::new(|| {
+    Sieve::new([
+        "finish_reason\"",
+        "usage\"",
+        "tool_calls\"",
+        "function_call\"",
+        "error\"",
+    ])
+});
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Chat {
@@ -11,6 +25,9 @@ pub(super) struct Chat {
 
 impl Chat {
     pub(super) fn read(&mut self, event: Json<'_>, reply: &mut Reply) {
+        if reply.id.is_some() && reply.model.is_some() && !FACTS.catches(event) {
+            return;
+        }
         let [id, model, choices, usage, error] =
             event.pick(["id", "model", "choices", "usage", "error"]);
         reply.identify(id, model);
