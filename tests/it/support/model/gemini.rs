@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Bill, Wire, pieces};
+use super::reply::Bill;
+use super::wire::{Wire, pieces};
 
 pub(super) fn wire(bill: &Bill) -> Wire {
     let tokens = bill.tokens;

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Bill, Request, Wire, pieces};
+use super::reply::Bill;
+use super::request::Request;
+use super::wire::{Wire, pieces};
 
 pub(super) fn wire(bill: &Bill, request: &Request) -> Wire {
     let tokens = bill.tokens;
