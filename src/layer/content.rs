@@ -178,25 +178,20 @@ impl Recorder {
             return;
         }
         let parse = |json: Option<Box<str>>| serde_json::from_str::<Value>(&json?).ok();
-        let arguments = parse(arguments).unwrap_or_else(|| Value::Object(Default::default()));
-        let no_result = || outcome.error_type(true).map(Value::from);
-        let result = parse(result).or_else(no_result).unwrap_or_default();
-        let [asked, mut answered] = [
-            Part::new("", Kind::ToolCall, arguments),
-            result_part(&result),
-        ]
-        .map(|part| Part {
+        let with_call = |part: Part| Part {
             id: call.tool_call_id.clone(),
             name: Some(call.name.clone()),
+            is_error: part.kind == Kind::ToolResult && outcome != Outcome::Ok,
             ..part
-        });
-        answered.is_error = outcome != Outcome::Ok;
-        let parts = [asked, answered];
+        };
+        let asked = parse(arguments).map(|json| with_call(Part::new("", Kind::ToolCall, json)));
+        let result = parse(result).or_else(|| outcome.error_type(true).map(Value::from));
+        let answered = result.map(|result| with_call(result_part(&result)));
         let mut history = self.history(position);
-        let known = usize::from(!history.transcript.is_new_call(&parts[0]));
-        history.transcript.add(&parts[1..]);
+        let asked = asked.filter(|asked| history.transcript.is_new_call(asked));
+        history.transcript.add(answered.as_slice());
         drop(history);
-        self.keep(position, &parts[known..]);
+        self.keep(position, &Vec::from_iter(asked.into_iter().chain(answered)));
     }
 
     /// Keeps the failure of a run, turn or model call, and gives its text if that is exported.

@@ -255,3 +255,39 @@ fn sizes_are_those_of_the_json_and_hashes_differ_between_runs_but_tool_shas_do_n
     );
     assert_eq!(first["read"], second["read"]);
 }
+
+#[test]
+fn damaged_requests_and_replies_never_cost_a_row() {
+    let (model, scratch) = (Model::start(|_| full_reply()), Scratch::new());
+    let mut rng = fastrand::Rng::with_seed(12);
+    let mut damaged = |whole: &[u8]| {
+        let mut bytes = whole.to_vec();
+        for _ in 0..rng.usize(1..6) {
+            let at = rng.usize(..=bytes.len());
+            let end = bytes.len().min(at + rng.usize(..40));
+            let inserted = (0..rng.usize(..3)).map(|_| rng.choice(*b"{}[]\"\\,:\n9\xff").unwrap());
+            bytes.splice(at..end, inserted.collect::<Vec<_>>());
+        }
+        bytes
+    };
+    in_a_run(scratch.builder().capture_content(true), async {
+        for (api, stream) in every_form() {
+            let sent = request(api, stream, "Look.").to_string();
+            let reply = send_bare(&model, api, stream).await.unwrap();
+            let reply = reply.bytes().await.unwrap();
+            for size in 1..=40 {
+                model_call("p", "m").trace_blocking(|call| {
+                    call.request(&damaged(sent.as_bytes()));
+                    (damaged(&reply).chunks(size * size))
+                        .for_each(|chunk| call.response_chunk(chunk));
+                });
+            }
+        }
+        let deep = format!("{{\"messages\":{}", "[{\"a\":".repeat(100_000));
+        model_call("p", "m").trace_blocking(|call| {
+            call.request(&deep);
+            call.response(&deep);
+        });
+    });
+    assert_eq!(model_calls(&scratch).len(), 401);
+}

@@ -69,7 +69,9 @@ fn write_messages(out: &mut dyn Write, messages: &[Message]) -> io::Result<()> {
                 "tool_call_response" => (format!("← {tool}"), &part["response"]),
                 other => (format!("{role} [{other}]"), &Value::Null),
             };
-            writeln!(out, "{}", Printable(&heading))?;
+            // The id tells which of several calls to one tool a result belongs to.
+            let id = id.map(|id| format!("  ({id})")).unwrap_or_default();
+            writeln!(out, "{}", Printable(&(heading + &id)))?;
             write_body(out, body)?;
         }
     }

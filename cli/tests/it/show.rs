@@ -72,7 +72,7 @@ user
 assistant
     I will look.
     \u{1b}[2J
-→ read
+→ read  (t1)
     {"path":"a.txt"}
 ✗ read failed
     no such file
