@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::part::{Kind, Part};
+use super::part::{Kind, Part, unquoted};
 use crate::names::bounded;
 
 /// The instructions and the messages of a request.
@@ -167,15 +167,31 @@ fn result(holder: &Value, content: &Value) -> Part {
     }
 }
 
-/// A tool's result. A list of content blocks, as MCP and Anthropic have, becomes its text.
+/// A tool's result. A list of content blocks, as MCP and Anthropic have, becomes its text, also
+/// where a harness hands the list or MCP's whole result on as JSON text.
 pub(crate) fn result_part(content: &Value) -> Part {
     let text_of = |block: &Value| match block["type"].as_str()? {
         "text" | "input_text" => block["text"].as_str().map(String::from),
         media @ ("image" | "input_image" | "audio") => Some(format!("[{media}]")),
         _ => None,
     };
-    let blocks = content.as_array().filter(|blocks| !blocks.is_empty());
+    let content = unquoted(content.clone());
+    let is_mcps = |key: &String| {
+        [
+            "content",
+            "structuredContent",
+            "isError",
+            "resultType",
+            "_meta",
+        ]
+        .contains(&key.as_str())
+    };
+    let blocks = match &content {
+        Value::Object(result) if result.keys().all(is_mcps) => content["content"].as_array(),
+        other => other.as_array(),
+    };
+    let blocks = blocks.filter(|blocks| !blocks.is_empty());
     let texts: Option<Vec<_>> = blocks.and_then(|blocks| blocks.iter().map(text_of).collect());
-    let payload = texts.map_or_else(|| content.clone(), |texts| texts.join("\n").into());
+    let payload = texts.map_or(content, |texts| texts.join("\n").into());
     Part::new("", Kind::ToolResult, payload)
 }

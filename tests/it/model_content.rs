@@ -332,3 +332,24 @@ fn peer_phoenix_shows_the_messages_and_the_runs_input_and_output() {
     assert_eq!(message("output_messages", 0)["content"], ANSWER);
     assert_eq!(called(message("output_messages", 0)), "read");
 }
+
+#[test]
+fn a_result_is_kept_once_however_its_blocks_are_handed_to_the_model() {
+    let blocks = json!([{"type": "text", "text": PHRASE}]);
+    let whole = json!({"content": blocks, "isError": false});
+    for handed in [
+        PHRASE.into(),
+        blocks.clone(),
+        blocks.to_string().into(),
+        whole.to_string().into(),
+    ] {
+        let scratch = Scratch::new();
+        in_a_run(scratch.builder().keep_content(true), async {
+            tool("lookup").trace_blocking(|call| call.result(&blocks));
+            let message = json!({"role": "tool", "content": Value::clone(&handed)});
+            model_call("p", "m").trace_blocking(|call| call.input(&message));
+        });
+        let kept = std::fs::read_to_string(scratch.folder.path().join("events.content")).unwrap();
+        assert_eq!(kept.matches(PHRASE).count(), 1, "{kept}");
+    }
+}

@@ -20,6 +20,9 @@ pub(super) struct Message {
     schema: String,
     #[serde(skip_serializing)]
     run_id: Option<String>,
+    /// Its position among the messages that were read, of all runs.
+    #[serde(skip)]
+    pub(super) place: usize,
     ts: Option<String>,
     span_id: Option<String>,
     pub(super) turn: Option<u32>,
@@ -34,7 +37,10 @@ pub(super) struct Message {
 }
 
 /// The messages of some runs, by their ids.
-pub(super) struct Conversations(HashMap<Option<String>, Vec<Message>>);
+pub(super) struct Conversations {
+    runs: HashMap<Option<String>, Vec<Message>>,
+    count: usize,
+}
 
 impl Conversations {
     pub(super) fn read<'a>(
@@ -53,11 +59,10 @@ impl Conversations {
             "there is no {}: content is kept only if the agent runs with TURNSCOPE_KEEP_CONTENT=true",
             expected.display()
         );
-        let mut runs = Self(
-            run_ids
-                .map(|id| (id.map(String::from), Vec::new()))
-                .collect(),
-        );
+        let runs = run_ids
+            .map(|id| (id.map(String::from), Vec::new()))
+            .collect();
+        let mut runs = Self { runs, count: 0 };
         for path in paths {
             (runs.add_file(&path)).with_context(|| format!("cannot read {}", path.display()))?;
         }
@@ -72,8 +77,10 @@ impl Conversations {
             let line = line?;
             match serde_json::from_slice::<Message>(&line) {
                 Ok(message) if message.schema == CONTENT_SCHEMA => {
-                    if let Some(messages) = self.0.get_mut(&message.run_id) {
-                        messages.push(message);
+                    if let Some(messages) = self.runs.get_mut(&message.run_id) {
+                        self.count += 1;
+                        let place = self.count;
+                        messages.push(Message { place, ..message });
                     }
                 }
                 Err(_) if !line.trim_ascii().is_empty() => damaged.push(index + 1),
@@ -92,7 +99,7 @@ impl Conversations {
     }
 
     pub(super) fn of(&self, run_id: Option<&str>) -> &[Message] {
-        let messages = self.0.get(&run_id.map(String::from));
+        let messages = self.runs.get(&run_id.map(String::from));
         messages.map_or(&[], Vec::as_slice)
     }
 }

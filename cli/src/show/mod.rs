@@ -13,7 +13,7 @@ use serde_json::json;
 use self::file::Conversations;
 use crate::output::{self, Format};
 use crate::read::FileArgs;
-use crate::runs::{Ids, Picked, SelectArgs};
+use crate::runs::{Ids, Picked, SelectArgs, Summary};
 
 /// Print a run's conversation, with its tool calls, results and errors
 ///
@@ -73,6 +73,7 @@ pub(crate) fn run(args: &ShowArgs) -> Result<ExitCode> {
             parent_run_id: parent.and_then(|parent| parent.id.as_deref()),
             agent: index.names.text(run.agent),
             outcome: index.outcome(run),
+            outcome_in_words: Summary::new(index, run).outcome_in_words(),
             messages: conversations.of(run.id.as_deref()),
         }
     });

@@ -1,6 +1,7 @@
 //! A conversation as text for a terminal.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
 use serde::Serialize;
@@ -9,44 +10,101 @@ use turnscope::events::Printable;
 
 use super::file::Message;
 
+/// Sub-agents that are nested deeper follow as conversations of their own.
+const MAX_DEPTH: usize = 16;
+
 #[derive(Serialize)]
 pub(super) struct Run<'a> {
     pub(super) run_id: Option<&'a str>,
     pub(super) parent_run_id: Option<&'a str>,
     pub(super) agent: Option<&'a str>,
     pub(super) outcome: Option<&'a str>,
+    #[serde(skip)]
+    pub(super) outcome_in_words: &'a str,
     pub(super) messages: &'a [Message],
 }
 
+impl Run<'_> {
+    fn heading(&self) -> String {
+        let kind = self.parent_run_id.map_or("run", |_| "sub-agent");
+        let name = (self.run_id).map_or("outside any run".into(), |id| format!("{kind} {id}"));
+        let words = [&name, self.agent.unwrap_or_default(), self.outcome_in_words];
+        let words: Vec<_> = words.into_iter().filter(|word| !word.is_empty()).collect();
+        words.join("  ")
+    }
+
+    /// The place of its first message in the files.
+    fn start(&self) -> usize {
+        self.messages
+            .first()
+            .map_or(usize::MAX, |first| first.place)
+    }
+}
+
+/// Writes each run, with its sub-agents at the places where they began to speak.
 pub(super) fn write(out: &mut dyn Write, runs: &[Run<'_>]) -> io::Result<()> {
-    let with_content = runs.iter().filter(|run| !run.messages.is_empty());
-    for (number, run) in with_content.enumerate() {
-        let heading = [
-            Some(
-                run.run_id
-                    .map_or("outside any run".into(), |id| format!("run {id}")),
-            ),
-            run.agent.map(String::from),
-            run.parent_run_id.map(|id| format!("sub-agent of {id}")),
-            run.outcome.map(String::from),
-        ];
-        let heading: Vec<_> = heading.into_iter().flatten().collect();
-        let gap = if number == 0 { "" } else { "\n" };
-        writeln!(out, "{gap}{}", Printable(&heading.join("  ")))?;
-        write_messages(out, run.messages)?;
+    let mut printer = Printer {
+        out,
+        sub_agents: HashMap::new(),
+        depth: 0,
+    };
+    let mut pending = Vec::new();
+    let ids: HashSet<_> = runs.iter().map(|run| run.run_id).collect();
+    for run in runs.iter().rev() {
+        match run.parent_run_id.filter(|&id| ids.contains(&Some(id))) {
+            Some(parent) => printer.sub_agents.entry(parent).or_default().push(run),
+            None => pending.push(run),
+        }
+    }
+    let mut gap = "";
+    while let Some(run) = pending.pop() {
+        write!(printer.out, "{}", std::mem::replace(&mut gap, "\n"))?;
+        printer.run(run, &mut pending)?;
     }
     Ok(())
 }
 
-fn write_messages(out: &mut dyn Write, messages: &[Message]) -> io::Result<()> {
-    let mut turn = None;
-    // Most APIs name a result's tool only by the id of its call.
-    let mut tools = HashMap::new();
-    for message in messages {
-        if let Some(number) = message.turn.filter(|_| message.turn != turn) {
-            writeln!(out, "\n── turn {number} ──")?;
-            turn = message.turn;
+struct Printer<'a, 'w> {
+    out: &'w mut dyn Write,
+    /// By their parent's id.
+    sub_agents: HashMap<&'a str, Vec<&'a Run<'a>>>,
+    depth: usize,
+}
+
+impl<'a> Printer<'a, '_> {
+    fn run(&mut self, run: &'a Run<'a>, too_deep: &mut Vec<&'a Run<'a>>) -> io::Result<()> {
+        let sub_agents = run.run_id.and_then(|id| self.sub_agents.remove(id));
+        let mut sub_agents = sub_agents.unwrap_or_default();
+        sub_agents.sort_by_key(|run| Reverse(run.start()));
+        if self.depth == MAX_DEPTH {
+            too_deep.append(&mut sub_agents);
         }
+        self.line(&run.heading())?;
+        let (mut turn, mut tools) = (None, HashMap::new());
+        for message in run.messages.iter().map(Some).chain([None]) {
+            let place = message.map_or(usize::MAX, |message| message.place);
+            while let Some(sub_agent) = sub_agents.pop_if(|run| run.start() <= place) {
+                self.depth += 1;
+                self.run(sub_agent, too_deep)?;
+                self.depth -= 1;
+            }
+            let Some(message) = message else { break };
+            if let Some(number) = message.turn.filter(|_| message.turn != turn) {
+                self.line("")?;
+                self.line(&format!("── turn {number} ──"))?;
+                turn = message.turn;
+            }
+            self.message(message, &mut tools)?;
+        }
+        Ok(())
+    }
+
+    /// `tools` has the tool of each call's id, since most APIs name a result's tool only by that.
+    fn message(
+        &mut self,
+        message: &'a Message,
+        tools: &mut HashMap<&'a str, &'a str>,
+    ) -> io::Result<()> {
         for part in &message.parts {
             let (id, role) = (part["id"].as_str(), &message.role);
             let tool = part["name"].as_str().or_else(|| tools.get(&id?).copied());
@@ -71,19 +129,20 @@ fn write_messages(out: &mut dyn Write, messages: &[Message]) -> io::Result<()> {
             };
             // The id tells which of several calls to one tool a result belongs to.
             let id = id.map(|id| format!("  ({id})")).unwrap_or_default();
-            writeln!(out, "{}", Printable(&(heading + &id)))?;
-            write_body(out, body)?;
+            self.line(&(heading + &id))?;
+            let text = match body {
+                Value::Null => continue,
+                Value::String(text) => text.replace('\t', "    "),
+                json => json.to_string(),
+            };
+            // Every line is indented, so that none can pass for a heading.
+            (text.lines()).try_for_each(|line| self.line(&format!("    {line}")))?;
         }
+        Ok(())
     }
-    Ok(())
-}
 
-/// Every line is indented, so that none can pass for a heading.
-fn write_body(out: &mut dyn Write, body: &Value) -> io::Result<()> {
-    let text = match body {
-        Value::Null => return Ok(()),
-        Value::String(text) => text.replace('\t', "    "),
-        json => json.to_string(),
-    };
-    (text.lines()).try_for_each(|line| writeln!(out, "    {}", Printable(line)))
+    fn line(&mut self, text: &str) -> io::Result<()> {
+        let line = format!("{}{}", "│ ".repeat(self.depth), Printable(text));
+        writeln!(self.out, "{}", line.trim_end())
+    }
 }

@@ -53,7 +53,10 @@ fn converse(id: &str) {
                 .trace_blocking(|_| {
                     run("finder")
                         .id(format!("under-{id}"))
-                        .trace_blocking(|run| run.input("Find it."));
+                        .trace_blocking(|run| {
+                            run.input("Find it.");
+                            run.evaluation("found", 0.0, "fail");
+                        });
                     Err::<(), _>("no such file")
                 });
         });
@@ -74,6 +77,9 @@ assistant
     \u{1b}[2J
 → read  (t1)
     {"path":"a.txt"}
+│ sub-agent under-second  finder  failed evaluation
+│ user
+│     Find it.
 ✗ read failed
     no such file
 
@@ -82,10 +88,6 @@ assistant
     Slow down.
 ✗ agent.run failed: &str
     gave up
-
-run under-second  finder  sub-agent of second  ok
-user
-    Find it.
 "#;
 
 #[test]
