@@ -25,6 +25,7 @@ pub(crate) struct RequestShape {
     /// The same for each attempt at the request within its run; none once its failure is noted.
     pub(crate) key: Option<u64>,
     pub(crate) has_other_tools: bool,
+    pub(crate) stream: Option<bool>,
 }
 
 impl History {
@@ -39,6 +40,7 @@ impl History {
             tools: (request.tools.bytes, keyed(request.tools.hash)),
             messages: (request.messages.bytes, keyed(request.messages.hash)),
             count,
+            stream: request.stream,
             prefix_hash: earlier_count.map(|count| keyed(request.prefix_hash(count))),
             key: Some(keyed(request.hash())),
             has_other_tools: earlier_tools != request.tools.hash,

@@ -112,9 +112,18 @@ impl ModelCallRecord {
             || self.reading.is_some()
     }
 
-    pub(crate) fn has_finish_reason(&self) -> bool {
+    fn has_finish_reason(&self) -> bool {
         let read = |reading: &Reading| reading.reader.reply.finish_reason.is_some();
         self.finish_reason.is_some() || self.reading.as_deref().is_some_and(read)
+    }
+
+    /// Whether the work has ended well, though nothing came of the stream that it asked for.
+    /// Gemini's and Ollama's requests need not say that they stream.
+    fn awaits_stream(&self, outcome: Outcome) -> bool {
+        let may_stream =
+            |request: RequestShape| request.stream.unwrap_or(self.http_status.is_some());
+        let is_silent = !self.has_reply() && self.first_chunk_ms.is_none();
+        outcome == Outcome::Ok && is_silent && self.request.is_some_and(may_stream)
     }
 
     /// The outcome that counts when the work ended with `outcome`, and the kind of failure if the
@@ -125,7 +134,8 @@ impl ModelCallRecord {
         let status = self.http_status.filter(|&status| status >= 400);
         let reported = reply.and_then(|reply| Some(reply.failure.as_ref()?.kind.clone()));
         let failure = status.map(|status| status.to_string()).or(reported);
-        let is_cut = reading.is_some_and(Reading::is_cut) && self.finish_reason.is_none();
+        let is_cut = reading.map_or_else(|| self.awaits_stream(outcome), Reading::is_cut);
+        let is_cut = is_cut && self.finish_reason.is_none();
         let has_ended = reply.is_some_and(|reply| reply.has_ended);
         match outcome {
             Outcome::Crash => (outcome, None),
@@ -148,16 +158,20 @@ impl ModelCallRecord {
         outcome: Outcome,
         error_type: &mut Option<Cow<'static, str>>,
     ) -> Outcome {
+        let was_read_out = outcome == Outcome::Ok;
         let (outcome, told) = self.judge(outcome);
         *error_type = error_type.take().or(told);
-        self.take_reply();
+        self.take_reply(was_read_out && outcome == Outcome::Ok);
         self.usage = self.usage.at_least(self.child_usage.unwrap_or_default());
         outcome
     }
 
-    fn take_reply(&mut self) {
+    fn take_reply(&mut self, ended_well: bool) {
         let Some(reading) = &self.reading else { return };
-        let (reply, mut usages) = (&reading.reader.reply, [reading.usage(), self.usage]);
+        let (reply, mut usages) = (
+            &reading.reader.reply,
+            [reading.usage(ended_well), self.usage],
+        );
         let read = Self {
             response_model: reply.model.clone(),
             response_id: reply.id.clone(),

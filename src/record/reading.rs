@@ -27,14 +27,14 @@ impl Reading {
         (self.is_stream || self.reader.is_stream()) && self.reader.lacks_its_end()
     }
 
-    pub(super) fn usage(&self) -> Usage {
+    pub(super) fn usage(&self, ended_well: bool) -> Usage {
         let tokens = self.reader.reply.tokens;
         Usage {
             input: tokens.input,
-            // Some servers count up as they stream, and the last count is then not the bill.
+            // A running count must not pass for the bill.
             output: tokens
                 .output
-                .filter(|_| !self.is_cut() || self.reader.reply.has_ended),
+                .filter(|_| self.reader.has_final_count(ended_well)),
             cached: tokens.cached,
             cache_write: tokens.cache_write,
             cache_write_1h: tokens.cache_write_1h,

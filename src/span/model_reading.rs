@@ -53,7 +53,10 @@ impl ModelCall {
         if let Some((live, body)) = self.0.0.as_ref().zip(self.bytes_to_read(reply)) {
             let mut reading = live.tracker.recorder.reading(false);
             reading.read(&body);
-            self.with_model(|call| call.reading = Some(reading));
+            self.with_model(|call| {
+                reading.is_stream = call.request.is_some_and(|sent| sent.stream == Some(true));
+                call.reading = Some(reading);
+            });
         }
     }
 

@@ -133,7 +133,7 @@ where
             open.chunk();
             (this.on_chunk)(open, chunk);
             let mut complete = false;
-            open.with_model(|model| complete = model.has_finish_reason());
+            open.with_model(|model| complete = model.finish_reason.is_some());
             if complete {
                 open.presume(Outcome::Ok);
             }

@@ -291,3 +291,57 @@ fn damaged_requests_and_replies_never_cost_a_row() {
     });
     assert_eq!(model_calls(&scratch).len(), 401);
 }
+
+#[test]
+fn a_running_count_is_not_the_bill_until_the_stream_confirms_it() {
+    let chunk = |choices: Value, output: u64| {
+        let usage = json!({"prompt_tokens": 9, "completion_tokens": output});
+        json!({"choices": choices, "usage": usage})
+    };
+    let text = chunk(json!([{"delta": {"content": "a"}}]), 1);
+    let finish = chunk(json!([{"delta": {}, "finish_reason": "stop"}]), 2);
+    let (bill, done) = (chunk(json!([]), 500), json!("[DONE]"));
+    let failure = json!({"error": {"message": "Too busy."}});
+    for (events, expected) in [
+        (vec![&text], None),
+        (vec![&text, &failure], None),
+        (vec![&text, &finish], None),
+        (vec![&text, &finish, &done], Some(2)),
+        (vec![&text, &finish, &bill], Some(500)),
+        (vec![&finish], Some(2)),
+    ] {
+        let row = row_of(|call| {
+            (events.iter()).for_each(|event| call.response_chunk(&format!("data: {event}\n\n")));
+        });
+        assert_eq!(row["output_tokens"].as_u64(), expected, "{events:?}");
+    }
+
+    // A client's typed events have no `[DONE]`, so how their stream ends decides.
+    let rows = calls_of(async {
+        for (items, read) in [(2, 3), (2, 2), (3, 3)] {
+            let events = stream::iter([Ok(&text), Ok(&finish), Err(())]).take(items);
+            let traced = model_call("p", "m").trace_stream(async |_| Ok::<_, ()>(events));
+            traced.await.unwrap().take(read).count().await;
+        }
+    });
+    assert_eq!(
+        columns(&rows, &["outcome", "output_tokens"]),
+        json!([["ok", 2], ["ok", null], ["error", null]])
+    );
+}
+
+#[test]
+fn a_stream_that_was_asked_for_and_brings_nothing_is_cut() {
+    for api in Api::ALL {
+        let row = row_of(|call| {
+            call.request(&request(api, true, "Look."));
+            call.http_status(200);
+        });
+        assert_eq!(row["error_type"], "stream_cut", "{api:?}");
+    }
+    let row = row_of(|call| {
+        call.request(&request(Api::Chat, true, "Look."));
+        call.response(": keep-alive\n\n");
+    });
+    assert_eq!(row["error_type"], "stream_cut");
+}

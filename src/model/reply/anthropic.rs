@@ -16,7 +16,7 @@ impl Messages {
             b"message" | b"" => self.read_message(event, reply),
             b"message_start" => {
                 self.read_message(event.get("message"), reply);
-                // So far it is a placeholder, which must not pass for the bill of a cut stream.
+                // So far it is a placeholder.
                 reply.tokens.output = None;
             }
             b"content_block_start" => {
@@ -24,7 +24,11 @@ impl Messages {
             }
             b"message_delta" => {
                 reply.finish(event.get("delta").get("stop_reason"));
-                self.read_usage(event.get("usage"), reply);
+                let usage = event.get("usage");
+                self.read_usage(usage, reply);
+                if usage.get("output_tokens").exists() {
+                    reply.is_counting = reply.finish_reason.is_none();
+                }
             }
             b"message_stop" => reply.has_ended = true,
             _ => reply.fail_if_error(event),

@@ -28,6 +28,8 @@ pub(crate) struct Reply {
     pub(crate) model: Option<String>,
     pub(crate) id: Option<String>,
     pub(crate) tokens: Tokens,
+    /// The counts are a running total, which the stream has yet to confirm as its last.
+    pub(crate) is_counting: bool,
     pub(crate) finish_reason: Option<String>,
     pub(crate) tool_calls: Option<u32>,
     pub(crate) failure: Option<Failure>,

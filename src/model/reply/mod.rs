@@ -90,8 +90,15 @@ impl ReplyReader {
                 on_event(bytes);
             }
             Event::Oversized => self.met_oversized_event = true,
-            Event::Done => self.reply.has_ended = true,
+            Event::Done => (self.reply.has_ended, self.reply.is_counting) = (true, false),
         });
+    }
+
+    /// Whether the output's count is the bill. Events that a client has unframed lack `[DONE]`, so
+    /// there the word of `ended_well` must do.
+    pub(crate) fn has_final_count(&self, ended_well: bool) -> bool {
+        let is_chat = matches!(self.api, Some(Api::Chat(_)));
+        !self.reply.is_counting || (is_chat && ended_well && !self.events.is_sse())
     }
 
     /// Whether what was read is a stream by its looks.

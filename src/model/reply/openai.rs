@@ -45,6 +45,12 @@ impl Chat {
             #[rustfmt::skip]
             let keys = ["prompt_tokens", "completion_tokens", "prompt_tokens_details", "completion_tokens_details"];
             reply.tokens = tokens(usage, keys);
+            // A server that counts in every chunk sends the bill after the finish reason, alone.
+            let choice = choices.items().next();
+            reply.is_counting = match reply.finish_reason {
+                Some(_) => reply.is_counting && choice.is_some(),
+                None => choice.is_none_or(|choice| !choice.get("message").exists()),
+            };
         }
     }
 
