@@ -81,7 +81,7 @@ pub(crate) fn run(args: &ShowArgs) -> Result<ExitCode> {
     ensure!(
         runs.iter().any(|run| !run.messages.is_empty()),
         "no content was kept for this run: it ran without TURNSCOPE_KEEP_CONTENT=true, was \
-         handed no messages, or its lines were rotated away"
+         handed no messages, or its lines are damaged or were rotated away"
     );
     output::print(|out| match args.format {
         Format::Json => output::json(out, &json!({ "runs": runs })),
