@@ -1,9 +1,10 @@
 //! Cuts text to a length. JSON is cut inside its longest strings, so that it keeps its keys.
 
-use super::MARKER;
 use super::json::{Kind, MAX_NESTING, Token, encoded, is_json, tokens};
 use super::words::head;
 
+/// What stands for a hidden value. A cut never goes through it.
+pub(crate) const MARKER: &str = "[redacted]";
 const ELLIPSIS: &str = "…";
 /// The shortest that a string can be cut to.
 pub(super) const EMPTIED: &str = "\"…\"";

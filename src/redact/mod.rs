@@ -2,7 +2,7 @@
 //!
 //! | file | knows |
 //! |---|---|
-//! | `secret_name` | what a secret is called |
+//! | `secret_name`, `field` | what a secret is called |
 //! | `named`, `mention`, `value`, `literal` | how a value follows a name, where it ends, and whether it is real |
 //! | `command`, `call`, `table` | secrets that only their position gives away |
 //! | `nearby` | what a password that a person chose looks like |
@@ -20,6 +20,7 @@ mod command;
 mod content;
 mod cut;
 mod escapes;
+mod field;
 mod harmless;
 mod json;
 mod literal;
@@ -42,41 +43,21 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use regex::bytes::Regex;
 
 pub(crate) use content::{is_content_callsite, is_content_event, is_content_key};
+pub(crate) use cut::MARKER;
 use escapes::Unescaped;
+use field::Field;
 pub(crate) use harmless::Harmless;
+use secret_name::Secrecy;
 pub(crate) use secret_name::is_secret_name;
-use secret_name::{Secrecy, secrecy};
+use walk::TextRules;
 pub(crate) use words::boundary_below;
 use words::{head, range_in};
 
-pub(crate) const MARKER: &str = "[redacted]";
 /// How far past the cut a secret that begins before it is followed.
 const LOOKAHEAD: usize = 64 * 1024;
 
 /// How many layers of escapes are taken off, as for a URL inside a URL.
 const MAX_ESCAPE_DEPTH: u8 = 2;
-
-/// What the key above a text says about it.
-#[derive(Clone, Copy, Default)]
-struct Field {
-    secrecy: Option<Secrecy>,
-    /// The key is that of an id or a digest.
-    is_public: bool,
-    /// How many JSON strings the text is inside.
-    nesting: u8,
-}
-
-impl Field {
-    fn named(key: &str) -> Self {
-        let is_public = shape::labels_public_value(key);
-        Self {
-            // Backends group by ids such as `session.id`.
-            secrecy: secrecy(key).filter(|&secrecy| !is_public || secrecy > Secrecy::Possible),
-            is_public,
-            nesting: 0,
-        }
-    }
-}
 
 #[derive(Debug)]
 pub(crate) struct Redactor {
@@ -146,38 +127,6 @@ impl Redactor {
         MARKER.to_owned()
     }
 
-    fn redact<'a>(&self, text: &'a str, field: Field, max_bytes: usize) -> Cow<'a, str> {
-        let needs_no_rule = self.own_patterns.is_empty() && field.secrecy.is_none();
-        if needs_no_rule && text.len() <= max_bytes && is_plain_label(text) {
-            return Cow::Borrowed(text);
-        }
-        if field.nesting <= json::MAX_NESTING && json::is_json(text) {
-            let clean = walk::redact(self, text, field, max_bytes, max_bytes);
-            return match text.len().max(clean.len()) > max_bytes {
-                true => Cow::Owned(cut::json(&clean, max_bytes, field.nesting)),
-                false => clean,
-            };
-        }
-        let window = head(text, max_bytes.saturating_add(LOOKAHEAD));
-        let mut secrets = self.own_matches(window);
-        find(window, field, MAX_ESCAPE_DEPTH, &mut secrets);
-        self.replace(text, secrets, max_bytes)
-    }
-
-    /// In order of their starts.
-    fn own_matches(&self, text: &str) -> Vec<Range<usize>> {
-        let found = self
-            .own_patterns
-            .iter()
-            .flat_map(|pattern| pattern.find_iter(text.as_bytes()));
-        let mut ranges: Vec<_> = found
-            .filter(|found| !found.is_empty())
-            .map(|found| boundary_below(text, found.start())..boundary_above(text, found.end()))
-            .collect();
-        ranges.sort_by_key(|range| range.start);
-        ranges
-    }
-
     fn replace<'a>(
         &self,
         text: &'a str,
@@ -206,6 +155,43 @@ impl Redactor {
             clean = cut::text(&clean, max_bytes);
         }
         Cow::Owned(clean)
+    }
+}
+
+impl TextRules for Redactor {
+    fn redact<'a>(&self, text: &'a str, field: Field, max_bytes: usize) -> Cow<'a, str> {
+        let needs_no_rule = self.own_patterns.is_empty() && field.secrecy.is_none();
+        if needs_no_rule && text.len() <= max_bytes && is_plain_label(text) {
+            return Cow::Borrowed(text);
+        }
+        if field.nesting <= json::MAX_NESTING && json::is_json(text) {
+            let clean = walk::redact(self, text, field, max_bytes, max_bytes);
+            return match text.len().max(clean.len()) > max_bytes {
+                true => Cow::Owned(cut::json(&clean, max_bytes, field.nesting)),
+                false => clean,
+            };
+        }
+        let window = head(text, max_bytes.saturating_add(LOOKAHEAD));
+        let mut secrets = self.own_matches(window);
+        find(window, field, MAX_ESCAPE_DEPTH, &mut secrets);
+        self.replace(text, secrets, max_bytes)
+    }
+
+    fn own_matches(&self, text: &str) -> Vec<Range<usize>> {
+        let found = self
+            .own_patterns
+            .iter()
+            .flat_map(|pattern| pattern.find_iter(text.as_bytes()));
+        let mut ranges: Vec<_> = found
+            .filter(|found| !found.is_empty())
+            .map(|found| boundary_below(text, found.start())..boundary_above(text, found.end()))
+            .collect();
+        ranges.sort_by_key(|range| range.start);
+        ranges
+    }
+
+    fn hide(&self) -> String {
+        self.marker()
     }
 }
 

@@ -4,10 +4,21 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::command::Command;
+use super::cut::{self, MARKER};
+use super::field::Field;
 use super::json::{Kind, Token, encoded, tokens};
 use super::secret_name::{Secrecy, describes, secrecy};
+use super::shape;
 use super::words::{head, range_in, vocabulary, words};
-use super::{Field, MARKER, Redactor, cut, shape};
+
+/// What the walk needs for each string, which may hold JSON in its turn.
+pub(super) trait TextRules {
+    fn redact<'a>(&self, text: &'a str, field: Field, max_bytes: usize) -> Cow<'a, str>;
+    /// What the user's own patterns match, in order of their starts.
+    fn own_matches(&self, text: &str) -> Vec<Range<usize>>;
+    /// The marker, counted as a redaction.
+    fn hide(&self) -> String;
+}
 
 /// An object or an array that is being read.
 #[derive(Default)]
@@ -64,13 +75,13 @@ impl Container {
 /// `json` with its secrets hidden and each string within `max_bytes`. It stops short once no cut
 /// could fit more into `total_bytes`.
 pub(super) fn redact<'a>(
-    redactor: &Redactor,
+    rules: &impl TextRules,
     json: &'a str,
     field: Field,
     max_bytes: usize,
     total_bytes: usize,
 ) -> Cow<'a, str> {
-    let mut matches = redactor.own_matches(json).into_iter().peekable();
+    let mut matches = rules.own_matches(json).into_iter().peekable();
     let (mut out, mut copied, mut least_bytes) = (String::new(), 0, 0);
     let mut outer = Vec::new();
     let mut container = Container {
@@ -116,20 +127,21 @@ pub(super) fn redact<'a>(
                     is_public: true,
                     ..next
                 };
-                changed(token, redactor.redact(&key, of_key, usize::MAX))
+                changed(token, rules.redact(&key, of_key, usize::MAX))
             }
-            Kind::String if is_matched && token.decoded() != MARKER => {
-                Some(encoded(&redactor.marker()))
-            }
+            Kind::String if is_matched && token.decoded() != MARKER => Some(encoded(&rules.hide())),
             Kind::String => {
                 let text = token.decoded();
                 let argument = container.is_array.then(|| container.command.read(&text));
                 let clean = match argument.flatten() {
                     Some(secret) => {
                         let kept = &text[..range_in(&text, secret).start];
-                        Cow::Owned(redactor.clean(kept).into_owned() + &redactor.marker())
+                        Cow::Owned(
+                            rules.redact(kept, Field::default(), max_bytes).into_owned()
+                                + &rules.hide(),
+                        )
                     }
-                    None => redactor.redact(&text, next, max_bytes),
+                    None => rules.redact(&text, next, max_bytes),
                 };
                 let clean = changed(token, clean);
                 container.read_value(&text);
@@ -137,8 +149,7 @@ pub(super) fn redact<'a>(
             }
             Kind::Scalar => {
                 container.read_value("");
-                (is_matched || is_secret_number(token.text, next))
-                    .then(|| encoded(&redactor.marker()))
+                (is_matched || is_secret_number(token.text, next)).then(|| encoded(&rules.hide()))
             }
         };
         let length = clean.as_ref().map_or(token.text.len(), String::len);
