@@ -89,5 +89,5 @@ mod manual {
     #[doc = include_str!("../README.md")]
     mod readme {}
 
-    pages!(delivery integrations mcp models privacy retries settings spans);
+    pages!(alerts delivery integrations mcp models privacy retries settings spans);
 }

@@ -1,4 +1,4 @@
-//! The content file, whose format is in docs/privacy.md.
+//! The content file, whose format is in docs/content.md.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

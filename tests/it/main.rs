@@ -20,6 +20,7 @@ mod framework_usage;
 mod gateway_replies;
 mod guide;
 mod leaks;
+mod manual_links;
 mod mcp_callers;
 mod mcp_messages;
 mod mcp_odd_servers;
