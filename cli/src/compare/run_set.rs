@@ -44,8 +44,9 @@ impl<'a> RunSet<'a> {
         prices: &'a Prices,
     ) -> Result<Self> {
         let (mut inputs, mut tally) = (files.open()?, Tally::default());
-        let picked =
-            select.pick_with(&mut inputs, ids, Some(prices), |at, row| tally.add(at, row))?;
+        let picked = select.pick_with(&mut inputs, ids, Some(prices), |at, row, novelty| {
+            tally.add(at, row, novelty)
+        })?;
         tally.finish();
         let (mut work, names) = (tally.runs, tally.names);
         work.resize_with(picked.index.runs.len(), Work::default);
@@ -59,7 +60,7 @@ impl<'a> RunSet<'a> {
         // A file with no run ids is one run. Next to real runs, calls outside any are none.
         let is_a_run = |&at: &usize| {
             let run = &picked.index.runs[at];
-            (run.id.is_some() || picked.runs.len() == 1) && !run.is_idle_proxy()
+            (run.id.is_some() || picked.runs.len() == 1) && !run.is_bystander()
         };
         let runs = picked.runs.iter().copied().filter(is_a_run);
         let models = tally.models.into_iter();

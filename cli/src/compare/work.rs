@@ -1,7 +1,9 @@
 //! What a run's calls add up to, beyond the counts that the index has.
 
+use foldhash::HashMap;
+
 use crate::findings::how_cut;
-use crate::read::{Brief, Calls, Seen, What, key};
+use crate::read::{Brief, Novelty, Seen, What, key};
 use crate::runs::{Name, Names};
 
 /// One run's calls to one tool.
@@ -125,18 +127,20 @@ pub(super) struct Tally {
     pub(super) names: Names,
     /// Each run with a model that it asked for, and the one that answered.
     pub(super) models: Vec<(usize, [Option<Name>; 2])>,
-    calls: Calls<Call>,
+    /// By call id: the calls whose caller's row has not come, and may never.
+    waiting: HashMap<u64, Call>,
     seen: Seen,
 }
 
 impl Tally {
-    pub(super) fn add(&mut self, run: usize, row: &Brief<'_>) {
+    pub(super) fn add(&mut self, run: usize, row: &Brief<'_>, novelty: Novelty) {
         if self.runs.len() <= run {
             self.runs.resize_with(run + 1, Work::default);
         }
         match row.what {
-            What::Call => self.offer_call(run, row),
-            What::ModelCall if self.seen.insert_row(row) => {
+            _ if matches!(novelty, Novelty::Copy | Novelty::InnerSide) => {}
+            What::Call => self.offer_call(run, row, novelty),
+            What::ModelCall => {
                 self.runs[run].add_model_call(row);
                 let models = (
                     run,
@@ -155,12 +159,12 @@ impl Tally {
 
     /// Counts the calls that only a proxy or server recorded.
     pub(super) fn finish(&mut self) {
-        for call in std::mem::take(&mut self.calls).rest() {
+        for call in std::mem::take(&mut self.waiting).into_values() {
             self.count(call);
         }
     }
 
-    fn offer_call(&mut self, run: usize, row: &Brief<'_>) {
+    fn offer_call(&mut self, run: usize, row: &Brief<'_>, novelty: Novelty) {
         let Some(tool) = self.names.add(Some(row.tool_name())) else {
             return;
         };
@@ -178,7 +182,10 @@ impl Tally {
                 result_bytes: row.bytes_out.max(row.structured_bytes).unwrap_or(0) as f64,
             },
         };
-        if let Some(call) = self.calls.offer(row, call) {
+        if novelty == Novelty::OutermostSoFar {
+            self.waiting.insert(key(row.call_id), call);
+        } else {
+            self.waiting.remove(&key(row.call_id));
             self.count(call);
         }
     }

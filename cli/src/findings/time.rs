@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
-use turnscope::events::{Kind, Millis, Node, Run};
+use turnscope::events::{Kind, Millis, Node, Run, State};
 
 use super::calls::{covered_us, extent_us, span_row};
 use super::finding::{Finding, FindingKind};
+use crate::runs::{RunPart, pauses_us};
 
 const TOOLS_NAMED: usize = 3;
 const REASONS_NAMED: usize = 3;
@@ -15,14 +16,17 @@ const REASONS_NAMED: usize = 3;
 /// sub-agent makes, is the model's.
 pub(super) fn split(run: &Run) -> Option<Finding> {
     let (start, end) = run.extent_us().filter(|(start, end)| start < end)?;
+    let pauses = pauses(run);
+    let paused = covered_us(pauses.iter().copied());
     let covered_by = |kinds: &[Kind]| {
         let nodes = run.nodes().filter(|node| kinds.contains(&node.kind));
-        covered_us(nodes.filter_map(extent_us))
+        covered_us(nodes.filter_map(extent_us).chain(pauses.iter().copied())) - paused
     };
     let waits = covered_by(&[Kind::Wait]);
     let model = covered_by(&[Kind::Wait, Kind::ModelCall]) - waits;
     let busy = covered_by(&[Kind::Wait, Kind::ModelCall, Kind::ToolCall]);
-    let (tools, other) = (busy - model - waits, end - start - busy);
+    let whole = end - start - paused;
+    let (tools, other) = (busy - model - waits, whole - busy);
 
     let ms = |us: u64| us as f64 / 1e3;
     let waiting = waiting_for(run);
@@ -33,7 +37,7 @@ pub(super) fn split(run: &Run) -> Option<Finding> {
         ("other", other),
     ];
     let parts = parts.iter().filter(|&&(_, us)| us > 0).map(|&(name, us)| {
-        let share = 100.0 * us as f64 / (end - start) as f64;
+        let share = 100.0 * us as f64 / whole as f64;
         format!("{name} {} ({share:.0}%)", Millis(ms(us)))
     });
     let mut message = format!("Time: {}", parts.collect::<Vec<_>>().join(", "));
@@ -41,10 +45,29 @@ pub(super) fn split(run: &Run) -> Option<Finding> {
         let lead = if position == 0 { "; waited for" } else { "," };
         message += &format!("{lead} {tool} {}", Millis(ms(us)));
     }
+    if paused > 0 {
+        message += &format!("; apart from {} waiting to be resumed", Millis(ms(paused)));
+    }
     let figures = json!({
+        "paused_ms": ms(paused),
         "model_ms": ms(model), "tools_ms": ms(tools), "waits_ms": ms(waits), "other_ms": ms(other),
     });
     (busy > 0).then(|| Finding::new(FindingKind::Time, message).with(figures))
+}
+
+fn pauses(run: &Run) -> Vec<(u64, u64)> {
+    let parts = run
+        .nodes()
+        .filter(|node| node.kind == Kind::Run && node.row.run_id() == run.id.as_deref());
+    let part = |node: &Node| {
+        let end_us = node.end_us().filter(|_| node.state == State::Ended);
+        Some(RunPart {
+            is_proxy: node.row.server().is_some(),
+            start_us: node.start_us?,
+            end_us,
+        })
+    };
+    pauses_us(parts.filter_map(part).collect())
 }
 
 fn waiting_for(run: &Run) -> String {

@@ -49,7 +49,7 @@ impl TokenCounts {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum UsageState {
     Given,
-    /// The provider turned the request away, which is free.
+    /// The provider answered with an error status and no usage, which is free.
     Refused,
     /// Some or all of it is missing, so the tokens are a lower bound.
     Missing,
@@ -108,12 +108,13 @@ fn usage_state(row: &Brief<'_>, tokens: &TokenCounts) -> UsageState {
         if used_nothing && !reply_began && row.outcome == Some("error") {
             let status = row.http_status.or_else(|| row.error_type?.parse().ok());
             // With no status, a harness's explicit 0 and 0 is its word that nothing was billed.
-            if status.map_or(has_counts, is_refusal) {
+            if status.map_or(has_counts, |status: u32| (400..600).contains(&status)) {
                 return UsageState::Refused;
             }
         }
-        // A stream gives its final counts at its end.
-        if used_nothing || (reply_began && row.finish_reason.is_none()) {
+        // A stream gives its final counts at its end, which may be after its finish reason.
+        let broke_off = row.outcome == Some("error") || row.finish_reason.is_none();
+        if used_nothing || (reply_began && broke_off) {
             return UsageState::Missing;
         }
     }
@@ -122,10 +123,4 @@ fn usage_state(row: &Brief<'_>, tokens: &TokenCounts) -> UsageState {
         Some(why) => UsageState::Impossible(why),
         None => UsageState::Given,
     }
-}
-
-/// A client error or an overloaded provider. After a time-out (408, 499) or another server error,
-/// the model may well have run.
-fn is_refusal(status: u32) -> bool {
-    matches!(status, 400..=407 | 409..=498 | 503 | 529)
 }

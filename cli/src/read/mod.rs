@@ -15,4 +15,4 @@ pub(crate) use brief::{Brief, CHANNELS, Offset, What};
 pub(crate) use damage::{Damaged, DamagedLine};
 pub(crate) use files::{FileArgs, protect};
 pub(crate) use input::{Inputs, open_text};
-pub(crate) use once::{Calls, Seen, key};
+pub(crate) use once::{Calls, Novelty, Seen, key};

@@ -1,6 +1,5 @@
 //! Counting each thing once, in about twelve bytes for each.
 
-use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, Hash};
 
 use foldhash::HashMap;
@@ -76,6 +75,18 @@ impl Shard {
     }
 }
 
+/// Whether the row of a tool call or model call counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Novelty {
+    Counts,
+    /// The same row has come before.
+    Copy,
+    /// It counts, unless a side nearer the agent comes later.
+    OutermostSoFar,
+    /// A side nearer the agent has come before.
+    InnerSide,
+}
+
 /// Picks the outermost side of each tool call. `T` is what a command needs of a call.
 pub(crate) struct Calls<T> {
     counted: Seen,
@@ -95,22 +106,47 @@ impl<T> Default for Calls<T> {
 impl<T> Calls<T> {
     /// Returns `call` if `row` settles its call. Otherwise [`Self::rest`] may bring it later.
     pub(crate) fn offer(&mut self, row: &Brief<'_>, call: T) -> Option<T> {
+        match self.judge(row) {
+            (Novelty::Counts, _) => return Some(call),
+            (_, Some((id, rank))) => _ = self.waiting.insert(id, (rank, call)),
+            _ => {}
+        }
+        None
+    }
+
+    /// As [`Self::offer`], for a caller that wants to know what became of the row.
+    pub(crate) fn classify(&mut self, row: &Brief<'_>, call: impl FnOnce() -> T) -> Novelty {
+        let (novelty, waits) = self.judge(row);
+        self.waiting
+            .extend(waits.map(|(id, rank)| (id, (rank, call()))));
+        novelty
+    }
+
+    /// For a row that has to wait, also gives its call's key and its rank.
+    #[inline]
+    fn judge(&mut self, row: &Brief<'_>) -> (Novelty, Option<(u64, SideRank)>) {
         let Some(side) = row.call_side() else {
-            return Some(call);
+            return (Novelty::Counts, None);
         };
         let id = key(side.call_id);
         if side.is_outermost() {
             self.waiting.remove(&id);
-            return self.counted.insert(id).then_some(call);
+            let is_new = self.counted.insert(id);
+            return (
+                if is_new {
+                    Novelty::Counts
+                } else {
+                    Novelty::Copy
+                },
+                None,
+            );
         }
-        if !self.counted.contains(id) {
-            let rank = side.rank(row.start());
-            match self.waiting.entry(id) {
-                Entry::Occupied(best) if best.get().0 <= rank => {}
-                entry => _ = entry.insert_entry((rank, call)),
-            }
+        let rank = side.rank(row.start());
+        match self.waiting.get(&id) {
+            Some((best, _)) if *best <= rank => (Novelty::InnerSide, None),
+            None if self.counted.contains(id) => (Novelty::InnerSide, None),
+            _ => (Novelty::OutermostSoFar, Some((id, rank))),
         }
-        None
     }
 
     /// Whether any side of the call with this [`key`] has been offered.

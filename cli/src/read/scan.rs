@@ -24,9 +24,20 @@ impl Inputs {
         &self,
         each: impl FnMut(&Brief<'_>, Line<'_>) -> Result<()> + Send,
     ) -> Result<Damaged> {
+        self.scan_within(vec![(Offset::default(), Offset::END)], each)
+    }
+
+    /// The same, but may leave out any line that is in none of `stretches`, each a first and a last.
+    pub(crate) fn scan_within(
+        &self,
+        mut stretches: Vec<(Offset, Offset)>,
+        each: impl FnMut(&Brief<'_>, Line<'_>) -> Result<()> + Send,
+    ) -> Result<Damaged> {
+        stretches.sort_unstable();
         let size = self.size();
         let source = Mutex::new(BlockSource {
             files: &self.files,
+            stretches: &stretches,
             position: 0,
             reader: None,
             last_block_done: mpsc::channel().1,
@@ -120,6 +131,8 @@ where
 
 struct BlockSource<'a> {
     files: &'a [InputFile],
+    /// Those that are not behind the reader yet, in order of their first lines.
+    stretches: &'a [(Offset, Offset)],
     /// Which of `files` is being read.
     position: usize,
     reader: Option<Reader<Bytes>>,
@@ -129,7 +142,11 @@ struct BlockSource<'a> {
 impl<'a> BlockSource<'a> {
     /// Fills `block`, and returns the file that it is from; none after the last.
     fn read_block(&mut self, block: &mut Block) -> Result<Option<(usize, &'a InputFile)>> {
-        while let Some(input) = self.files.get(self.position) {
+        while let Some(input) = self
+            .files
+            .get(self.position)
+            .filter(|_| !self.stretches.is_empty())
+        {
             let mut reader = match self.reader.take() {
                 Some(reader) => reader,
                 None => Reader::new(
@@ -139,9 +156,25 @@ impl<'a> BlockSource<'a> {
             };
             if reader.read_block(block).with_context(|| input.failure())? {
                 self.reader = Some(reader);
-                return Ok(Some((self.position, input)));
+                let [first, last] = block
+                    .line_numbers()
+                    .map(|line| Offset::new(self.position, line));
+                let behind = self
+                    .stretches
+                    .iter()
+                    .take_while(|&&(_, end)| end < first)
+                    .count();
+                self.stretches = &self.stretches[behind..];
+                if self
+                    .stretches
+                    .first()
+                    .is_some_and(|&(start, _)| start <= last)
+                {
+                    return Ok(Some((self.position, input)));
+                }
+            } else {
+                self.position += 1;
             }
-            self.position += 1;
         }
         Ok(None)
     }

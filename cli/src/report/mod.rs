@@ -189,7 +189,7 @@ fn open(
     let mut inputs = files.open()?;
     let picked = match args.format {
         ReportFormat::Html => {
-            Some(select.pick_with(&mut inputs, Ids::Abbreviated, Some(prices), |_, _| {})?)
+            Some(select.pick_with(&mut inputs, Ids::Abbreviated, Some(prices), |_, _, _| {})?)
         }
         _ => select.pick_if_asked(&mut inputs, Ids::Abbreviated)?,
     };

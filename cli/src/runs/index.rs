@@ -8,9 +8,10 @@ use super::gap::{Gap, GapKind};
 use super::ledger::{Counted, Ledger};
 use super::live::LiveWriters;
 use super::names::{Name, Names};
+use super::pauses::{RunPart, pauses_us};
 use super::run::{Evaluation, RunInfo};
 use crate::money::{ModelTotals, Prices};
-use crate::read::{Brief, Calls, Damaged, Seen, What, key};
+use crate::read::{Brief, Calls, Damaged, Novelty, Seen, What, key};
 
 /// Every run of the files. A run is known by its position in `runs`.
 #[derive(Default)]
@@ -71,6 +72,8 @@ pub(super) struct IndexBuilder<'a> {
     ledger: Ledger,
     /// A marker's start, its run, and the id of the parent that it names.
     links: Vec<(Option<u64>, usize, Name)>,
+    /// Every marker that has a time, with its run.
+    parts: Vec<(usize, RunPart)>,
     /// The `eval_*` keys of end markers, for the runs that turn out to have no evaluation rows.
     marker_evaluations: Vec<(usize, Evaluation)>,
 }
@@ -85,12 +88,13 @@ impl<'a> IndexBuilder<'a> {
             calls: Calls::default(),
             ledger: Ledger::new(Counted::Both),
             links: Vec::new(),
+            parts: Vec::new(),
             marker_evaluations: Vec::new(),
         }
     }
 
-    /// Returns the position of the row's own run.
-    pub(super) fn add(&mut self, row: &Brief<'_>, line: Line<'_>) -> usize {
+    /// Returns the position of the row's own run, and whether a call's row counts.
+    pub(super) fn add(&mut self, row: &Brief<'_>, line: Line<'_>) -> (usize, Novelty) {
         let runs = &mut self.index.runs;
         let position = *self
             .index
@@ -104,27 +108,28 @@ impl<'a> IndexBuilder<'a> {
                 runs.len() as u32 - 1
             }) as usize;
         runs[position].counts.rows += 1;
+        runs[position].counts.add_lines((row.offset, row.offset));
         if row.what.is_span() {
             self.add_span(position, row);
         }
         let counts = &mut self.index.runs[position].counts;
-        if row.what == What::Call {
-            match self.calls.offer(row, (position, row.failed())) {
-                Some((_, failed)) => counts.add_call(failed),
-                None if row.is_outermost() => return position,
-                None => {}
-            }
+        let novelty = match row.what {
+            What::Call => self.calls.classify(row, || (position, row.failed())),
+            _ => Novelty::Counts,
+        };
+        if novelty == Novelty::Copy || !self.ledger.add(row, line) {
+            return (position, Novelty::Copy);
         }
-        let is_new = self.ledger.add(row, line);
         match row.what {
-            What::ModelCall if is_new => counts.models.add(&ModelTotals::of(row, self.prices)),
+            What::Call if novelty == Novelty::Counts => counts.add_call(row.failed()),
+            What::ModelCall => counts.models.add(&ModelTotals::of(row, self.prices)),
             What::RunStart | What::RunEnd if self.seen.insert_row(row) => {
                 self.add_marker(position, row, line)
             }
             What::Evaluation => self.add_evaluation(position, row, line),
             _ => {}
         }
-        position
+        (position, novelty)
     }
 
     /// Takes what any span says of its run.
@@ -165,6 +170,17 @@ impl<'a> IndexBuilder<'a> {
         }
         run.has_start |= row.what == What::RunStart;
         run.has_end |= row.what == What::RunEnd;
+        self.parts.extend(row.extent_us().map(|(start_us, end_us)| {
+            let end_us = (row.what == What::RunEnd).then_some(end_us);
+            (
+                position,
+                RunPart {
+                    is_proxy: row.server.is_some(),
+                    start_us,
+                    end_us,
+                },
+            )
+        }));
         let parent = names.add(row.parent_run_id);
         self.links
             .extend(parent.map(|parent| (row.start(), position, parent)));
@@ -214,6 +230,11 @@ impl<'a> IndexBuilder<'a> {
             .retain(|&(at, _)| index.runs[at].evaluations.is_empty());
         for (position, evaluation) in self.marker_evaluations {
             index.runs[position].evaluations.push(evaluation);
+        }
+        self.parts.sort_by_key(|&(position, _)| position);
+        for parts in self.parts.chunk_by(|a, b| a.0 == b.0) {
+            let pauses = pauses_us(parts.iter().map(|&(_, part)| part).collect());
+            index.runs[parts[0].0].paused_us = pauses.iter().map(|(start, end)| end - start).sum();
         }
         apply_audit(&mut index, self.ledger.close());
         roll_up(&mut index, self.links);

@@ -11,7 +11,7 @@ use super::run::RunInfo;
 use super::select::SelectArgs;
 use crate::money::Prices;
 use crate::output::some_of;
-use crate::read::{Brief, DamagedLine, Inputs, Offset, key};
+use crate::read::{Brief, DamagedLine, Inputs, Novelty, Offset, key};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Ids {
@@ -38,23 +38,24 @@ impl SelectArgs {
 
     /// Reads the files once, without prices.
     pub(crate) fn pick(&self, inputs: &mut Inputs, ids: Ids) -> Result<Picked> {
-        self.pick_with(inputs, ids, None, |_, _| {})
+        self.pick_with(inputs, ids, None, |_, _, _| {})
     }
 
     /// Reads the files once. `each` sees every row, picked or not, with the position of its own
-    /// run; that includes every side of a call, and second copies.
+    /// run. That includes every side of a call and second copies, which it is told of.
     pub(crate) fn pick_with(
         &self,
         inputs: &mut Inputs,
         ids: Ids,
         prices: Option<&Prices>,
-        mut each: impl FnMut(usize, &Brief<'_>) + Send,
+        mut each: impl FnMut(usize, &Brief<'_>, Novelty) + Send,
     ) -> Result<Picked> {
         inputs.keep()?;
         let mut builder = IndexBuilder::new(self.sha.as_deref(), prices);
         let damaged = inputs.scan(|row, line| {
             if row.run_id.is_some() || self.admits_loose(row)? {
-                each(builder.add(row, line), row);
+                let (position, novelty) = builder.add(row, line);
+                each(position, row, novelty);
             }
             Ok(())
         })?;

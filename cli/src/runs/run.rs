@@ -22,6 +22,8 @@ pub(crate) struct RunInfo {
     pub(crate) trace_key: Option<u64>,
     /// The first start and the last end, in microseconds since 1970.
     pub(crate) extent_us: Option<(u64, u64)>,
+    /// How much of that lies between its ending and its being resumed.
+    pub(super) paused_us: u64,
     pub(crate) turns: u32,
     pub(crate) counts: RunCounts,
     /// The last that any of its rows gave.
@@ -62,6 +64,8 @@ pub(crate) struct Evaluation {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct RunCounts {
     pub(crate) rows: u64,
+    /// The first and the last of those rows.
+    pub(super) lines: Option<(Offset, Offset)>,
     pub(crate) calls: u64,
     pub(crate) errors: u64,
     pub(crate) models: ModelTotals,
@@ -79,10 +83,19 @@ impl RunCounts {
 
     pub(super) fn add(&mut self, other: &Self) {
         self.rows += other.rows;
+        other
+            .lines
+            .into_iter()
+            .for_each(|lines| self.add_lines(lines));
         self.calls += other.calls;
         self.errors += other.errors;
         self.models.add(&other.models);
         self.is_partial |= other.is_partial;
+    }
+
+    pub(super) fn add_lines(&mut self, (first, last): (Offset, Offset)) {
+        let so_far = self.lines.unwrap_or((first, last));
+        self.lines = Some((so_far.0.min(first), so_far.1.max(last)));
     }
 
     pub(super) fn add_call(&mut self, failed: bool) {
@@ -103,6 +116,11 @@ impl RunInfo {
     /// A proxy's own run stays empty when its callers bring their runs.
     pub(crate) fn is_idle_proxy(&self) -> bool {
         self.is_proxy && self.counts.calls == 0
+    }
+
+    /// Whether it is left out wherever runs are counted: a proxy's run with no call that has not failed.
+    pub(crate) fn is_bystander(&self) -> bool {
+        self.is_idle_proxy() && !self.failed_so_far()
     }
 
     pub(crate) fn ended_badly(&self) -> bool {
@@ -137,8 +155,9 @@ impl RunInfo {
         self.extent_us.map(|(start, _)| start)
     }
 
+    /// From its start to its end, without its pauses.
     pub(crate) fn latency_ms(&self) -> Option<f64> {
         self.extent_us
-            .map(|(start, end)| (end - start) as f64 / 1e3)
+            .map(|(start, end)| (end - start).saturating_sub(self.paused_us) as f64 / 1e3)
     }
 }

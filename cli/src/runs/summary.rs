@@ -45,7 +45,13 @@ pub(crate) struct EvaluationSummary<'a> {
 impl<'a> Summary<'a> {
     pub(crate) fn new(index: &'a Index, run: &'a RunInfo) -> Self {
         let text = |name| index.names.text(name);
-        let age_ms = |start_us| index.live.now_us.saturating_sub(start_us) as f64 / 1e3;
+        let age_ms = |start_us: u64| {
+            index
+                .live
+                .now_us
+                .saturating_sub(start_us.saturating_add(run.paused_us)) as f64
+                / 1e3
+        };
         let tokens = Amount::tokens(&run.counts.models, run.counts.is_partial);
         let attributes = run.attributes.iter();
         let evaluation = |evaluation: &Evaluation| EvaluationSummary {

@@ -65,7 +65,7 @@ pub(crate) fn run(args: &TreeArgs) -> Result<ExitCode> {
     }
     let prices = args.prices.load()?;
     let mut inputs = args.files.open()?;
-    let picked = select.pick_with(&mut inputs, Ids::Abbreviated, Some(&prices), |_, _| {})?;
+    let picked = select.pick_with(&mut inputs, Ids::Abbreviated, Some(&prices), |_, _, _| {})?;
     picked.warn()?;
     if args.list {
         output::print(|out| list::list(out, &picked, &prices, args.format))?;

@@ -51,7 +51,50 @@ pub(super) struct ActiveRun {
     failed_last_evaluation: bool,
 }
 
+/// What is kept of a run that ended, for a late evaluation or its next part.
+#[derive(Default)]
+pub(super) struct EndedRun {
+    /// Whether it is among the ended runs of the totals.
+    pub(super) is_counted: bool,
+    pub(super) failed_evaluation: bool,
+    ended_badly: bool,
+    took_us: u64,
+    turns: u32,
+    calls: u64,
+    errors: u64,
+    models: ModelTotals,
+}
+
+impl EndedRun {
+    pub(super) fn failed(&self) -> bool {
+        run_failed(self.ended_badly, false, self.failed_evaluation)
+    }
+}
+
 impl ActiveRun {
+    pub(super) fn ended(&self, at_us: u64, is_counted: bool) -> EndedRun {
+        EndedRun {
+            is_counted,
+            failed_evaluation: self
+                .failed_evaluation
+                .unwrap_or(self.failed_last_evaluation),
+            ended_badly: self.ended_badly,
+            took_us: at_us.saturating_sub(self.start_us.unwrap_or(at_us)),
+            turns: self.turns,
+            calls: self.calls,
+            errors: self.errors,
+            models: self.models,
+        }
+    }
+
+    /// Goes on from the figures of its earlier parts. Its clock leaves out the pause.
+    pub(super) fn resume(&mut self, earlier: &EndedRun, start_us: Option<u64>) {
+        self.start_us = start_us.map(|start| start.saturating_sub(earlier.took_us));
+        self.failed_evaluation = earlier.failed_evaluation.then_some(true);
+        (self.ended_badly, self.turns) = (earlier.ended_badly, earlier.turns);
+        (self.calls, self.errors, self.models) = (earlier.calls, earlier.errors, earlier.models);
+    }
+
     pub(super) fn new(id: &str) -> Self {
         Self {
             id: id.to_owned(),

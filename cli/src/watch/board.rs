@@ -9,8 +9,8 @@ use turnscope::events::{
     AlertRow, CallSide, Clock, EvalRow, Kind, Line, Node, Row, State, TreeBuilder,
 };
 
-use super::active::{ActiveRun, Liveness};
-use super::event::{Event, Happening};
+use super::active::{ActiveRun, EndedRun, Liveness};
+use super::event::{Event, Happening, shortened};
 use crate::money::{ModelTotals, Prices};
 use crate::read::key;
 use crate::spans::own_usage;
@@ -42,9 +42,8 @@ pub(super) struct Board<'a> {
     /// For the id of each active run or sub-agent, its place in `runs`.
     places: HashMap<u64, u64>,
     next_place: u64,
-    /// Whether a failed evaluation could still add each ended run to the failed ones. The second
-    /// map is the older, and is dropped when the first is full.
-    ended: [HashMap<u64, bool>; 2],
+    /// The second map is the older, and is dropped when the first is full.
+    ended: [HashMap<u64, EndedRun>; 2],
 }
 
 impl<'a> Board<'a> {
@@ -59,6 +58,13 @@ impl<'a> Board<'a> {
             next_place: 0,
             ended: Default::default(),
         }
+    }
+
+    /// Leaves what happened before `watch` started out of the totals.
+    pub(super) fn reset_totals(&mut self) {
+        self.totals = Totals::default();
+        let ended = self.ended.iter_mut().flat_map(HashMap::values_mut);
+        ended.for_each(|run| run.is_counted = false);
     }
 
     pub(super) fn notice(&mut self, message: &str, now_us: u64) {
@@ -115,11 +121,14 @@ impl<'a> Board<'a> {
         if let Some(run) = self.run_of(id).filter(|run| Some(&*run.id) == id) {
             run.note_evaluation(failed);
         } else if let Some(id) = id.filter(|_| failed) {
-            let could_fail = self
+            let ended = self
                 .ended
                 .iter_mut()
                 .find_map(|ended| ended.get_mut(&key(id)));
-            self.totals.failed += u64::from(could_fail.is_some_and(mem::take));
+            if let Some(run) = ended {
+                self.totals.failed += u64::from(run.is_counted && !run.failed());
+                run.failed_evaluation = true;
+            }
         }
     }
 
@@ -137,6 +146,9 @@ impl<'a> Board<'a> {
             return self.events.push(event);
         };
 
+        if node.row.run_id() != Some(&run.id) {
+            event.root_run_id = Some(shortened(&run.id));
+        }
         run.note(&node);
         run.models.add(&usage);
         run.has_news = true;
@@ -181,7 +193,7 @@ impl<'a> Board<'a> {
             self.finish(place, end_us);
         } else if let Some(sub_agent) = id.filter(|_| !is_own) {
             self.places.remove(&sub_agent);
-            self.remember(sub_agent, false);
+            self.remember(sub_agent, EndedRun::default());
         }
         self.events.push(event);
     }
@@ -202,6 +214,17 @@ impl<'a> Board<'a> {
         };
         let place = parent.and_then(|parent| self.places.get(&key(parent)).copied());
         let place = place.unwrap_or_else(|| self.begin(id, now_us));
+        let earlier = self
+            .ended
+            .iter_mut()
+            .find_map(|ended| ended.remove(&key(id)));
+        if let Some((earlier, run)) =
+            earlier.zip(self.runs.get_mut(&place).filter(|run| run.id == id))
+        {
+            run.resume(&earlier, node.start_us);
+            self.totals.ended -= u64::from(earlier.is_counted);
+            self.totals.failed -= u64::from(earlier.is_counted && earlier.failed());
+        }
         self.places.insert(key(id), place);
         Some(place)
     }
@@ -233,11 +256,11 @@ impl<'a> Board<'a> {
         Some(run)
     }
 
-    fn remember(&mut self, id: u64, could_fail: bool) {
+    fn remember(&mut self, id: u64, run: EndedRun) {
         if self.ended[0].len() >= ENDED_RUNS_REMEMBERED {
             self.ended[1] = mem::take(&mut self.ended[0]);
         }
-        self.ended[0].insert(id, could_fail);
+        self.ended[0].insert(id, run);
     }
 
     fn share_of_memory(&self) -> usize {
@@ -258,7 +281,7 @@ impl<'a> Board<'a> {
         self.totals.failed += u64::from(counts && run.failed());
         // A run that was given up comes back if a row of it does.
         if !run.is_unfinished() {
-            self.remember(key(&*run.id), counts && !run.failed());
+            self.remember(key(&*run.id), run.ended(at_us, counts));
         }
     }
 

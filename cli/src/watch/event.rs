@@ -47,6 +47,8 @@ impl From<Happening> for &str {
 pub(super) struct Event {
     pub(super) ts: String,
     pub(super) run_id: Option<String>,
+    /// For a span of a sub-agent, the outermost run that it works for.
+    pub(super) root_run_id: Option<String>,
     pub(super) event: Happening,
     /// The kind of span, finding or alert.
     pub(super) kind: Option<String>,
@@ -63,6 +65,7 @@ impl Event {
         Self {
             ts: format!("{:.3}", at.unwrap_or_else(Timestamp::now)),
             run_id: run_id.map(shortened),
+            root_run_id: None,
             event,
             kind: None,
             title: shortened(title),

@@ -32,6 +32,10 @@ impl ScreenLine {
         self.push(style, &text)
     }
 
+    pub(super) fn has_room_for(&self, text: &str) -> bool {
+        text.width() <= self.room
+    }
+
     /// Adds `text` after two spaces, unless it is empty.
     pub(super) fn then(self, style: &str, text: &str) -> Self {
         match text {

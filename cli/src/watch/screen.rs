@@ -127,7 +127,12 @@ impl Frame<'_> {
         if totals.models.calls > 0 {
             let tokens = Amount::tokens(&totals.models, false).text;
             let cost = Amount::cost(&totals.models, false, prices).text;
-            line = line.then(PLAIN, &format!("{tokens} tokens  cost {cost}"));
+            let (tokens, cost) = (format!("{tokens} tokens"), format!("cost {cost}"));
+            // On a narrow screen the tokens give way, since the cost must not be cut.
+            if line.has_room_for(&format!("  {tokens}  {cost}")) {
+                line = line.then(PLAIN, &tokens);
+            }
+            line = line.then(PLAIN, &cost);
         }
         line.then(FAINT, file)
     }
@@ -266,8 +271,18 @@ impl Frame<'_> {
             .line()
             .add(FAINT, time_of_day.unwrap_or_default())
             .add(PLAIN, "  ");
-        self.id(line, FAINT, event.run_id.as_deref().unwrap_or_default())
+        // The table has no line for a sub-agent, so its events go under its run's id.
+        let id = event.root_run_id.as_ref().or(event.run_id.as_ref());
+        self.id(line, FAINT, id.map_or("", |id| id))
             .right(style, &word, 10)
+            .then(
+                FAINT,
+                if event.root_run_id.is_some() {
+                    "↳"
+                } else {
+                    ""
+                },
+            )
             .then(style, &event.title)
             .then(RED, &event.trouble)
             .then(FAINT, &event.details)

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use turnscope::events::{Block, Reader};
 
-use super::board::{Board, Totals};
+use super::board::Board;
 use super::follow::Follower;
 use crate::money::Prices;
 use crate::output::now_us;
@@ -61,7 +61,7 @@ impl<'a> Session<'a> {
         self.check_writers();
         self.board.is_backlog = false;
         if !self.from_start {
-            self.board.totals = Totals::default();
+            self.board.reset_totals();
         }
         Ok(())
     }

@@ -188,6 +188,10 @@ fn impossible_usage_is_a_gap() {
             json!({"outcome": "error", "error_type": "stream_cut"}),
             "gave no usage",
         ),
+        (
+            json!({"outcome": "error", "first_chunk_ms": 1.0, "finish_reason": "stop"}),
+            "gave no usage",
+        ),
     ] {
         let mut events = Events::default();
         let folder = Folder::with(

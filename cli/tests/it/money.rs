@@ -126,7 +126,8 @@ fn a_refused_request_is_free_and_no_gap() {
         (None, "429", true),
         (Some(401), "401", true),
         (Some(529), "529", true),
-        (Some(504), "504", false),
+        (Some(500), "500", true),
+        (Some(504), "504", true),
         (Some(200), "stream_cut", false),
         (None, "timeout", false),
     ] {

@@ -165,3 +165,66 @@ fn last_takes_a_number_and_leaves_a_files_name_alone() {
     folder.run("tree --last -- 2").expect(2, "cannot read 2");
     folder.run("tree --last 0").expect(2, "--last");
 }
+
+#[test]
+fn the_pause_before_a_run_is_resumed_is_not_its_time() {
+    let mut events = Events::default();
+    events
+        .start("r1", json!({"server": "files", "writer": "p"}))
+        .at(3100)
+        .end(json!({}));
+    events
+        .at(0)
+        .start("r1", json!({}))
+        .model(json!({}))
+        .end(json!({}));
+    events
+        .at(3000)
+        .start("r1", json!({"writer": "later"}))
+        .model(json!({}))
+        .end(json!({}));
+    let folder = Folder::with(events);
+    assert_eq!(listed(&folder, "", "latency_ms"), json!([200.0]));
+    folder.run("tree").expect(
+        0,
+        "Time: model 200 ms (100%); apart from 2.90 s waiting to be resumed",
+    );
+    folder.run("check --max-time 201ms").expect(0, "pass");
+    folder
+        .run("check --max-time 199ms")
+        .expect(1, "the longest took 200 ms");
+}
+
+#[test]
+fn a_proxys_run_with_no_call_counts_only_if_it_failed() {
+    let mut events = Events::default();
+    events.start("r1", json!({})).calls(1, 0).end(json!({}));
+    Folder::with(events.proxy("idle").end(json!({})))
+        .run("check")
+        .expect(0, "pass");
+    let folder = Folder::with(events.proxy("killed"));
+    folder.run("check").expect(1, "1 of 2 runs");
+    folder
+        .run("report --format html")
+        .expect(0, "1 of 2 runs failed");
+}
+
+#[test]
+fn a_tree_is_whole_wherever_its_rows_lie_in_large_files() {
+    let mut events = Events::random(7, 600);
+    events
+        .start("late", json!({"parent_run_id": "run-300"}))
+        .calls(1, 0)
+        .end(json!({}));
+    let folder = Folder::with(&events);
+    folder.write(
+        "more.jsonl",
+        json!({"schema": "evals.v1", "run_id": "run-5", "name": "judge"}).to_string(),
+    );
+    let all = &folder.json("tree --all events.jsonl more.jsonl")["runs"];
+    for number in [0, 5, 300, 599] {
+        let one =
+            &folder.json(&format!("tree --run run-{number} events.jsonl more.jsonl"))["runs"][0];
+        assert_eq!(one, &all[number]);
+    }
+}

@@ -45,6 +45,41 @@ fn an_active_run_shows_its_tokens_cost_and_findings_so_far() {
 }
 
 #[test]
+fn a_resumed_run_is_one_run_and_a_narrow_screen_keeps_its_cost() {
+    let folder = Folder::with("");
+    let terminal = Terminal::run(folder.command("watch"), 50, 30);
+    terminal.wait_for(&["q quits"]);
+    let (mut events, call) = (
+        Events::default(),
+        json!({"provider": "openai", "model": "gpt-4o"}),
+    );
+    events
+        .start("parent", json!({}))
+        .model(call.clone())
+        .end(json!({}));
+    append(&folder, "events.jsonl", &mut events);
+    terminal.wait_for(&["1 ended", "cost $0.00350"]);
+
+    events
+        .start("parent", json!({"writer": "later"}))
+        .model(call);
+    let mut inner = Events::default();
+    inner
+        .start(
+            "inner",
+            json!({"parent_run_id": "parent", "span_id": "i", "agent": "scout"}),
+        )
+        .end(json!({}));
+    events.rows.append(&mut inner.rows);
+    append(&folder, "events.jsonl", &mut events);
+    terminal.wait_for(&["1 active", "0 ended"]);
+    terminal.wait_for(&["parent", "2,200", "$0.00700"]);
+    terminal.wait_for(&["parent", "↳", "agent.run"]);
+    append(&folder, "events.jsonl", events.end(json!({})));
+    terminal.wait_for(&["0 active", "1 ended"]);
+}
+
+#[test]
 fn a_clock_runs_while_the_writer_lives_and_the_run_is_given_up_when_it_is_killed() {
     let folder = Folder::with("");
     let proxy = stuck_proxy(&folder, "stuck");

@@ -91,6 +91,7 @@ impl<R: Read> Reader<R> {
         block.file.clone_from(&self.file);
         block.lines_before = self.lines_read;
         self.lines_read += memchr::memchr_iter(b'\n', bytes).count() as u64;
+        block.last_line = self.lines_read + 1;
         Ok(!bytes.is_empty())
     }
 }
@@ -100,6 +101,7 @@ impl<R: Read> Reader<R> {
 pub struct Block {
     file: Arc<str>,
     lines_before: u64,
+    last_line: u64,
     bytes: Vec<u8>,
 }
 
@@ -107,6 +109,11 @@ impl Block {
     /// How many bytes it holds.
     pub fn size(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// No line in it has a number outside these two.
+    pub fn line_numbers(&self) -> [u64; 2] {
+        [self.lines_before + 1, self.last_line]
     }
 
     /// Its lines, without the blank ones.

@@ -62,7 +62,7 @@ impl Rows {
         let mut inputs = FileArgs::one(copy.path(), false).open()?;
         let mut select = SelectArgs::default();
         select.runs.push(run_id.to_owned());
-        let picked = select.pick_with(&mut inputs, Ids::Exact, prices, |_, _| {})?;
+        let picked = select.pick_with(&mut inputs, Ids::Exact, prices, |_, _, _| {})?;
         read(&inputs, &picked)
     }
 }

@@ -9,7 +9,7 @@ use super::run::PageRun;
 use super::sources::Sources;
 use crate::findings::{Baselines, findings};
 use crate::output::{count, thousands};
-use crate::runs::{MAX_ROWS_IN_A_TREE, Picked, RunInfo, each_tree};
+use crate::runs::{MAX_ROWS_IN_A_TREE, Picked, each_tree};
 
 /// Together these keep the page under about 100 MB.
 const MAX_RUNS: usize = 20_000;
@@ -58,11 +58,6 @@ impl Listing {
     }
 }
 
-/// A proxy's own run stays empty when its callers bring their runs, and matters only if it fails.
-pub(super) fn is_bystander(run: &RunInfo) -> bool {
-    run.is_idle_proxy() && !run.failed()
-}
-
 fn embeddable(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string(value)?.replace('<', "\\u003c"))
 }
@@ -71,7 +66,7 @@ fn embeddable(value: &impl Serialize) -> Result<String> {
 fn most_wanted(picked: &Picked, notes: &mut Vec<String>) -> Vec<usize> {
     let info = |at: usize| &picked.index.runs[at];
     let mut runs: Vec<usize> = picked.runs.iter().rev().copied().collect();
-    runs.retain(|&at| !is_bystander(info(at)));
+    runs.retain(|&at| !info(at).is_bystander() || info(at).is_running);
     if let idle @ 1.. = picked.runs.len() - runs.len() {
         notes.push(format!(
             "Not counted or listed: {} that ended well and had no call.",

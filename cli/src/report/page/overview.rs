@@ -7,7 +7,6 @@ use std::path::Path;
 use turnscope::events::Millis;
 
 use super::charts::ToolTotals;
-use super::listing::is_bystander;
 use super::run::UNNAMED;
 use super::sources::Sources;
 use crate::money::Cost;
@@ -65,7 +64,7 @@ impl Overview {
     pub(super) fn new(sources: &Sources<'_>, tools: &[ToolTotals<'_>]) -> Self {
         let runs = sources.picked.infos();
         let runs: Vec<&RunInfo> = runs
-            .filter(|run| run.id.is_some() && !is_bystander(run))
+            .filter(|run| run.id.is_some() && !run.is_bystander())
             .collect();
         let outcomes = Outcomes::of(&runs);
         let mut scores = scores(sources.picked, &runs);
