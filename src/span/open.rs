@@ -84,7 +84,11 @@ impl<K: Handle> Open<K> {
     }
 
     /// The end time to use, where the outcome is known only later.
-    #[cfg(feature = "cli")]
+    #[cfg(any(
+        feature = "cli",
+        feature = "reqwest-middleware",
+        feature = "async-openai"
+    ))]
     pub(crate) fn end_at(&mut self, at: Instant) {
         self.ended_at = Some(at);
     }
