@@ -1,7 +1,7 @@
 //! Claude Code. Its spans follow the GenAI conventions, but a tool's failure is only on a child
 //! span, and its arguments are only in the log.
 
-use super::received::{Attributes, Received, Role, key};
+use super::received::{Attributes, Received, Role, UnreportedTool, key};
 use crate::measure::measure_text;
 use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage, WaitRecord};
 
@@ -15,9 +15,13 @@ fn alias(attributes: Attributes<'_>, id: &str) -> Option<u64> {
 pub(crate) fn read_span(name: &str, attributes: Attributes<'_>, span: &mut Received) {
     match (name.trim_start_matches("claude_code."), &mut span.role) {
         ("llm_request", Role::Call(Detail::ModelCall(call))) => {
-            if attributes.is("llm_request.context", "standalone") {
-                call.purpose = attributes.name("query_source_safe");
-            }
+            let is_errand = |source: &String| {
+                !["sdk", "repl_main", "agent"]
+                    .iter()
+                    .any(|main| source.starts_with(main))
+            };
+            call.purpose = attributes.name("query_source_safe").filter(is_errand);
+            span.unreported_tool = UnreportedTool::Failed;
             call.attempt = attributes
                 .count("attempt")
                 .and_then(|attempt| attempt.try_into().ok());
@@ -53,10 +57,10 @@ pub(crate) fn read_span(name: &str, attributes: Attributes<'_>, span: &mut Recei
         _ => return,
     }
     match attributes.text("agent_id") {
-        Some(_) => {
+        Some(id) => {
             let source = attributes.name("query_source_safe").unwrap_or_default();
             let name = source.rsplit('.').next().filter(|name| !name.is_empty());
-            span.sub_agent = Some(name.unwrap_or("sub-agent").to_owned());
+            span.sub_agent = Some((key(id), name.unwrap_or("sub-agent").to_owned()));
         }
         None if attributes.is("llm_request.context", "tool") => {}
         None => span.parent_id = None,

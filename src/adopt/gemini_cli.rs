@@ -1,31 +1,62 @@
 //! Gemini CLI. Its spans lack tokens and failures, and have no common root, so only its log is read.
 
-use super::received::{Attributes, Received, Role};
+use foldhash::HashMap;
+
+use super::received::{Attributes, Received, Role, key};
 use crate::measure::measure_text;
 use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage, bounded};
 
 pub(crate) const LIBRARY: &str = "gemini-cli";
 
-pub(crate) fn read_log(event: &str, attributes: Attributes<'_>, log: &mut Received) {
-    let detail = match event {
-        "api_response" => model_call(attributes),
-        "api_error" => {
-            log.fail(attributes.text("status_code").as_deref());
-            model_call(attributes)
-        }
-        "tool_call" => {
-            if attributes.is("decision", "reject") {
-                log.outcome = Outcome::Refused;
-            } else if attributes.is("success", "false") {
-                log.fail(attributes.text("error_type").as_deref());
+#[derive(Default)]
+pub(crate) struct GeminiCli {
+    /// The names of those at work, by the key of their ids.
+    sub_agents: HashMap<u64, String>,
+}
+
+impl GeminiCli {
+    pub(crate) fn read_log(&mut self, event: &str, attributes: Attributes<'_>, log: &mut Received) {
+        let detail = match event {
+            "agent.start" => {
+                return self.sub_agents.extend(
+                    attributes
+                        .text("agent_id")
+                        .map(key)
+                        .zip(attributes.name("agent_name")),
+                );
             }
-            tool_call(attributes)
-        }
-        _ => return,
-    };
-    log.role = Role::Call(detail);
-    log.conversation = attributes.name("session.id");
-    log.took_ms(attributes.count("duration_ms"));
+            "agent.finish" => {
+                return drop(
+                    self.sub_agents
+                        .remove(&key(attributes.text("agent_id").unwrap_or_default())),
+                );
+            }
+            "api_response" => model_call(attributes),
+            "api_error" => {
+                log.fail(attributes.text("status_code").as_deref());
+                model_call(attributes)
+            }
+            "tool_call" => {
+                if attributes.is("decision", "reject") {
+                    log.outcome = Outcome::Refused;
+                } else if attributes.is("success", "false") {
+                    log.fail(attributes.text("error_type").as_deref());
+                }
+                tool_call(attributes)
+            }
+            _ => return,
+        };
+        log.role = Role::Call(detail);
+        // A sub-agent's prompts are its id, `#` and a number.
+        let prompt = attributes.text("prompt_id").unwrap_or_default();
+        let agent = key(prompt.split('#').next().unwrap_or_default());
+        log.sub_agent = self
+            .sub_agents
+            .get(&agent)
+            .map(|name| (agent, name.clone()));
+        log.conversation = attributes.name("session.id");
+        log.took_ms(attributes.count("duration_ms"));
+    }
 }
 
 fn model_call(attributes: Attributes<'_>) -> Detail {

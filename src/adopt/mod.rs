@@ -17,6 +17,8 @@ mod rig;
 #[cfg(feature = "cli")]
 pub(crate) mod turnscope;
 mod usage_keys;
+#[cfg(feature = "cli")]
+pub(crate) mod vercel;
 
 pub(crate) use genai::GenAi;
 pub(crate) use rig::Rig;

@@ -1,9 +1,9 @@
 //! OpenInference's keys, which its instrumentors write for LangChain, the OpenAI Agents SDK and others.
 
 use super::genai::GenAi;
-use super::received::Attributes;
+use super::received::{Attributes, Received, Role, UnreportedTool};
 use crate::keys;
-use crate::record::Outcome;
+use crate::record::{Outcome, bounded};
 
 const MODEL_KEYS: [(&str, &str); 10] = [
     ("llm.system", keys::PROVIDER),
@@ -66,6 +66,24 @@ pub(crate) fn read(
         read_tool_calls_asked(attributes, facts);
     } else if operation == keys::EXECUTE_TOOL && is_langchain {
         read_tool_message(attributes, facts);
+    }
+}
+
+/// Adds what the conventions have no key for.
+pub(crate) fn read_structure(
+    library: &str,
+    name: &str,
+    attributes: Attributes<'_>,
+    span: &mut Received,
+) {
+    let is_agents_sdk = library.ends_with(".openai_agents");
+    if is_agents_sdk || library.ends_with(".langchain") {
+        span.unreported_tool = UnreportedTool::Harmless;
+    }
+    // Its agents hand one conversation on to each other.
+    span.takes_over = is_agents_sdk;
+    if matches!(span.role, Role::Other(_)) && attributes.text("openinference.span.kind").is_some() {
+        span.chain = Some(bounded(name));
     }
 }
 

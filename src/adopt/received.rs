@@ -42,10 +42,28 @@ pub(crate) struct Received {
     pub(crate) alias: Option<u64>,
     /// The alias of the model call that asked for this tool call, and may end after it.
     pub(crate) asked_by: Option<u64>,
-    /// Whose call this is, for a sub-agent that has no span of its own.
-    pub(crate) sub_agent: Option<String>,
+    /// Whose call this is, for a sub-agent that has no span of its own: a key, and its name.
+    pub(crate) sub_agent: Option<(u64, String)>,
+    /// The name of a step that is a sub-agent if it is inside a tool call, and asks a model.
+    pub(crate) chain: Option<String>,
+    /// For an agent, whether it carries on the conversation of the agent around it.
+    pub(crate) takes_over: bool,
+    /// For an agent whose run turnscope once recorded, that run's id.
+    pub(crate) run_id: Option<String>,
+    pub(crate) unreported_tool: UnreportedTool,
     /// What is exported besides the typed fields. None where nothing is exported.
     pub(crate) annotations: Option<Box<Annotations>>,
+}
+
+/// What it means when a model call asks for a tool, and its library reports no such call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum UnreportedTool {
+    /// The library may trace model calls alone.
+    Unknown,
+    /// The framework traces every tool, but also has the model fill in forms that way.
+    Harmless,
+    /// The agent found the call invalid, and told the model so.
+    Failed,
 }
 
 #[derive(Debug)]
@@ -66,6 +84,44 @@ pub(crate) enum Role {
 }
 
 impl Received {
+    /// One that takes no time, and means nothing yet.
+    pub(crate) fn new(trace_id: TraceId, span_id: SpanId, library: &str, end: u64) -> Self {
+        Self {
+            trace_id,
+            span_id,
+            parent_id: None,
+            start: end,
+            end,
+            role: Role::Ignored,
+            outcome: Outcome::Ok,
+            error_type: None,
+            conversation: None,
+            library: key(library),
+            alias: None,
+            asked_by: None,
+            sub_agent: None,
+            chain: None,
+            takes_over: false,
+            run_id: None,
+            unreported_tool: UnreportedTool::Unknown,
+            annotations: None,
+        }
+    }
+
+    /// A call with a purpose, such as an embedding or a title, is no step of the agent's loop.
+    pub(crate) fn begins_turn(&self) -> bool {
+        self.model_call().is_some_and(|call| call.purpose.is_none())
+    }
+
+    pub(crate) fn asks_for_tools(&self) -> bool {
+        self.model_call().is_some_and(|call| {
+            let reason = call.finish_reason.as_deref().unwrap_or_default();
+            reason.starts_with("tool")
+                || reason == "function_call"
+                || call.tool_calls_asked > Some(0)
+        })
+    }
+
     pub(crate) fn key(&self) -> u64 {
         key((self.trace_id, self.span_id))
     }

@@ -18,6 +18,7 @@ pub(crate) fn read_span(attributes: Attributes<'_>, span: &mut Received) {
     } else if failure.is_some() {
         span.outcome = Outcome::from_row(failure.as_deref(), span.error_type.as_deref());
     }
+    span.run_id = attributes.name(keys::RUN_ID);
     match (&mut span.role, attributes.name(keys::SERVER)) {
         (Role::Call(Detail::ToolCall(call)), _) => {
             call.bytes_in = attributes.count("turnscope.bytes_in");

@@ -3,6 +3,7 @@
 //! A span is read (`read`), waits for its parent (`waiting`), is merged with other views of the same
 //! call (`same_call`), and gets its place in a run and a turn (`placer`, `runs`, `open_run`).
 
+mod agents;
 mod batch;
 mod forward;
 mod open_run;

@@ -11,7 +11,7 @@ use opentelemetry::trace::SpanId;
 use super::forward::time;
 use super::output::{Output, ending};
 use super::place::below;
-use crate::adopt::received::{Received, key};
+use crate::adopt::received::{Received, UnreportedTool, key};
 use crate::record::{Annotations, Detail, Outcome, Position, Record, RunRecord};
 
 /// Past this many agents at work in one run, their turns are ended.
@@ -25,6 +25,8 @@ struct Turn {
     /// That of its last model call. A tool's failure goes back to the model, so the turn survives it.
     outcome: Outcome,
     error_type: Option<String>,
+    /// Set while its model call has asked for a tool, and no call has come.
+    owes: Option<UnreportedTool>,
     /// Whether the file says that it is open.
     is_noted: bool,
 }
@@ -56,8 +58,12 @@ struct Lane {
 pub(super) struct OpenRun {
     pub(super) position: Arc<Position>,
     pub(super) record: RunRecord,
-    /// The first failure of its outermost agents.
-    pub(super) failure: Option<(Outcome, Option<String>)>,
+    /// When and how the last of its outermost agents ended. An earlier one may have been retried.
+    pub(super) ending: Option<(u64, Outcome, Option<String>)>,
+    /// Whether an agent has given it its turns.
+    pub(super) is_claimed: bool,
+    has_tool_calls: bool,
+    may_lack_tool_calls: bool,
     pub(super) has_gap: bool,
     pub(super) start: u64,
     pub(super) end: u64,
@@ -70,7 +76,10 @@ impl OpenRun {
         Self {
             position,
             record,
-            failure: None,
+            ending: None,
+            is_claimed: false,
+            has_tool_calls: false,
+            may_lack_tool_calls: false,
             has_gap: false,
             start: u64::MAX,
             end: 0,
@@ -97,8 +106,8 @@ impl OpenRun {
         id: SpanId,
         output: &Output,
     ) -> Option<(SpanId, Option<u32>)> {
-        // A call with a purpose, such as an embedding or a title, is no step of the loop.
-        if call.model_call().is_some_and(|call| call.purpose.is_none()) {
+        self.has_tool_calls |= call.tool_call().is_some();
+        if call.begins_turn() {
             self.begin_turn(call, id, output);
         }
         let own = Some(call.lane()).filter(|lane| self.lanes.contains_key(lane));
@@ -109,7 +118,41 @@ impl OpenRun {
                 .map(|(_, id, number)| (id, number));
         }
         current.end = current.end.max(call.end);
+        if call.begins_turn() || call.tool_call().is_some() {
+            current.owes = call.asks_for_tools().then_some(call.unreported_tool);
+        }
         Some((current.id, current.number))
+    }
+
+    pub(super) fn end_like(&mut self, agent: &Received) {
+        if self
+            .ending
+            .as_ref()
+            .is_none_or(|(end, ..)| *end <= agent.end)
+        {
+            self.ending = Some((agent.end, agent.outcome, agent.error_type.clone()));
+        }
+    }
+
+    /// If `next` follows a turn whose tool call failed with no report, the end of that turn.
+    pub(super) fn unreported_failure(&mut self, next: &Received) -> Option<u64> {
+        let turn = &mut self
+            .lanes
+            .get_mut(&next.lane())
+            .filter(|_| next.begins_turn())?
+            .current;
+        let owed = turn.owes.take()?;
+        self.may_lack_tool_calls |= owed == UnreportedTool::Unknown;
+        (owed == UnreportedTool::Failed).then_some(turn.end)
+    }
+
+    /// A gate must not take tools that are not traced for tools that were not called.
+    pub(super) fn check_tools(&mut self, output: &Output) {
+        if std::mem::take(&mut self.may_lack_tool_calls) && !self.has_tool_calls {
+            let message = "the model asked for tools, but no tool call was reported: add the \
+                           instrumentation of the agent's framework, or `execute_tool` spans";
+            output.gap(self.position.run_id(), message);
+        }
     }
 
     fn begin_turn(&mut self, call: &Received, id: SpanId, output: &Output) {
@@ -138,6 +181,7 @@ impl OpenRun {
             end: call.end,
             outcome,
             error_type,
+            owes: None,
             is_noted: false,
         };
         let previous = last.as_ref().map(|turn| (turn.start, turn.id, turn.number));
@@ -171,7 +215,8 @@ impl OpenRun {
 
     pub(super) fn finish(mut self, output: &Output) {
         self.end_turns(output);
-        let (outcome, error_type) = self.failure.unwrap_or((Outcome::Ok, None));
+        self.check_tools(output);
+        let (_, outcome, error_type) = self.ending.unwrap_or((0, Outcome::Ok, None));
         output.end(Record {
             position: Position {
                 start: time(self.start),

@@ -6,7 +6,7 @@ use opentelemetry::trace::{SpanContext, SpanId};
 
 use super::forward::time;
 use super::same_call::Fingerprint;
-use crate::adopt::received::key;
+use crate::adopt::received::{Received, key};
 use crate::record::{Position, RunContext};
 
 /// Where the children of a span go.
@@ -19,6 +19,8 @@ pub(super) struct Place {
     /// The call that they are inside, with no agent between.
     pub(super) call: Option<Fingerprint>,
     pub(super) is_in_agent: bool,
+    /// Whether a span above them has not come, and may be an agent's.
+    pub(super) is_orphaned: bool,
 }
 
 impl Place {
@@ -29,6 +31,7 @@ impl Place {
             tool: None,
             call: None,
             is_in_agent: false,
+            is_orphaned: false,
         }
     }
 
@@ -42,8 +45,9 @@ impl Place {
     }
 
     /// The position of a run that works for this one.
-    pub(super) fn sub_run(&self, id: SpanId, start: u64) -> Position {
-        let run_id = format!("{:016x}{id}", key(self.run.run_id()));
+    pub(super) fn sub_run(&self, id: SpanId, span: &Received) -> Position {
+        let derived = || format!("{:016x}{id}", key(self.run.run_id()));
+        let run_id = span.run_id.clone().unwrap_or_else(derived);
         let mut context = RunContext {
             id: Some(run_id.into()),
             ..RunContext::default()
@@ -54,7 +58,7 @@ impl Place {
         Position {
             run: Some(Arc::new(context)),
             turn: None,
-            ..self.position(id, start)
+            ..self.position(id, span.start)
         }
     }
 }

@@ -6,14 +6,15 @@ use std::time::Instant;
 
 use opentelemetry::trace::{SpanId, SpanKind};
 
+use super::agents::{Work, find_work};
 use super::output::Output;
 use super::place::{Place, below};
 use super::recent::Recent;
 use super::runs::{End, Runs};
-use super::same_call::{Fingerprint, RecentModelCalls, RecentToolCalls};
+use super::same_call::{Fingerprint, RecentModelCalls, RecentToolCalls, merge_nested};
 use super::waiting::{PATIENCE, Placed, Ready};
 use crate::adopt::received::{Received, Role, key};
-use crate::record::{Detail, Outcome, Position, RunRecord};
+use crate::record::{Detail, Position, RunRecord, ToolCallRecord};
 
 const PLACES_KEPT: usize = 25_000;
 /// How many of a server's views wait for the agent's.
@@ -39,7 +40,9 @@ pub(super) struct Placer {
     pub(super) totals: Totals,
     pub(super) runs: Runs,
     places: Recent<Place>,
-    traces_with_calls: Recent<()>,
+    /// The run that each trace's first call went to, and that of each conversation.
+    traces_with_calls: Recent<Arc<Position>>,
+    conversations: Recent<Arc<Position>>,
     model_calls: RecentModelCalls,
     tool_calls: RecentToolCalls<Place>,
     unmatched: VecDeque<(Received, Instant)>,
@@ -64,19 +67,23 @@ impl Placer {
             runs: Runs::new(command),
             places: Recent::new(PLACES_KEPT),
             traces_with_calls: Recent::new(PLACES_KEPT),
+            conversations: Recent::new(PLACES_KEPT),
             model_calls: RecentModelCalls::default(),
             tool_calls: RecentToolCalls::new(),
             unmatched: VecDeque::new(),
         }
     }
 
-    pub(super) fn place_all(&mut self, ready: Ready, is_last: bool) {
+    pub(super) fn place_all(&mut self, mut ready: Ready, is_last: bool) {
         self.tool_calls.trim();
-        for span in ready.spans {
-            let above = self.place_above(&span);
+        let are_compared = merge_nested(&mut ready);
+        let work = find_work(&mut ready, self);
+        for ((span, is_compared), work) in ready.spans.into_iter().zip(are_compared).zip(work) {
+            let mut above = self.place_above(&span);
+            above.call.take_if(|_| is_compared);
             let is_orphan = ready.overflowed && matches!(span.role, Role::Call(_));
             let run = above.run.ids.span_id();
-            self.place(span, above);
+            self.place(span, above, work);
             if is_orphan {
                 self.runs.report_overflow(run, &self.output);
             }
@@ -90,18 +97,19 @@ impl Placer {
         if let Some(place) = span.parent_key().and_then(|parent| self.places.get(parent)) {
             return place.clone();
         }
-        let top = Place::top_of(self.runs.around(span));
+        let mut top = Place::top_of(self.runs.around(span));
         // These never wait for their parents, so they say nothing of where those are.
         if let Some(parent) = span
             .parent_key()
             .filter(|_| !span.is_served() && !matches!(span.role, Role::Recorded(..)))
         {
+            top.is_orphaned = true;
             self.places.insert(parent, top.clone());
         }
         top
     }
 
-    fn place(&mut self, mut span: Received, above: Place) {
+    fn place(&mut self, mut span: Received, above: Place, work: Work) {
         let (id, key) = (self.runs.id_of(&span), span.key());
         let ends_trace = span.parent_id.is_none() && span.conversation.is_none();
         if ends_trace && self.runs.command.is_none() {
@@ -111,9 +119,19 @@ impl Placer {
             span.role = Role::Other(SpanKind::Client);
         }
         let inside = match &span.role {
-            Role::Agent(name) => self.place_agent(name, &span, id, above),
+            Role::Agent(name) => {
+                let outer_run = above.run.ids.span_id();
+                let inside = self.place_agent(name, &span, id, above.clone(), work);
+                if inside.run.ids.span_id() == outer_run {
+                    span.role = Role::Other(SpanKind::Internal);
+                    self.place_other(span, id, above);
+                }
+                inside
+            }
             Role::Call(Detail::Evaluation(_)) => {
-                let position = below(&above.run, id, span.start);
+                // A failed sub-agent does not fail a run, but a failed evaluation of one must.
+                let run = self.runs.command.as_ref().unwrap_or(&above.run);
+                let position = below(run, id, span.start);
                 return self.output.record(span, position);
             }
             Role::Call(_) if span.is_served() => {
@@ -134,7 +152,7 @@ impl Placer {
                     server: Some(server.clone()),
                     ..RunRecord::default()
                 };
-                let position = above.sub_run(id, span.start);
+                let position = above.sub_run(id, &span);
                 span.role = Role::Call(Detail::Run(Box::new(record)));
                 self.output.record(span, position);
                 Place {
@@ -157,28 +175,53 @@ impl Placer {
                 || self.tool_calls.other_view(span, None).is_some())
     }
 
-    /// An agent inside a tool call has a run of its own. Any other is part of the run around it.
-    fn place_agent(&mut self, name: &str, span: &Received, id: SpanId, above: Place) -> Place {
-        let is_sub_agent = above.tool.is_some();
-        let place = if is_sub_agent {
-            self.runs.sub_agent(&above, id, name, span, &self.output)
-        } else {
-            above
-        };
-        let run_span = place.run.ids.span_id();
-        if !place.is_in_agent {
-            let run = self.runs.open(&place.run, Some(name), span, &self.output);
-            if span.outcome != Outcome::Ok {
-                run.failure
-                    .get_or_insert((span.outcome, span.error_type.clone()));
+    /// An agent has a run of its own if it is inside a tool call, or another has the run around it.
+    fn place_agent(
+        &mut self,
+        name: &str,
+        span: &Received,
+        id: SpanId,
+        above: Place,
+        work: Work,
+    ) -> Place {
+        let is_outermost = !above.is_in_agent && above.tool.is_none();
+        let outer = self.runs.open(&above.run, Some(name), span, &self.output);
+        if is_outermost {
+            outer.end_like(span);
+        }
+        let (outer_id, is_taken) = (above.run.ids.span_id(), outer.is_claimed);
+        let place = match work {
+            _ if above.tool.is_some() => {
+                self.runs
+                    .sub_agent(&above, id, Some(name), span, &self.output)
             }
-            let is_whole_run =
-                is_sub_agent || (span.parent_id.is_none() && self.runs.command.is_none());
-            self.runs.ends.push(if is_whole_run {
-                End::Run(run_span)
-            } else {
-                End::Lane(run_span, span.lane())
-            });
+            _ if span.takes_over && above.is_in_agent => {
+                return Place {
+                    call: None,
+                    ..above
+                };
+            }
+            Work::Continues => self.owner(span, above),
+            Work::Begins if is_taken => {
+                self.runs
+                    .sub_agent(&above, id, Some(name), span, &self.output)
+            }
+            Work::Begins | Work::None => above,
+        };
+        let (run_id, run) = (
+            place.run.ids.span_id(),
+            self.runs.open(&place.run, Some(name), span, &self.output),
+        );
+        run.is_claimed |= work != Work::None;
+        if run_id != outer_id {
+            run.end_like(span);
+            run.record.agent = name.to_owned();
+            self.runs.ends.push(End::Run(run_id));
+        } else if is_outermost {
+            self.runs.ends.push(End::Lane(run_id, span.lane()));
+        }
+        if span.parent_id.is_none() && self.runs.command.is_none() {
+            self.runs.ends.push(End::Run(outer_id));
         }
         Place {
             call: None,
@@ -187,17 +230,71 @@ impl Placer {
         }
     }
 
-    fn place_call(&mut self, span: Received, id: SpanId, mut above: Place) -> Place {
-        if let (Some(agent), Some((tool, _))) = (&span.sub_agent, above.tool) {
-            above = self.runs.sub_agent(
-                &above,
-                key(("sub-agent", tool)).into(),
-                agent,
-                &span,
-                &self.output,
-            );
+    /// The run of the agent that `span` is from, as far as its conversation or trace tells.
+    fn owner(&mut self, span: &Received, above: Place) -> Place {
+        let conversation = span.conversation.as_ref().map(key);
+        let mut known = conversation
+            .and_then(|key| self.conversations.get(key))
+            .cloned();
+        if conversation.is_none() || matches!(span.role, Role::Agent(_)) {
+            known = known.or_else(|| self.traces_with_calls.get(key(span.trace_id)).cloned());
         }
-        self.traces_with_calls.insert(key(span.trace_id), ());
+        let place = match known {
+            Some(run) => Place::top_of(run),
+            None => {
+                let outer = self.runs.open(&above.run, None, span, &self.output);
+                match std::mem::replace(&mut outer.is_claimed, true) {
+                    true => {
+                        let id = key((above.run.ids.span_id(), span.lane())).into();
+                        self.runs.sub_agent(&above, id, None, span, &self.output)
+                    }
+                    false => above,
+                }
+            }
+        };
+        if let Some(conversation) = conversation {
+            self.conversations
+                .insert(conversation, Arc::clone(&place.run));
+        }
+        place
+    }
+
+    fn place_call(&mut self, span: Received, id: SpanId, mut above: Place) -> Place {
+        let has_no_agent = !above.is_in_agent && above.tool.is_none() && !span.is_served();
+        if let Some((agent, name)) = &span.sub_agent {
+            let id = key((above.run.ids.trace_id(), agent)).into();
+            above = self
+                .runs
+                .sub_agent(&above, id, Some(name), &span, &self.output);
+        } else if has_no_agent && (span.conversation.is_some() || above.is_orphaned) {
+            above = self.owner(&span, above);
+        }
+        if self.traces_with_calls.get(key(span.trace_id)).is_none() {
+            self.traces_with_calls
+                .insert(key(span.trace_id), Arc::clone(&above.run));
+        }
+        let run = self.runs.open(&above.run, None, &span, &self.output);
+        if let Some(at) = above
+            .tool
+            .is_none()
+            .then(|| run.unreported_failure(&span))
+            .flatten()
+        {
+            let mut call = Received::new(span.trace_id, key(("unreported", id)).into(), "", at);
+            let name = "unreported".into();
+            call.role = Role::Call(Detail::ToolCall(ToolCallRecord {
+                name,
+                ..ToolCallRecord::default()
+            }));
+            call.conversation = span.conversation.clone();
+            call.fail(Some("not_run"));
+            let id = call.span_id;
+            self.place_in_turn(call, id, above.clone());
+        }
+        self.place_in_turn(span, id, above)
+    }
+
+    fn place_in_turn(&mut self, span: Received, id: SpanId, above: Place) -> Place {
         let mut position = above.position(id, span.start);
         let run = self.runs.open(&above.run, None, &span, &self.output);
         if above.tool.is_none() {

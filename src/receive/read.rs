@@ -7,8 +7,9 @@ use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{Span, span};
 
 use crate::adopt::codex::{self, Codex};
-use crate::adopt::received::{Attributes, Received, Role, key, text};
-use crate::adopt::{GenAi, claude_code, evaluation, gemini_cli, openinference, turnscope};
+use crate::adopt::gemini_cli::{self, GeminiCli};
+use crate::adopt::received::{Attributes, Received, Role, UnreportedTool, is_word, key, text};
+use crate::adopt::{GenAi, claude_code, evaluation, openinference, turnscope, vercel};
 use crate::events::Side;
 use crate::keys;
 use crate::record::{Detail, Outcome, bounded};
@@ -24,25 +25,6 @@ pub enum Sender {
     File,
 }
 
-fn blank(trace_id: TraceId, span_id: SpanId, library: &str, end: u64) -> Received {
-    Received {
-        trace_id,
-        span_id,
-        parent_id: None,
-        start: end,
-        end,
-        role: Role::Ignored,
-        outcome: Outcome::Ok,
-        error_type: None,
-        conversation: None,
-        library: key(library),
-        alias: None,
-        asked_by: None,
-        sub_agent: None,
-        annotations: None,
-    }
-}
-
 fn span_id(bytes: &[u8]) -> Option<SpanId> {
     Some(SpanId::from_bytes(bytes.try_into().ok()?)).filter(|&id| id != SpanId::INVALID)
 }
@@ -51,7 +33,7 @@ fn span_id(bytes: &[u8]) -> Option<SpanId> {
 pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Option<Received> {
     let trace_id = TraceId::from_bytes(span.trace_id[..].try_into().ok()?);
     let end = span.end_time_unix_nano.max(span.start_time_unix_nano);
-    let mut received = blank(trace_id, span_id(&span.span_id)?, library, end);
+    let mut received = Received::new(trace_id, span_id(&span.span_id)?, library, end);
     if library == gemini_cli::LIBRARY
         || codex::LIBRARIES
             .iter()
@@ -72,6 +54,7 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Option<Receive
         attributes,
         &mut facts,
     );
+    vercel::read(attributes, &mut facts);
     for pair in span
         .attributes
         .iter()
@@ -81,6 +64,7 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Option<Receive
             facts.read_text(&pair.key, &text);
         }
     }
+    facts.model.finish_reason.take_if(|reason| !is_word(reason));
     let status = attributes.count("http.response.status_code");
     facts.model.http_status = status.and_then(|status| status.try_into().ok());
     let anthropics = attributes.count("anthropic.usage.cache_creation.ephemeral_1h_input_tokens");
@@ -90,6 +74,10 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Option<Receive
     read_failure(span, &facts, &mut received);
     received.role = role(span, facts, sender);
 
+    openinference::read_structure(library, &span.name, attributes, &mut received);
+    if library == "pydantic-ai" {
+        received.unreported_tool = UnreportedTool::Harmless;
+    }
     let is_ours = library == turnscope::LIBRARY || attributes.text(keys::OUTCOME).is_some();
     if library.starts_with(claude_code::LIBRARY) {
         claude_code::read_span(&span.name, attributes, &mut received);
@@ -111,7 +99,7 @@ pub(super) fn evaluations(span: &Span, owner: &Received) -> Vec<Received> {
     let read = |(index, event): (usize, &span::Event)| Received {
         parent_id: Some(owner.span_id),
         role: evaluation::read(Attributes(&event.attributes), event.time_unix_nano),
-        ..blank(
+        ..Received::new(
             owner.trace_id,
             key((owner.span_id, index)).into(),
             "",
@@ -180,6 +168,7 @@ fn kind(span: &Span) -> SpanKind {
 #[derive(Default)]
 pub(super) struct Logs {
     codex: Codex,
+    gemini_cli: GeminiCli,
     /// How often each record has come in this batch: parallel calls can be alike in every way.
     repeats: HashMap<u64, u32>,
 }
@@ -200,7 +189,7 @@ impl Logs {
         *repeats += 1;
         let time = Some(log.time_unix_nano).filter(|&time| time > 0);
         let id = SpanId::from(key((content, *repeats)));
-        blank(
+        Received::new(
             TraceId::INVALID,
             id,
             library,
@@ -219,7 +208,7 @@ impl Logs {
         } else if let Some(event) = event.strip_prefix("codex.") {
             self.codex.read_log(event, attributes, received);
         } else if let Some(event) = event.strip_prefix("gemini_cli.") {
-            gemini_cli::read_log(event, attributes, received);
+            self.gemini_cli.read_log(event, attributes, received);
         } else if library.starts_with(claude_code::LIBRARY) {
             let is_traced = span_id(&log.span_id).is_some();
             claude_code::read_log(

@@ -9,12 +9,12 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
 
 use super::batch::Batch;
+use super::forward;
 use super::output::Output;
 use super::placer::{Placer, Totals};
 use super::read::{self, Logs, Sender};
 use super::recent::Recent;
 use super::waiting::Waiting;
-use super::{forward, same_call};
 use crate::adopt::received::{Attributes, Role, key};
 use crate::layer::Tracker;
 use crate::record::{Outcome, Position};
@@ -185,8 +185,7 @@ impl Receiver {
     }
 
     fn pass(&mut self, now: Option<Instant>) {
-        let mut ready = self.waiting.take(now, &self.placer);
-        same_call::merge_nested(&mut ready);
+        let ready = self.waiting.take(now, &self.placer);
         self.placer.place_all(ready, now.is_none());
         self.placer.output.tracker.recorder.flush_rows();
     }

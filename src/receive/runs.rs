@@ -75,7 +75,10 @@ impl Runs {
             ),
             None => (top.trace_id.to_string(), top.trace_id),
         };
-        let span_id = key(("run", &run_id)).into();
+        let (run_id, span_id) = match &top.run_id {
+            Some(recorded) => (recorded.clone(), top.span_id),
+            None => (run_id.clone(), key(("run", &run_id)).into()),
+        };
         if let Some(open) = self.open.get(&span_id) {
             return Arc::clone(&open.position);
         }
@@ -120,18 +123,18 @@ impl Runs {
         run
     }
 
-    /// The top of the run of a sub-agent, which works inside a tool call.
+    /// The top of the run of a sub-agent, which begins here if it is not open yet.
     pub(super) fn sub_agent(
         &mut self,
         above: &Place,
         id: SpanId,
-        agent: &str,
+        agent: Option<&str>,
         span: &Received,
         output: &Output,
     ) -> Place {
         let position = self.open.get(&id).map(|run| Arc::clone(&run.position));
-        let position = position.unwrap_or_else(|| Arc::new(above.sub_run(id, span.start)));
-        self.open(&position, Some(agent), span, output);
+        let position = position.unwrap_or_else(|| Arc::new(above.sub_run(id, span)));
+        self.open(&position, agent, span, output);
         Place::top_of(position)
     }
 
@@ -146,10 +149,11 @@ impl Runs {
         }
     }
 
-    /// How the outermost agent of the command's run failed, if it did.
+    /// How the last outermost agent of the command's run failed, if it did.
     pub(super) fn failure(&self) -> Option<(Outcome, Option<String>)> {
         let command = self.command.as_ref()?.ids.span_id();
-        self.open.get(&command)?.failure.clone()
+        let (_, outcome, error_type) = self.open.get(&command)?.ending.clone()?;
+        (outcome != Outcome::Ok).then_some((outcome, error_type))
     }
 
     pub(super) fn end_pass(&mut self, is_last: bool, output: &Output) {
@@ -181,6 +185,7 @@ impl Runs {
         let is_command = self.command.as_ref().map(|run| run.ids.span_id()) == Some(id);
         if let Some(run) = self.open.get_mut(&id).filter(|_| is_command) {
             run.end_turns(output);
+            run.check_tools(output);
         } else if let Some(run) = self.open.remove(&id) {
             run.finish(output);
         }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use opentelemetry::trace::{SpanId, SpanKind};
 
 use super::waiting::Ready;
@@ -15,8 +16,9 @@ const SLACK_NANOS: u64 = 50_000_000;
 const TOOL_CALLS_KEPT: usize = 1024;
 const MODEL_CALLS_KEPT: usize = 16;
 
-/// Merges each call into the one around it, if that is the same call.
-pub(super) fn merge_nested(Ready { spans, parents, .. }: &mut Ready) {
+/// Merges each call into the one around it, if that is the same call. Says for each span whether it
+/// was inside a call among them.
+pub(super) fn merge_nested(Ready { spans, parents, .. }: &mut Ready) -> Vec<bool> {
     let mut outer_calls: Vec<Option<usize>> = Vec::with_capacity(spans.len());
     for parent in parents.iter() {
         outer_calls.push(parent.and_then(|parent| match spans[parent].role {
@@ -25,32 +27,59 @@ pub(super) fn merge_nested(Ready { spans, parents, .. }: &mut Ready) {
             _ => outer_calls[parent],
         }));
     }
-    let pairs = outer_calls.iter().enumerate().rev();
-    let pairs = pairs.filter_map(|(inner, outer)| Some(((*outer)?, inner)));
-    let same: Vec<_> = pairs
-        .filter(|&(outer, inner)| is_same(&spans[outer], &spans[inner]))
-        .collect();
-
-    // A model span around several is a loop or a retry, and its usage is their sum.
-    let mut requests_inside = vec![0_usize; spans.len()];
-    for &(outer, inner) in same
-        .iter()
-        .filter(|(outer, _)| spans[*outer].model_call().is_some())
-    {
-        requests_inside[outer] += requests_inside[inner].max(1);
+    // The calls directly inside each span that may be the same call, the latest first.
+    let mut inside: HashMap<usize, Vec<usize>> = HashMap::default();
+    for at in (0..spans.len()).rev() {
+        let mut inner = inside.remove(&at).unwrap_or_default();
+        if is_sum_of(&spans[at], spans, &inner) {
+            spans[at].role = Role::Other(SpanKind::Internal);
+        } else {
+            inner.retain(|&inner| is_same_reply(&spans[at], &spans[inner]));
+            let (before, after) = spans.split_at_mut(at + 1);
+            // Of several attempts the last decides.
+            inner
+                .first()
+                .inspect(|&last| before[at].fill_from(&after[last - at - 1]));
+            inner
+                .iter()
+                .for_each(|&inner| spans[inner].role = Role::Other(SpanKind::Client));
+            inner.clear();
+            inner.extend(outer_calls[at].map(|_| at));
+        }
+        if let Some(outer) = outer_calls[at] {
+            inner.retain(|&inner| is_same(&spans[outer], &spans[inner]));
+            inside.entry(outer).or_default().extend(inner);
+        }
     }
-    let mut has_merged = vec![false; spans.len()];
-    for (outer, inner) in same {
-        if requests_inside[outer] > 1 {
-            spans[outer].role = Role::Other(SpanKind::Internal);
-            continue;
-        }
-        let (before, from_inner) = spans.split_at_mut(inner);
-        // Of several attempts the last decides, and it comes first here.
-        if !std::mem::replace(&mut has_merged[outer], true) {
-            before[outer].fill_from(&from_inner[0]);
-        }
-        from_inner[0].role = Role::Other(SpanKind::Client);
+    outer_calls.iter().map(Option::is_some).collect()
+}
+
+fn tokens(span: &Received) -> Option<(u64, u64)> {
+    span.model_call().map(|call| call.usage.totals())
+}
+
+/// A model span around several is a loop or a retry if it has no usage, or has their sum.
+fn is_sum_of(outer: &Received, spans: &[Received], inner: &[usize]) -> bool {
+    let add = |sum: (u64, u64), more: (u64, u64)| {
+        (sum.0.saturating_add(more.0), sum.1.saturating_add(more.1))
+    };
+    let sum = inner
+        .iter()
+        .filter_map(|&at| tokens(&spans[at]))
+        .fold((0, 0), add);
+    inner.len() > 1
+        && tokens(outer).is_some_and(|own| own == (0, 0) || own.0 == sum.0 || own.1 == sum.1)
+}
+
+/// Libraries disagree on whether input includes the cache, so only the output is compared.
+fn is_same_reply(outer: &Received, inner: &Received) -> bool {
+    let Some((outer, inner)) = outer.model_call().zip(inner.model_call()) else {
+        return true;
+    };
+    let outputs = [outer, inner].map(|call| call.usage.totals().1);
+    match outer.response_id.as_ref().zip(inner.response_id.as_ref()) {
+        Some((outer, inner)) => outer == inner,
+        None => outputs.contains(&0) || outputs[0] == outputs[1],
     }
 }
 
@@ -87,6 +116,7 @@ fn have_same_id(a: &ToolCallRecord, b: &ToolCallRecord) -> Option<bool> {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Fingerprint {
     name: u64,
+    /// The hash of a tool's arguments, or a model's output tokens.
     arguments: Option<u64>,
 }
 
@@ -94,7 +124,7 @@ impl Fingerprint {
     pub(super) fn of(span: &Received) -> Option<Self> {
         let model = span
             .model_call()
-            .map(|call| (key(("model", &call.purpose)), None));
+            .map(|call| (key(("model", &call.purpose)), call.usage.output));
         let tool = span
             .tool_call()
             .map(|call| (key(&call.name), call.args_hash));

@@ -132,10 +132,24 @@ impl Waiting {
             is_free[at] = forest.parents[at].is_none()
                 && (needs_no_parent || span.parent_key().is_none_or(is_known));
         }
+        // What began after a held call waits with it, or its turn would seem to have had no call.
+        let mut held_from: HashMap<u64, u64> = HashMap::default();
         for (at, (span, arrived)) in self.spans.iter().enumerate() {
             if self.expects_more(span) && now.saturating_duration_since(*arrived) < PATIENCE {
                 is_free[forest.tops[at]] = false;
+                let from = held_from.entry(span.lane()).or_insert(u64::MAX);
+                *from = span.start.min(*from);
             }
+        }
+        for ((span, _), is_free) in self
+            .spans
+            .iter()
+            .zip(&mut is_free)
+            .filter(|_| !held_from.is_empty())
+        {
+            *is_free &= held_from
+                .get(&span.lane())
+                .is_none_or(|&from| span.start < from);
         }
         // What began before a settled span goes with it, so that a tool call finds its turn.
         let mut settled_until: HashMap<u64, u64> = HashMap::default();

@@ -9,15 +9,15 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
-use serde_json::{Deserializer, json};
+use serde_json::{Deserializer, Value, json};
 use turnscope::Export;
 use turnscope::receive::{Batch, Encoding, Receiver, Sender, Signal};
 
-use super::setup;
+use super::{jaeger_page, setup};
 use crate::output::{self, Format, count};
 use crate::read::{Inputs, protect};
 
-/// Turn OTLP JSON, saved by a Collector or from Jaeger, into rows
+/// Turn traces, saved by a Collector or from Jaeger, into rows
 ///
 /// Each trace with a model call or a tool call becomes a run, and so does each session of Claude
 /// Code, Codex or Gemini CLI. Rows are appended, and only if every file can be read. Nothing is
@@ -27,7 +27,7 @@ use crate::read::{Inputs, protect};
   turnscope import traces.jsonl logs.jsonl
   curl http://localhost:16686/api/v3/traces/TRACE_ID | turnscope import -")]
 pub(crate) struct ImportArgs {
-    /// Files of OTLP JSON, plain or .gz; - is standard input
+    /// Files of OTLP JSON or from Jaeger's page, plain or .gz; - is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 
@@ -57,10 +57,16 @@ pub(crate) fn run(args: &ImportArgs) -> Result<ExitCode> {
 
     let telemetry = builder().service("import").init()?;
     let (mut receiver, now) = (Receiver::for_files(&telemetry), Instant::now());
-    each_batch(&inputs, |batch| {
+    let cut_off = each_batch(&inputs, |batch| {
         receiver.accept(batch, Sender::File, now);
         Ok(())
     })?;
+    if cut_off > 0 {
+        output::warn(format!(
+            "skipped the last message of {}, which is cut off",
+            count(cut_off, "file")
+        ));
+    }
     let report = receiver.finish();
     let totals = report.totals;
     (telemetry.shutdown()).with_context(|| format!("cannot write {}", path.display()))?;
@@ -92,27 +98,38 @@ pub(crate) fn run(args: &ImportArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A file holds one JSON value, or one after another.
-fn each_batch(inputs: &Inputs, mut each: impl FnMut(Batch) -> Result<()>) -> Result<()> {
+/// A file holds one JSON value, or one after another. Gives the number of files whose last is cut off.
+fn each_batch(inputs: &Inputs, mut each: impl FnMut(Batch) -> Result<()>) -> Result<usize> {
+    let mut cut_off = 0;
     inputs.each_text(|text| {
         let messages = Deserializer::from_reader(BufReader::with_capacity(64 << 10, text));
         for (index, message) in messages.into_iter::<Box<RawValue>>().enumerate() {
-            let message = message.map_err(|error| match error.is_io() {
-                true => anyhow!(error),
-                false => anyhow!("it is not JSON: {error}"),
-            })?;
+            let message = match message {
+                Ok(message) => message,
+                Err(error) if error.is_io() => return Err(error.into()),
+                // As in a file that a Collector is still writing.
+                Err(error) if error.is_eof() && index > 0 => {
+                    cut_off += 1;
+                    break;
+                }
+                Err(error) if index > 0 || error.is_eof() => bail!("it is not JSON: {error}"),
+                Err(error) => bail!(
+                    "it is not JSON: {error}. A Collector's file exporter needs `format: json` and no `compression`"
+                ),
+            };
             let batch = decode(message.get()).and_then(&mut each);
             batch.with_context(|| format!("in its message {}", index + 1))?;
         }
         Ok(())
-    })
+    })?;
+    Ok(cut_off)
 }
 
 fn decode(message: &str) -> Result<Batch> {
     /// The keys that tell what a message without spans or logs is.
     #[derive(Deserialize)]
     struct Other {
-        data: Option<IgnoredAny>,
+        data: Option<Value>,
         schema: Option<IgnoredAny>,
         #[serde(
             alias = "resourceMetrics",
@@ -129,9 +146,9 @@ fn decode(message: &str) -> Result<Batch> {
     }
     match serde_json::from_str(message) {
         Ok(Other { otlp: Some(_), .. }) | Err(_) => Ok(batch),
-        Ok(Other { data: Some(_), .. }) => bail!(
-            "it is the JSON of Jaeger's page, not OTLP; save the trace from /api/v3/traces/TRACE_ID"
-        ),
+        Ok(Other {
+            data: Some(traces), ..
+        }) => decode(&jaeger_page::to_otlp(&traces).to_string()),
         Ok(Other {
             schema: Some(_), ..
         }) => bail!("it is a row of an events file, which needs no import"),

@@ -59,22 +59,29 @@ const LAUNCHERS: [&str; 18] = [
     "uvx",
 ];
 
-/// The position of the agent's program or script among `words`, and its name.
+const SCRIPTS: [&str; 6] = [".py", ".js", ".mjs", ".cjs", ".ts", ".sh"];
+const AGENTS: [&str; 5] = ["claude", "claude-code", "codex", "gemini", "gemini-cli"];
+
+/// The position of the agent's program or script among `words`, and its name. That name is exported,
+/// so a word that may be an option's value or a prompt is never taken for it.
 pub(super) fn find_agent(words: &[OsString]) -> (usize, String) {
-    let mut agent = 0;
-    for (position, word) in words.iter().enumerate() {
-        let word = word.to_string_lossy();
-        let is_setting =
-            word.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || word.contains('=');
-        if ["-c", "-lc", "-e"].contains(&&*word) {
+    let is_launcher =
+        |name: &str| LAUNCHERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit()));
+    let (mut agent, mut has_options) = (0, false);
+    for (position, word) in words.iter().enumerate().skip(1) {
+        let (text, name) = (word.to_string_lossy(), name_of(word));
+        if !is_launcher(&name_of(&words[agent])) || ["-", "-c", "-lc", "-e"].contains(&&*text) {
             break;
-        } else if position > 0 && is_setting {
-            continue;
+        } else if words[position - 1] == "-m" {
+            return (position, text.into());
         }
-        agent = position;
-        let name = name_of(&words[position]);
-        if !LAUNCHERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit())) {
-            break;
+        let is_setting =
+            text.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || text.contains('=');
+        let is_script = SCRIPTS.iter().any(|end| text.ends_with(end)) && !name.contains(' ');
+        let is_known = is_script || is_launcher(&name) || AGENTS.contains(&&*name);
+        has_options |= text.starts_with('-');
+        if !is_setting && (is_known || !has_options) {
+            (agent, has_options) = (position, false);
         }
     }
     (agent, name_of(&words[agent]))

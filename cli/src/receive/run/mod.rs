@@ -107,17 +107,19 @@ pub(crate) fn run(args: &RunArgs) -> Result<ExitCode> {
         || report.has_library
         || rows.as_ref().is_some_and(|rows| rows.has_calls(&run_id));
     if !is_usable {
-        server.receiver().report_gap(&nothing_usable(&report));
+        server
+            .receiver()
+            .report_gap(&nothing_usable(&report, &args.command));
     }
-    end_run(run, status, &report);
+    let failure = end_run(run, status, &report);
     drop(telemetry);
     alerts.try_iter().for_each(warn);
     if is_usable {
-        warn(summary::line(
-            &run_id,
-            rows.as_ref(),
-            &report.totals,
-            &prices,
+        let line = summary::line(&run_id, rows.as_ref(), &report.totals, &prices);
+        let failed = failure.map(|kind| format!(" failed ({kind})"));
+        warn(format!(
+            "run {run_id}{}: {line}",
+            failed.unwrap_or_default()
         ));
     }
     Ok(process::exit_like(status))
@@ -190,8 +192,8 @@ fn supervise(
     })
 }
 
-/// An agent that failed fails its run even if the command goes on to exit with 0.
-fn end_run(run: Open<Run>, status: ExitStatus, report: &Report) {
+/// If the last agent failed, so does the run, even if the command goes on to exit with 0.
+fn end_run(run: Open<Run>, status: ExitStatus, report: &Report) -> Option<String> {
     let (outcome, error_type) = match (process::signal_name(status), status.code()) {
         (Some(signal @ ("SIGINT" | "SIGTERM" | "SIGHUP")), _) => {
             (Outcome::Cancelled, Some(signal.to_owned()))
@@ -200,13 +202,15 @@ fn end_run(run: Open<Run>, status: ExitStatus, report: &Report) {
         (None, Some(0)) => report.failure.clone().unwrap_or((Outcome::Ok, None)),
         (None, code) => (Outcome::Error, code.map(|code| format!("exit_{code}"))),
     };
+    let failure = (outcome != Outcome::Ok).then(|| error_type.clone().unwrap_or("error".into()));
     if let Some(error_type) = error_type {
         run.error_type(error_type.leak());
     }
     run.finish(outcome);
+    failure
 }
 
-fn nothing_usable(report: &Report) -> String {
+fn nothing_usable(report: &Report, command: &[OsString]) -> String {
     let what = match report.received {
         0 => "the command sent no telemetry".to_owned(),
         received => format!(
@@ -214,10 +218,17 @@ fn nothing_usable(report: &Report) -> String {
             count(received, "record")
         ),
     };
-    format!(
-        "{what}, so the gates can't judge this run. A Python agent needs `pip install \
-         opentelemetry-distro opentelemetry-exporter-otlp-proto-http`, its framework's instrumentation, \
-         and `opentelemetry-instrument` before `python`. Any other program must export GenAI spans to \
-         OTEL_EXPORTER_OTLP_ENDPOINT over HTTP, and flush them before it exits. See docs/agents.md"
-    )
+    let mentions = |text: &str| {
+        command
+            .iter()
+            .any(|word| word.to_string_lossy().contains(text))
+    };
+    let advice = if mentions("opentelemetry-instrument") {
+        "Install opentelemetry-distro, opentelemetry-exporter-otlp-proto-http and the framework's instrumentation"
+    } else if mentions("python") || mentions(".py") {
+        "Put `opentelemetry-instrument` before `python`, and install the framework's instrumentation"
+    } else {
+        "It must export GenAI spans to OTEL_EXPORTER_OTLP_ENDPOINT, over HTTP and not gRPC, before it exits"
+    };
+    format!("{what}, so the gates can't judge this run. {advice}; see docs/agents.md")
 }

@@ -71,7 +71,7 @@ impl Rows {
 pub(super) fn line(run_id: &str, rows: Option<&Rows>, totals: &Totals, prices: &Prices) -> String {
     let read_back = |inputs: &Inputs, picked: &Picked| describe(inputs, picked, prices);
     let from_rows = rows.and_then(|rows| rows.with_run(run_id, Some(prices), read_back).ok());
-    let line = from_rows.unwrap_or_else(|| {
+    from_rows.unwrap_or_else(|| {
         let Totals {
             turns,
             model_calls,
@@ -86,8 +86,7 @@ pub(super) fn line(run_id: &str, rows: Option<&Rows>, totals: &Totals, prices: &
             (tokens, "token"),
         ];
         counts.map(|(number, noun)| count(number, noun)).join(", ")
-    });
-    format!("run {run_id}: {line}")
+    })
 }
 
 fn describe(inputs: &Inputs, picked: &Picked, prices: &Prices) -> Result<String> {

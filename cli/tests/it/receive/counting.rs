@@ -113,14 +113,17 @@ fn calls_in_traces_of_their_own_are_one_run() {
 }
 
 #[test]
-fn agents_that_work_at_once_keep_their_turns() {
+fn agents_that_work_at_once_are_kept_apart_though_their_spans_never_come() {
     let spans = [
         chat(1, (102, 101), (0, 5)),
         chat(2, (202, 201), (1, 4)),
         tool("second", (203, 201), (5, 6)),
         tool("first", (103, 101), (6, 7)),
     ];
-    assert_eq!(shape_of(&spans), "turn[model:1 first] turn[model:2 second]");
+    assert_eq!(
+        shape_of(&spans),
+        "turn[model:1 first] run:agent[turn[model:2 second]]"
+    );
 }
 
 #[test]

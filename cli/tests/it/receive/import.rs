@@ -25,6 +25,10 @@ fn a_file_gives_the_same_run_however_it_was_saved() {
             "jaeger.json",
             json!({"result": whole}).to_string().into_bytes(),
         ),
+        (
+            "growing.jsonl",
+            format!("{lines}\n{}", &lines[..100]).into_bytes(),
+        ),
         ("powershell.json", utf16),
     ] {
         let folder = Folder::with("");
@@ -82,13 +86,13 @@ fn a_bad_file_is_named_with_its_fault_and_nothing_is_written() {
     let folder = Folder::with("");
     folder.write("good.json", &good);
     for (content, reason) in [
-        (format!("{good}\n{}", &good[..100]), "line 2"),
+        (format!("{good}\n{}\n{good}", &good[..100]), "not JSON"),
+        ("\0\0\u{1}".into(), "`format: json`"),
         (good.replace("0000000000000002", "02"), "span id 16"),
         (
             good.replace("0000000000000002", "AAAAAAAAAAI="),
             "not in hex",
         ),
-        (r#"{"data":[{"traceID":"1"}]}"#.into(), "/api/v3/traces"),
         (r#"{"schema":"events.v1"}"#.into(), "needs no import"),
         (r#"{"spans":[]}"#.into(), "no resourceSpans"),
         ("[]".into(), "not a JSON object"),

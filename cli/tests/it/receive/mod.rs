@@ -8,4 +8,5 @@ mod process;
 #[cfg(target_os = "linux")]
 mod real_agents;
 mod requests;
+mod several_agents;
 mod traced;

@@ -88,7 +88,9 @@ fn an_agent_that_failed_fails_its_run_though_the_command_succeeds() {
         json!({"error.type": "UsageLimitExceeded"}),
     );
     traced.spans(&small_run()[..4]).spans(&[gave_up]);
-    traced.finish();
+    traced
+        .exit(0)
+        .expect(0, " failed (UsageLimitExceeded): 2 turns");
     let end = marker(&traced.folder);
     assert_eq!(
         [&end["outcome"], &end["error_type"]],
@@ -111,6 +113,15 @@ fn the_agent_is_named_after_its_program_and_codex_gets_its_exporter() {
         "codex \n"
     );
     assert_eq!(marker(&folder)["agent"], "agent");
+
+    for (words, name) in [
+        ("timeout -s KILL 9 env -u A ./agent.py", "agent"),
+        ("sh - secret", "sh"),
+        ("nice -n 5 true secret", "nice"),
+    ] {
+        folder.pipe("", &format!("run -- {words}"));
+        assert_eq!(marker(&folder)["agent"], name);
+    }
 
     let said = folder.run("run -- env A=1 ./codex exec hello").stdout;
     let (arguments, token) = said.trim_end().split_once(" x-turnscope-token=").unwrap();

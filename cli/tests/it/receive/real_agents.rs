@@ -398,7 +398,7 @@ fn ask_jaeger(path: &str) -> Option<String> {
         .build()
         .new_agent();
     let response = agent
-        .get(format!("http://127.0.0.1:16686/api/v3/{path}"))
+        .get(format!("http://127.0.0.1:16686/api/{path}"))
         .call();
     response.ok()?.body_mut().read_to_string().ok()
 }
@@ -439,12 +439,12 @@ fn peer_claude_code_and_a_proxied_server_are_one_tree_in_jaeger() {
         // The namespace is this test's own, and so are Jaeger's usual ports in it.
         let mut jaeger = Command::new(peer("TURNSCOPE_TEST_JAEGER_PROGRAM"));
         let _jaeger = Jaeger(jaeger.env_clear().stderr(Stdio::null()).spawn().unwrap());
-        wait_until("Jaeger", || ask_jaeger("services").is_some());
+        wait_until("Jaeger", || ask_jaeger("v3/services").is_some());
         let session = claude_code(Some("http://127.0.0.1:4318"));
         session.folder.run("tree").expect(0, "echo");
 
         let proxy = &rows(&session.folder, "served.v1")[0];
-        let path = format!("traces/{}", proxy["trace_id"].as_str().unwrap());
+        let path = format!("v3/traces/{}", proxy["trace_id"].as_str().unwrap());
         wait_until("the run's span", || {
             ask_jaeger(&path).is_some_and(|trace| trace.contains("agent.run"))
         });
@@ -469,6 +469,18 @@ fn peer_claude_code_and_a_proxied_server_are_one_tree_in_jaeger() {
         assert_eq!(path, ["tool.echo", "tool.echo", "agent.turn", "agent.run"]);
         assert!(!saved.contains(PHRASE));
 
+        let page = ask_jaeger(&format!("traces/{}", proxy["trace_id"].as_str().unwrap())).unwrap();
+        let before = session.folder.json("tree --list");
+        session
+            .folder
+            .pipe(&page, "import -")
+            .expect(0, "1 run with 4 model calls and 3 tool calls");
+        assert_eq!(session.folder.json("tree --list"), before);
+        session
+            .folder
+            .run("gate --max-error-rate 0.9")
+            .expect(0, "");
+
         let imported = Folder::with("");
         imported
             .pipe(&saved, "import -")
@@ -477,5 +489,17 @@ fn peer_claude_code_and_a_proxied_server_are_one_tree_in_jaeger() {
             shape(&imported),
             shape(&session.folder).replace("[proxy]", "")
         );
+    });
+}
+
+#[test]
+#[ignore = "needs the agents"]
+fn peer_claude_code_reports_nothing_of_an_invalid_call() {
+    isolated(|| {
+        let session = Session::new(&[("Read", json!({"bad": 1})), ("NoSuchTool", json!({}))]);
+        session.run(&["claude", "-p", PROMPT]);
+        let turns = "turn[model:1101 unreported!tool_result] turn[model:1202 unreported!tool_result] turn[model:1303]";
+        assert_eq!(shape(&session.folder), turns);
+        session.folder.run("gate").expect(1, "(2/2)");
     });
 }

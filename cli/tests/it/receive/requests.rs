@@ -144,7 +144,7 @@ fn a_command_that_sends_nothing_usable_cannot_be_judged() {
     traced
         .exit(0)
         .expect(0, "sent no telemetry")
-        .expect(0, "opentelemetry-instrument");
+        .expect(0, "not gRPC");
     traced.folder.run("gate").expect(2, "sent no telemetry");
 
     let mut traced = Traced::start();
@@ -171,7 +171,7 @@ fn spans_go_on_as_one_trace_without_content() {
     );
     let content = json!({
         "gen_ai.input.messages": PHRASE, "gen_ai.tool.call.arguments": PHRASE, "any.key": PHRASE,
-        "error.type": PHRASE, "http.request.method": "POST",
+        "gen_ai.response.finish_reasons": PHRASE, "error.type": PHRASE, "http.request.method": "POST",
     });
     let mut spans = small_run();
     spans.push(span(
@@ -190,8 +190,8 @@ fn spans_go_on_as_one_trace_without_content() {
         .send(&logs("app", &[log(PHRASE, 0, content)]));
     assert!(!traced.exit(0).stderr.contains(PHRASE));
 
-    // The run, its one turn of failed attempts, five calls and the request.
-    let spans = collector.wait_for(8);
+    // The run, its one turn of failed attempts, five calls, the agent and the request.
+    let spans = collector.wait_for(9);
     let roots = spans.iter().filter(|span| {
         spans
             .iter()
@@ -229,7 +229,7 @@ fn a_dead_backend_costs_the_command_nothing_and_the_spool_keeps_its_spans() {
     collector.up();
     let mut flush = super::traced::turnscope(&traced.folder, "spool send", &[(name, &url)]);
     crate::support::events::Ran::of(&mut flush).expect(0, "");
-    assert_eq!(collector.spans().len(), 7);
+    assert_eq!(collector.spans().len(), 8);
 }
 
 #[test]
