@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use nix::time::ClockId;
 
 fn read(clock: ClockId) -> f64 {
@@ -15,6 +16,12 @@ pub fn thread_cpu_ns() -> f64 {
 
 pub fn process_cpu_ns() -> f64 {
     read(ClockId::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+/// Of all child processes that have finished.
+pub fn children_cpu_ns() -> f64 {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).expect("resource usage");
+    (usage.user_time() + usage.system_time()).num_nanoseconds() as f64
 }
 
 /// The most that any finished child process held.

@@ -30,6 +30,9 @@ struct Options {
     /// A Python that has the duckdb package
     #[arg(long, env = "TURNSCOPE_TEST_DUCKDB_PYTHON", default_value = "python3")]
     python: PathBuf,
+    /// Jaeger's program
+    #[arg(long, env = "TURNSCOPE_TEST_JAEGER_PROGRAM")]
+    jaeger: Option<PathBuf>,
 }
 
 impl Options {

@@ -6,6 +6,7 @@ mod foreign_rows;
 mod library;
 mod models;
 mod proxy;
+mod receiver;
 mod spans;
 mod wrappers;
 
@@ -33,6 +34,8 @@ pub enum Section {
     Models,
     /// The proxy, beside a plain byte relay
     Proxy,
+    /// `turnscope run`, beside Jaeger
+    Receiver,
     /// The commands that read files, beside DuckDB
     Files,
     /// `report` and `gate` on rows from other programs, beside DuckDB
@@ -55,6 +58,7 @@ impl Section {
             Self::Wrappers => wrappers::compare(options),
             Self::Models => models::compare(options),
             Self::Proxy => proxy::compare(options),
+            Self::Receiver => receiver::compare(options),
             Self::Files => files::compare(options),
             Self::ForeignRows => files::compare_foreign(options),
             Self::Huge => files::compare_huge(options),
@@ -73,6 +77,8 @@ pub enum Worker {
     #[command(subcommand)]
     Proxy(proxy::Worker),
     #[command(subcommand)]
+    Receiver(receiver::Worker),
+    #[command(subcommand)]
     Files(files::Worker),
 }
 
@@ -84,6 +90,7 @@ impl Worker {
             Self::Wrappers(worker) => worker.run(),
             Self::Models(worker) => worker.run(),
             Self::Proxy(worker) => worker.run(),
+            Self::Receiver(worker) => worker.run(),
             Self::Files(worker) => worker.run(),
         }
     }
