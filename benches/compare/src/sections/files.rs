@@ -20,7 +20,7 @@ const SPANS_PER_RUN: usize = 21;
 /// The least that DuckDB must do: only the columns that it needs, and no merging of sides.
 const CALLS: &str = "FROM read_ndjson(getvariable('file'), columns = {schema: 'VARCHAR', tool: 'VARCHAR', latency_ms: 'DOUBLE', ok: 'BOOLEAN', bytes_in: 'BIGINT', bytes_out: 'BIGINT'}) WHERE schema = 'events.v1'";
 /// With each call counted once, as its outermost side saw it, which our commands always do.
-const MERGED_CALLS: &str = "FROM (SELECT * FROM read_ndjson(getvariable('file'), columns = {schema: 'VARCHAR', tool: 'VARCHAR', latency_ms: 'DOUBLE', ok: 'BOOLEAN', bytes_in: 'BIGINT', bytes_out: 'BIGINT', call_id: 'VARCHAR', side: 'VARCHAR'}) WHERE schema IN ('events.v1', 'served.v1') QUALIFY 1 = row_number() OVER (PARTITION BY call_id ORDER BY side))";
+const MERGED_CALLS: &str = "FROM (SELECT * FROM read_ndjson(getvariable('file'), columns = {schema: 'VARCHAR', tool: 'VARCHAR', latency_ms: 'DOUBLE', ok: 'BOOLEAN', bytes_in: 'BIGINT', bytes_out: 'BIGINT', call_id: 'VARCHAR', side: 'VARCHAR'}) WHERE schema IN ('events.v1', 'served.v1') QUALIFY call_id IS NULL OR 1 = row_number() OVER (PARTITION BY call_id ORDER BY side))";
 const REPORT: &str = "SELECT tool, count(*), count_if(NOT ok), sum(bytes_in + bytes_out), sum(latency_ms), quantile_cont(latency_ms, 0.95)";
 const GATE: &str = "SELECT count_if(NOT ok), count(*)";
 
