@@ -29,7 +29,7 @@ impl Recorder {
             position
                 .run
                 .as_ref()
-                .map_or(&self.history, |run| &run.history),
+                .map_or(self.history.get(), |run| &run.history),
         )
     }
 

@@ -12,7 +12,7 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
-use super::foreign_span::{Fields, Foreign, is_genai_key};
+use super::foreign_span::{Foreign, Formatted, is_genai_key};
 use super::live::{LiveSpan, State, Tracker};
 use super::logged_usage;
 use super::tracer::OtelSpan;
@@ -57,7 +57,9 @@ pub(super) fn on_new_span<S: Subscriber + for<'a> LookupSpan<'a>>(
         parent => parent.and_then(|parent| otel_context(tracker, parent)),
     };
     let mut foreign = Foreign::new(&span, parent_context.unwrap_or_default(), inferred_turn);
-    attrs.record(&mut foreign);
+    let mut fields = Formatted::default();
+    attrs.record(&mut fields);
+    foreign.read(fields);
     ANY_SEEN.store(true, Relaxed);
     span.extensions_mut().replace(foreign);
 }
@@ -68,8 +70,12 @@ pub(super) fn on_record<S: Subscriber + for<'a> LookupSpan<'a>>(
     values: &Record<'_>,
     ctx: &Context<'_, S>,
 ) {
+    let mut fields = Formatted::default();
+    if ANY_SEEN.load(Relaxed) {
+        values.record(&mut fields);
+    }
     let is_entered = with_foreign(id, ctx, |foreign| {
-        values.record(foreign);
+        foreign.read(fields);
         foreign.entered > 0
     });
     // rig names the tool from inside its span, and the tool may start before the span is left.
@@ -85,7 +91,9 @@ pub(super) fn on_event<S: Subscriber + for<'a> LookupSpan<'a>>(
 ) {
     if event.fields().any(|field| is_genai_key(field.name())) {
         let (mut facts, span) = (GenAi::default(), ctx.event_span(event));
-        event.record(&mut Fields(&mut facts));
+        let mut fields = Formatted::default();
+        event.record(&mut fields);
+        fields.read_into(&mut facts);
         if facts.has_usage {
             let counted =
                 logged_usage::count(tracker, span.as_ref().and_then(LiveSpan::nearest), &facts);

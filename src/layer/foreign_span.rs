@@ -137,7 +137,10 @@ impl Foreign {
         below: Tokens,
         adopted: impl FnOnce(Arc<LiveSpan>),
     ) -> Tokens {
-        let call = self.facts.call();
+        // A span that says only now that it is a model call could not be joined by those below it.
+        let is_late = matches!(self.role, Role::Unknown) && below != Tokens::default();
+        let call =
+            (self.facts.call()).filter(|call| !(is_late && matches!(call, Detail::ModelCall(_))));
         // Usage counts whatever its span is called, unless it is the total of what was below.
         let has_usage = self.facts.has_usage && !matches!(call, Some(Detail::ModelCall(_)));
         let is_total = has_usage && (below != Tokens::default() || call.is_some());
@@ -266,33 +269,39 @@ impl Foreign {
             _ => {}
         }
     }
-}
 
-impl Visit for Foreign {
-    fn record_str(&mut self, field: &Field, value: &str) {
-        Fields(&mut self.facts).record_str(field, value);
-        self.rig.read(field.name(), value, &mut self.facts);
-    }
-
-    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        if GenAi::reads(field.name()) || is_genai_key(field.name()) {
-            self.record_str(field, &format!("{value:?}"));
+    pub(super) fn read(&mut self, fields: Formatted) {
+        fields.read_into(&mut self.facts);
+        for (field, text) in &fields.0 {
+            self.rig.read(field.name(), text, &mut self.facts);
         }
     }
 }
 
-/// Reads the fields of a span or an event.
-pub(super) struct Fields<'a>(pub(super) &'a mut GenAi);
+/// The fields that a [`Foreign`] reads, as text. A value's `Debug` may log, so it must run while
+/// the span's extensions are not locked.
+#[derive(Default)]
+pub(super) struct Formatted(Vec<(Field, String)>);
 
-impl Visit for Fields<'_> {
+impl Formatted {
+    pub(super) fn read_into(&self, facts: &mut GenAi) {
+        for (field, text) in &self.0 {
+            facts.read_text(
+                conventional_usage_key(field.name()).unwrap_or(field.name()),
+                text,
+            );
+        }
+    }
+}
+
+impl Visit for Formatted {
     fn record_str(&mut self, field: &Field, value: &str) {
-        let key = conventional_usage_key(field.name());
-        self.0.read_text(key.unwrap_or(field.name()), value);
+        self.record_debug(field, &format_args!("{value}"));
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        if is_genai_key(field.name()) {
-            self.record_str(field, &format!("{value:?}"));
+        if GenAi::reads(field.name()) || is_genai_key(field.name()) {
+            self.0.push((field.clone(), format!("{value:?}")));
         }
     }
 }

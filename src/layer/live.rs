@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
@@ -23,6 +24,11 @@ use crate::ids;
 use crate::propagation::Caller;
 use crate::record::{Annotations, Detail, Ending, Outcome, Position, Record, RunContext};
 use crate::sync::lock;
+
+const RECENT_CALLS: usize = 256;
+
+/// A model call's run id, and its input and output tokens.
+type RunsTokens = (Option<Arc<str>>, (u64, u64));
 
 /// The state behind one layer.
 pub(crate) struct Tracker {
@@ -46,6 +52,8 @@ pub(crate) struct Tracker {
 #[derive(Default)]
 pub(super) struct Process {
     open: Mutex<Slab<Arc<LiveSpan>>>,
+    /// The last model calls, newest first, which a log event may repeat.
+    pub(super) recent_usage: Mutex<VecDeque<RunsTokens>>,
     /// None if the thread could not be started.
     pub(super) watchdog: OnceLock<Option<Thread>>,
 }
@@ -295,9 +303,12 @@ impl LiveSpan {
             Detail::ModelCall(call) => {
                 outcome = call.conclude(outcome, &mut state.error_type);
                 _ = self.billed.set(call.own_usage().totals());
-                if let Some(run) = &self.position.run {
-                    *lock(&run.last_billed) = Some(call.usage.totals());
-                }
+                let mut recent = lock(&self.tracker.process.get().recent_usage);
+                recent.truncate(RECENT_CALLS - 1);
+                recent.push_front((
+                    self.position.run.as_ref().and_then(|run| run.id.clone()),
+                    call.usage.totals(),
+                ));
             }
             _ => {}
         }
@@ -432,7 +443,7 @@ impl Tracker {
         let mut ours = self.open_spans(|live| !live.is_applications);
         ours.sort_by_key(|live| Reverse(live.started));
         ours.iter().for_each(|live| live.cancel());
-        // These have no rows, and a framework's call above may have added to one.
+        // The application's spans end last: ending a framework's call sets attributes on its span.
         let mut others = self.open_spans(|_| true);
         others.sort_by_key(|live| live.started);
         others.iter().for_each(|live| live.cancel());

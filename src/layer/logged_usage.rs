@@ -30,12 +30,16 @@ pub(super) fn count(
         })?
     });
     let run = around.as_ref().and_then(|live| live.position.run.as_ref());
-    let repeats_last_call =
-        run.is_some_and(|run| lock(&run.last_billed).take() == Some((input, output)));
-    if in_a_call.is_some() || repeats_last_call {
+    let this_call = (run.and_then(|run| run.id.clone()), (input, output));
+    let take_recent = || {
+        let mut recent = lock(&tracker.process.get().recent_usage);
+        let position = recent.iter().position(|call| *call == this_call)?;
+        recent.remove(position)
+    };
+    if in_a_call.is_some() || take_recent().is_some() {
         return Tokens::default();
     }
-    let (parent, run) = (Context::current(), run.cloned());
+    let parent = Context::current();
     let start = Start::below(
         around,
         tracker.own_ids(&parent),
@@ -51,6 +55,6 @@ pub(super) fn count(
     )
     .finish(Outcome::Ok, Instant::now());
     // The next event with the same counts is another call.
-    run.inspect(|run| *lock(&run.last_billed) = None);
+    take_recent();
     Tokens(input, output)
 }

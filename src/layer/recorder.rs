@@ -54,7 +54,7 @@ pub(crate) struct Recorder {
     pub(crate) content: Option<ContentFile>,
     pub(crate) failed_requests: FailedRequests,
     /// What model calls outside any run share.
-    pub(crate) history: Mutex<History>,
+    pub(crate) history: PerProcess<Mutex<History>>,
     pub(crate) alerts: Arc<Alerts>,
     pub(crate) scrubber: Scrubber,
     pub(crate) default_shas: Shas,
@@ -75,7 +75,7 @@ impl Recorder {
             journal,
             content: settings.content,
             failed_requests: FailedRequests::default(),
-            history: Mutex::default(),
+            history: PerProcess::default(),
             alerts,
             scrubber: settings.scrubber,
             default_shas: settings.default_shas,

@@ -23,8 +23,6 @@ pub(crate) struct RunContext {
     pub(crate) turns: AtomicU32,
     pub(crate) tool_calls: AtomicU64,
     pub(crate) model_calls: AtomicU64,
-    /// The input and output tokens of its last model call, which a log event may repeat.
-    pub(crate) last_billed: Mutex<Option<(u64, u64)>>,
     /// Model calls, tool calls, requests and sub-agents that the run is waiting for.
     pub(crate) open_calls: AtomicU32,
     /// Set whenever one of its spans starts or ends; the watchdog clears it.

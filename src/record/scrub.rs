@@ -96,11 +96,7 @@ impl Scrubber {
         if self.drops(&attribute) {
             return;
         }
-        // A huge text is cut now, so that it does not fill the queue.
-        if matches!(&attribute.value, Value::String(text) if text.as_str().len() > self.redactor.window())
-        {
-            self.value(&mut attribute);
-        }
+        self.cut_if_huge(&mut attribute);
         annotations.set(attribute, &self.limits);
     }
 
@@ -111,9 +107,25 @@ impl Scrubber {
         is_text && !self.capture_content && !self.harmless.check((Question::Kept, key), is_kept)
     }
 
-    pub(crate) fn admit_event(&self, event: Event, annotations: &mut Annotations) {
-        if !self.drops_event(&event) {
-            annotations.add_event(event, &self.limits);
+    pub(crate) fn admit_event(&self, mut event: Event, annotations: &mut Annotations) {
+        if self.drops_event(&event) {
+            return;
+        }
+        if event.name.len() > self.redactor.window() {
+            self.text(&mut event.name);
+        }
+        event
+            .attributes
+            .iter_mut()
+            .for_each(|field| self.cut_if_huge(field));
+        annotations.add_event(event, &self.limits);
+    }
+
+    /// A huge text is redacted and cut at once, so that it does not fill the queue.
+    fn cut_if_huge(&self, attribute: &mut KeyValue) {
+        let window = self.redactor.window();
+        if matches!(&attribute.value, Value::String(text) if text.as_str().len() > window) {
+            self.value(attribute);
         }
     }
 

@@ -23,7 +23,7 @@ pub(crate) struct ToolCallRecord {
     pub(crate) call_id: Option<SpanId>,
     /// The id that the model gave the call.
     pub(crate) tool_call_id: Option<String>,
-    /// Fingerprints of the files that the sides nearer the agent write to.
+    /// Fingerprints of the events files in which the client, or a proxy before us, has this call.
     pub(crate) callers_files: Vec<String>,
     pub(crate) bytes_in: Option<u64>,
     pub(crate) args_hash: Option<u64>,

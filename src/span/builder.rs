@@ -207,8 +207,10 @@ impl Draft {
             _ => return,
         };
         let Some(text) = text else { return };
-        let clean =
-            max_bytes.map_or_else(|| redactor.clean(text), |max| redactor.clean_to(text, max));
+        let clean = max_bytes.map_or_else(
+            || redactor.clean(text),
+            |max| redactor.clean_to(text, max.min(redactor.max_bytes())),
+        );
         if let std::borrow::Cow::Owned(clean) = clean {
             *text = clean;
         }

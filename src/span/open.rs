@@ -137,7 +137,7 @@ impl<K: Handle> Drop for Open<K> {
         if live.is_call && !self.joined && live.update(is_outlived) == Some(true) {
             return;
         }
-        // What a wrapper records after a failed model call belongs to a later attempt.
+        // A failed model call ends the span that it joined, so that a retry gets a span of its own.
         let is_model = || live.update(|state| matches!(state.detail, Detail::ModelCall(_)));
         if !self.joined || (outcome != Outcome::Ok && is_model() == Some(true)) {
             live.finish(outcome, self.ended_at.unwrap_or_else(Instant::now));

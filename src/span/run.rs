@@ -17,6 +17,8 @@ use crate::model::tool_shas;
 use crate::record::{Detail, Outcome, RunContext, RunRecord, bounded};
 use crate::sync::lock;
 
+const MAX_EVALUATION_EVENTS: usize = 1024;
+
 handle! {
     /// An agent's run: the `agent.run` span.
     pub Run
@@ -150,6 +152,8 @@ impl Run {
         let record = evaluation(name.as_ref(), score, &self.0.redact(verdict.as_ref()));
         let while_open = live.update(|state| {
             if let Detail::Run(run) = &mut state.detail {
+                // The file has them all. The span keeps the first ones, and the last.
+                run.evaluations.truncate(MAX_EVALUATION_EVENTS - 1);
                 run.evaluations.push(record.clone());
             }
         });

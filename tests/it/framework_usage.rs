@@ -252,3 +252,23 @@ fn usage_on_a_log_event_counts_unless_a_call_has_it() {
     };
     assert_eq!(input_tokens(after), (70, 70));
 }
+
+#[test]
+fn a_span_that_is_named_late_and_late_log_events_add_nothing() {
+    let billed =
+        |tokens| model_call("p", "m").trace_blocking(|call| call.usage(Usage::new(tokens, 0)));
+    let named_late = || {
+        let span = info_span!("ask").entered();
+        billed(70);
+        span.set_attribute("gen_ai.operation.name", "chat");
+        span.set_attribute("gen_ai.usage.input_tokens", 70);
+    };
+    assert_eq!(input_tokens(named_late), (70, 70));
+    let logged_late = || {
+        [30, 40].into_iter().for_each(billed);
+        (30..=40)
+            .step_by(10)
+            .for_each(|tokens| tracing::info!(gen_ai.usage.input_tokens = tokens));
+    };
+    assert_eq!(input_tokens(logged_late), (70, 70));
+}

@@ -208,3 +208,15 @@ fn a_call_far_below_its_turn_still_finds_it() {
     assert_eq!(capture.outline().matches("\n    tool.Read").count(), 40);
     assert_eq!(named(&capture.spans(), "agent.turn").status, Status::Ok);
 }
+
+#[test]
+fn a_label_is_not_recorded_after_a_bad_redaction_pattern() {
+    let capture = Capture::with(
+        turnscope::builder()
+            .quiet()
+            .env([("TURNSCOPE_REDACT", "CUST-(")]),
+    );
+    capture.run_blocking(|| tool("Read").label("CUST-12345678").trace_blocking(|_| ()));
+    assert_eq!(capture.tool_calls().len(), 1);
+    assert!(!format!("{}{:?}", capture.events(), capture.spans()).contains("12345678"));
+}
