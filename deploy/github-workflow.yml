@@ -48,11 +48,13 @@ jobs:
         if: ${{ !cancelled() }}
         run: |
           turnscope usage
-          turnscope cost-gate usage.json --per-run --cost-cap 0.50 --token-cap 200000
+          turnscope cost-gate usage.json --per-run --ignore-failed-calls --cost-cap 0.50 --token-cap 200000
 
+      # --max-failed holds even where the runs are too few to tell a rise from chance.
+      # Add --ignore time if the provider's speed varies by the hour.
       - name: Compare the runs with main's
         if: ${{ !cancelled() && steps.baseline.outputs.cache-matched-key != '' }}
-        run: turnscope check --baseline baseline.jsonl
+        run: turnscope check --baseline baseline.jsonl --max-failed 20%
 
       - name: Check the runs on their own, where there is no baseline
         id: alone

@@ -46,7 +46,7 @@ fn cases(report: &Report) -> Vec<Case> {
             Verdict::NotJudged => continue,
             Verdict::Worse => (Some("failure"), report.causes()),
             Verdict::Unclear | Verdict::Unknown => (Some("skipped"), Vec::new()),
-            Verdict::Same | Verdict::Better => (None, Vec::new()),
+            Verdict::Same | Verdict::Chance | Verdict::Better => (None, Vec::new()),
         };
         let shown = &figure.shown;
         cases.push(Case {

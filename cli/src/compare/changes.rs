@@ -12,9 +12,10 @@ use crate::runs::Name;
 
 #[derive(Serialize)]
 pub(crate) struct Change {
-    /// `prompt`, `tool_definition`, `tool_added`, `tool_removed`, `tool_list` or `model`.
+    /// `prompt`, `tool_definition`, `tool_added`, `tool_removed`, `tool_list` or `model`; or of
+    /// what the agent did, `case_failed` or `tool_use`.
     pub(crate) kind: &'static str,
-    /// The tools or models that it is about.
+    /// The tools, models, cases or sub-agent that it is about.
     pub(crate) subject: Option<String>,
     pub(crate) message: String,
 }
@@ -29,6 +30,7 @@ pub(super) fn changes(sides: &Sides<'_>) -> Vec<Change> {
     if sha_changed(sides, |run| run.info.prompt_sha) {
         changes.push(plain("prompt", "the prompt changed"));
     }
+    changes.extend(sub_agents_prompts(sides));
     let by_name = tools_by_name(sides);
     if by_name.is_empty() && sha_changed(sides, |run| run.info.tools_sha) {
         changes.push(plain("tool_list", "the tool list changed"));
@@ -47,13 +49,41 @@ pub(super) fn changes(sides: &Sides<'_>) -> Vec<Change> {
     changes
 }
 
-/// Whether the later side has a hash that the earlier one lacks, other than by each run's having
-/// its own, as with a prompt that holds the time.
 fn sha_changed(sides: &Sides<'_>, sha: impl Fn(SetRun<'_>) -> Option<Name>) -> bool {
-    let shas = |is_after| sides.runs(is_after).filter_map(|run| run.text(sha(run)));
-    let (before, runs) = (shas(false).collect::<HashSet<_>>(), shas(false).count());
-    let is_stable = runs > 0 && before.len() <= sides.cases.unwrap_or(1).max(runs / 2);
-    is_stable && shas(true).any(|sha| !before.contains(sha))
+    let shas = |is_after| Vec::from_iter(sides.runs(is_after).filter_map(|run| run.text(sha(run))));
+    has_new_sha(sides, &shas(false), &shas(true))
+}
+
+/// Whether the later runs have a hash that the earlier ones lack, other than by each run's having
+/// its own, as with a prompt that holds the time.
+fn has_new_sha(sides: &Sides<'_>, before: &[&str], after: &[&str]) -> bool {
+    let known: HashSet<&str> = before.iter().copied().collect();
+    let is_stable = (1..=sides.cases.unwrap_or(1).max(before.len() / 2)).contains(&known.len());
+    is_stable && after.iter().any(|sha| !known.contains(sha))
+}
+
+fn sub_agents_prompts(sides: &Sides<'_>) -> Vec<Change> {
+    let prompts = |is_after| {
+        let mut prompts = BTreeMap::<&str, Vec<&str>>::new();
+        for run in sides.runs(is_after) {
+            for (agent, info, _) in run.sub_agents() {
+                prompts
+                    .entry(agent)
+                    .or_default()
+                    .extend(run.text(info.prompt_sha));
+            }
+        }
+        prompts
+    };
+    let before = prompts(false);
+    let change = |(agent, after): (&str, Vec<&str>)| {
+        has_new_sha(sides, before.get(agent)?, &after).then(|| Change {
+            kind: "prompt",
+            subject: Some(agent.into()),
+            message: format!("the prompt of the sub-agent {agent} changed"),
+        })
+    };
+    prompts(true).into_iter().filter_map(change).collect()
 }
 
 fn tools_by_name(sides: &Sides<'_>) -> Vec<Change> {

@@ -66,6 +66,7 @@ pub(super) enum Figure {
     Time,
     ModelCalls,
     ModelErrors,
+    CutReplies,
     Tokens,
     CacheShare,
     Cost,
@@ -88,6 +89,7 @@ impl Figure {
             Self::Time,
             Self::ModelCalls,
             Self::ModelErrors,
+            Self::CutReplies,
             Self::Tokens,
             Self::CacheShare,
             Self::Cost,
@@ -108,6 +110,7 @@ impl Figure {
             Self::Time => ("latency_ms", "time", Unit::Millis, 0.3, 500.0),
             Self::ModelCalls => ("model_calls", "model calls", Unit::Count, 0.2, 0.5),
             Self::ModelErrors => ("model_errors", "model errors", Unit::Count, 0.25, 0.5),
+            Self::CutReplies => ("cut_replies", "cut replies", Unit::Count, 0.25, 0.25),
             Self::Tokens => ("tokens", "tokens", Unit::Count, 0.1, 0.0),
             Self::CacheShare => ("cache_share", "cache share", Unit::Share, 0.0, 0.1),
             Self::Cost => ("cost", "cost", Unit::Money, 0.1, 0.0),
@@ -159,11 +162,6 @@ impl Figure {
         }
     }
 
-    /// Its share of the false-alarm rate. Failed runs matter most, and a yes or no says least.
-    pub(super) fn weight(&self) -> f64 {
-        if *self == Self::FailedRuns { 3.0 } else { 1.0 }
-    }
-
     /// The figure that says the same better. This one is judged only where that one is unknown, as
     /// in a proxy's file.
     pub(super) fn stands_in_for(&self) -> Option<Self> {
@@ -190,12 +188,21 @@ impl Figure {
             Self::Time => info.latency_ms(),
             Self::ModelCalls => called_a_model.then_some(counts.models.calls as f64),
             Self::ModelErrors => called_a_model.then_some(run.work.model_errors.into()),
+            Self::CutReplies => called_a_model.then_some(run.work.cut_replies.into()),
             Self::Tokens => Some(counts.tokens()? as f64),
             Self::CacheShare => {
                 let tokens = counts.tokens().and(Some(&counts.models.tokens))?;
                 (tokens.input > 0).then(|| tokens.cached as f64 / tokens.input as f64)
             }
-            Self::Cost => info.cost().exact().filter(|_| called_a_model),
+            Self::Cost => match info.cost() {
+                Cost::Exact(cost) => Some(cost),
+                // As for tokens, a call that failed without usage does not hide its run. A model
+                // with no price does, since it may be most of the cost.
+                Cost::AtLeast(cost) if counts.models.failed_without_usage > 0 && cost > 0.0 => {
+                    counts.tokens().and(Some(cost))
+                }
+                _ => None,
+            },
         }
     }
 }

@@ -3,6 +3,7 @@
 mod causes;
 mod changes;
 mod figure;
+mod habits;
 mod rank_test;
 mod run_set;
 mod sample;
@@ -75,15 +76,37 @@ impl Comparison {
         let sides = Sides::new(before, after);
         let mut figures = measure(&sides, ignored)?;
         verdict::judge(&mut figures);
-        let changes = changes::changes(&sides);
+        let mut changes = changes::changes(&sides);
         let causes = causes::causes(&sides, &figures, &changes)?;
+        changes.extend(habits::habits(&sides));
         let could_tell = |one: &Measured| one.is_judged() && one.sample.splits() >= LEAST_SPLITS;
+        // A figure that few of the runs have must not get worse under cover of the others.
+        let is_thin = |one: &Measured| {
+            one.is_judged() && !could_tell(one) && one.moved(one.figure.worse_direction()).is_some()
+        };
         let too_few_runs = causes.is_empty()
-            && (!figures.iter().any(could_tell) || figures.iter().any(Measured::is_outnumbered));
+            && (!figures.iter().any(could_tell)
+                || figures
+                    .iter()
+                    .any(|one| is_thin(one) || one.is_outnumbered()));
 
         let mut notes = sides.notes();
         figures.retain(|one| one.before.runs + one.after.runs > 0);
         if figures.iter().any(|one| one.figure == Figure::Cost) {
+            let is_bound = |run: &SetRun<'_>| {
+                Figure::Cost.measure(*run).is_some() && run.info.cost().exact().is_none()
+            };
+            if let runs @ 1.. = sides
+                .runs(false)
+                .chain(sides.runs(true))
+                .filter(is_bound)
+                .count()
+            {
+                notes.push(format!(
+                    "Cost is a lower bound in {}, where a call failed without usage",
+                    count(runs, "run")
+                ));
+            }
             notes.push(format!("Prices: {}", after.prices.source()));
         }
         Ok(Self {
@@ -150,9 +173,11 @@ fn measure(sides: &Sides<'_>, ignored: &[String]) -> Result<Vec<Measured>> {
         Measured::new(figure, sample)
     };
     let mut figures: Vec<Measured> = all.into_iter().map(measured).collect();
-    // With no cache on either side there is no share to speak of.
+    // With no cache and no cut reply on either side, those two would be rows of zeros.
     let is_used = |one: &Measured| one.before.mean > Some(0.0) || one.after.mean > Some(0.0);
-    figures.retain(|one| one.figure != Figure::CacheShare || is_used(one));
+    figures.retain(|one| {
+        !matches!(one.figure, Figure::CacheShare | Figure::CutReplies) || is_used(one)
+    });
     let known = figures.iter().filter(|one| one.is_judged());
     let known: Vec<Figure> = known.map(|one| one.figure.clone()).collect();
     for one in &mut figures {
@@ -196,26 +221,35 @@ fn headline(sides: &Sides<'_>, figures: &[Measured], too_few_runs: bool) -> Stri
     let cases = sides
         .cases
         .map(|cases| format!(", paired in {}", count(cases, "case")));
-    let runs = format!(
+    let mut runs = format!(
         "{} against {before}{}",
         count(after, "run"),
         cases.unwrap_or_default()
     );
-    let advice = match before.min(after) {
-        ..5 => "; it takes 5 a side",
-        _ => "",
-    };
+    if too_few_runs && before.min(after) < 5 {
+        runs += "; it takes 5 a side";
+    }
+    let failed = |is_after| sides.runs(is_after).filter(|run| run.info.failed()).count();
+    if failed(true) > 0 && !too_few_runs {
+        runs += &format!("; {} failed, against {}", failed(true), failed(false));
+    }
     let about = list(Verdict::Unclear).map(|figures| format!(" about {figures}"));
-    match about {
-        _ if too_few_runs => format!(
-            "too few runs to tell ({runs}{advice}){}",
-            about.unwrap_or_default()
-        ),
+    let unknown = figures.iter().filter(|one| one.verdict == Verdict::Unknown);
+    let unknown: Vec<String> = unknown.map(|one| one.figure.label()).collect();
+    let mut headline = match about {
+        _ if too_few_runs => format!("too few runs to tell ({runs}){}", about.unwrap_or_default()),
         Some(about) => {
             format!("no figure is worse beyond chance ({runs}); too few runs to tell{about}")
         }
+        None if list(Verdict::Chance).is_some() => {
+            format!("no figure is worse beyond chance ({runs})")
+        }
         None => format!("no figure is worse than the baseline ({runs})"),
+    };
+    if !unknown.is_empty() {
+        headline += &format!("; not compared: {}", some_of(&unknown, unknown.len()));
     }
+    headline
 }
 
 fn describe(one: &Measured, after: &RunSet<'_>) -> FigureChange {

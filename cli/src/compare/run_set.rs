@@ -6,7 +6,7 @@ use std::mem;
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 
-use super::work::{Tally, ToolUse, Work};
+use super::work::{SubAgent, Tally, ToolUse, Work};
 use crate::findings::{Baselines, Finding, findings};
 use crate::money::Prices;
 use crate::output::some_of;
@@ -53,7 +53,7 @@ impl<'a> RunSet<'a> {
         for position in 0..work.len() {
             if let Some(owner) = picked.owner_of(position).filter(|&owner| owner != position) {
                 let part = mem::take(&mut work[position]);
-                work[owner].add(part);
+                work[owner].add(position, part);
             }
         }
 
@@ -107,6 +107,19 @@ impl<'a> RunSet<'a> {
         }
         let named = |(tool, used)| Some((self.names.text(Some(tool))?, used));
         tools.into_iter().filter_map(named).collect()
+    }
+
+    /// For each tool, the share of the finished runs that called it.
+    pub(super) fn tool_shares(&self) -> BTreeMap<&str, f64> {
+        let (mut runs, all) = (
+            HashMap::<Name, f64>::default(),
+            self.finished().count() as f64,
+        );
+        for (tool, _) in self.finished().flat_map(|run| &run.work.tools) {
+            *runs.entry(*tool).or_default() += 1.0;
+        }
+        let named = |(tool, runs)| Some((self.names.text(Some(tool))?, runs / all));
+        runs.into_iter().filter_map(named).collect()
     }
 
     pub(crate) fn evaluation_names(&self) -> BTreeSet<&str> {
@@ -215,6 +228,14 @@ impl<'a> SetRun<'a> {
             .find(name)
             .and_then(|name| self.work.tool(name));
         used.copied().unwrap_or_default()
+    }
+
+    /// Each of its sub-agents' runs, at any depth, with the agent's name.
+    pub(super) fn sub_agents(self) -> impl Iterator<Item = (&'a str, &'a RunInfo, &'a SubAgent)> {
+        self.work.sub_agents.iter().map(move |part| {
+            let info = &self.set.picked.index.runs[part.position];
+            (self.text(info.agent).unwrap_or("unnamed"), info, part)
+        })
     }
 
     pub(super) fn all_tools(self) -> ToolUse {

@@ -4,8 +4,6 @@ use serde::Serialize;
 
 use super::rank_test::{Direction, Observation, RankTest, choose};
 
-/// The chance of any false alarm among all figures. It leaves a margin below the promised 5%.
-const FALSE_ALARM_RATE: f64 = 0.03;
 /// A test needs about this many equally likely splits to find anything among several figures. Five runs
 /// a side have 252, and eight pairs 256.
 pub(super) const LEAST_SPLITS: f64 = 200.0;
@@ -111,6 +109,34 @@ impl Sample {
         Some(if may_pool { pooled() } else { paired })
     }
 
+    /// The p-value of the pairs alone, however few they are; none if runs are not paired.
+    pub(super) fn paired_p_value(&self, direction: Direction) -> Option<f64> {
+        self.sizes().nth(1)?;
+        Some(RankTest::new(self.aligned()).p_value(direction))
+    }
+
+    /// The few cases, if there are such, that account for three quarters of a move in `direction`.
+    /// Each is given by one of its later runs.
+    pub(super) fn main_cases(&self, direction: Direction) -> Vec<usize> {
+        const MOST: usize = 3;
+        let moves = by_case(&self.observations).filter_map(|runs| {
+            let by = mean(side(runs, true))? - mean(side(runs, false))?;
+            Some((
+                direction.sign() * by,
+                runs.iter().find(|run| run.is_after)?.run as usize,
+            ))
+        });
+        let mut moves: Vec<_> = moves.collect();
+        moves.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let sum = |moves: &[(f64, usize)]| moves.iter().map(|&(by, _)| by.max(0.0)).sum::<f64>();
+        let mut counts = 1..=MOST.min(moves.len() / 2);
+        let count = counts.find(|&count| sum(&moves[..count]) >= 0.75 * sum(&moves));
+        moves[..count.unwrap_or(0)]
+            .iter()
+            .map(|&(_, run)| run)
+            .collect()
+    }
+
     /// Each value as its distance from the mean of its case.
     fn aligned(&self) -> Vec<Observation> {
         let mut aligned = self.observations.clone();
@@ -140,24 +166,4 @@ pub(crate) fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let add = |(sum, count), value| (sum + value, count + 1.0);
     let (sum, count) = values.into_iter().fold((0.0, 0.0), add);
     (count > 0.0).then(|| sum / count)
-}
-
-/// One of the tests that share the false-alarm rate.
-pub(super) struct Member<'a> {
-    pub(super) test: &'a RankTest,
-    pub(super) direction: Direction,
-    /// Its share of the rate, relative to the others'.
-    pub(super) weight: f64,
-}
-
-/// Whether a result like `member`'s, in any test of its `family`, is rarer than the false-alarm
-/// rate. This is Bonferroni's bound, but each test counts only for the p-values that it can give,
-/// so a figure that never varies costs the others nothing.
-pub(super) fn is_beyond_chance(member: &Member<'_>, family: &[Member<'_>]) -> bool {
-    let p_value = member.test.p_value(member.direction);
-    let level = |other: &Member<'_>| p_value * other.weight / member.weight;
-    let size = |other: &Member<'_>| other.test.size_at(level(other), other.direction);
-    p_value <= FALSE_ALARM_RATE
-        && (family.iter().map(level).sum::<f64>() <= FALSE_ALARM_RATE
-            || family.iter().map(size).sum::<f64>() <= FALSE_ALARM_RATE)
 }

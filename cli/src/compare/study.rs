@@ -174,37 +174,32 @@ fn false_alarms_stay_within_five_percent_from_5_to_50_runs() {
 fn the_changes_that_the_manual_lists_are_found_four_times_in_five() {
     type Change = fn(f64) -> Agent;
     let score = Figure::Evaluation("score".into());
-    let changes: [(Figure, Change, [Option<f64>; 3]); 5] = [
+    let changes: [(Figure, Change, [f64; 3]); 5] = [
         (
             Figure::FailedRuns,
             |failed| Agent { failed, ..USUAL },
-            [None, Some(0.9), Some(0.45)],
+            [1.0, 0.85, 0.4],
         ),
-        (
-            score,
-            |score| Agent { score, ..USUAL },
-            [0.4, 0.55, 0.72].map(Some),
-        ),
+        (score, |score| Agent { score, ..USUAL }, [0.4, 0.55, 0.72]),
         (
             Figure::Turns,
             |turns| Agent { turns, ..USUAL },
-            [2.5, 1.6, 1.25].map(Some),
+            [2.5, 1.6, 1.25],
         ),
         (
             Figure::Tokens,
             |tokens| Agent { tokens, ..USUAL },
-            [2.5, 1.6, 1.25].map(Some),
+            [2.5, 1.6, 1.25],
         ),
         (
             Figure::Time,
             |time| Agent { time, ..USUAL },
-            [2.5, 1.6, 1.4].map(Some),
+            [2.5, 1.6, 1.4],
         ),
     ];
     let mut random = Rng::with_seed(1);
     for (figure, changed, amounts) in changes {
         for (runs, amount) in [5, 10, 50].into_iter().zip(amounts) {
-            let Some(amount) = amount else { continue };
             let agents = [USUAL, changed(amount)];
             let found =
                 (0..100).filter(|_| worse(agents, [runs; 2], 1, &mut random).contains(&figure));

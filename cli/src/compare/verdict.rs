@@ -4,15 +4,26 @@ use serde::Serialize;
 
 use super::figure::Figure;
 use super::rank_test::{Direction, RankTest};
-use super::sample::{LEAST_SPLITS, Member, Sample, Summary, is_beyond_chance};
+use super::sample::{LEAST_SPLITS, Sample, Summary};
+
+/// The chance of any false alarm among all figures. It leaves a margin below the promised 5%.
+const FALSE_ALARM_RATE: f64 = 0.035;
+/// Failed runs matter most, so they have the first call on it. A count of failures has few p-values
+/// to give, so they seldom take all of this.
+const RATE_FOR_FAILED_RUNS: f64 = 0.025;
+const MAX_RATE_FOR_THE_REST: f64 = 0.03;
+/// A change that would count if its figure were the only one is worth more runs.
+const SUSPICIOUS_P_VALUE: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Verdict {
     Worse,
     Better,
-    /// The change is large enough to matter, but chance could give it with so few runs.
+    /// The change is large enough to matter, and it would take more runs to tell it from chance.
     Unclear,
+    /// The change is large enough to matter, but chance often gives as much.
+    Chance,
     /// The change is too small to matter.
     Same,
     /// One side has no value.
@@ -26,6 +37,7 @@ impl Verdict {
             Self::Worse => "WORSE",
             Self::Better => "better",
             Self::Unclear => "too few runs",
+            Self::Chance => "within chance",
             Self::Same => "same",
             Self::Unknown => "unknown",
             Self::NotJudged => "",
@@ -90,6 +102,22 @@ impl Measured {
             && self.sample.splits() < 2.0 * LEAST_SPLITS
     }
 
+    /// The verdict on a move that matters and is not beyond chance.
+    fn doubt(&self, direction: Direction) -> Verdict {
+        let is_suspicious = |p_value: f64| p_value <= SUSPICIOUS_P_VALUE;
+        let needs_runs = self.sample.splits() < LEAST_SPLITS
+            || self.p_value.is_some_and(is_suspicious)
+            || self
+                .sample
+                .paired_p_value(direction)
+                .is_some_and(is_suspicious);
+        if needs_runs {
+            Verdict::Unclear
+        } else {
+            Verdict::Chance
+        }
+    }
+
     pub(super) fn is_judged(&self) -> bool {
         !matches!(self.verdict, Verdict::Unknown | Verdict::NotJudged)
     }
@@ -111,19 +139,47 @@ pub(super) fn judge(figures: &mut [Measured]) {
                 Verdict::Worse => one.figure.worse_direction(),
                 _ => one.figure.worse_direction().opposite(),
             },
-            weight: one.figure.weight(),
+            is_failed_runs: one.figure == Figure::FailedRuns,
         });
         let family: Vec<Member<'_>> = members.collect();
         for (one, member) in judged.iter_mut().zip(&family) {
             if one.verdict != Verdict::Better && one.moved(member.direction).is_some() {
                 one.p_value = Some(member.test.p_value(member.direction));
-                one.verdict = match is_beyond_chance(member, &family) {
+                one.verdict = match member.is_beyond_chance(&family) {
                     true => verdict,
-                    // A move of the medians alone is too weak a hint to mention.
-                    false if one.moved(member.direction) != one.means() => one.verdict,
-                    false => Verdict::Unclear,
+                    false => one.doubt(member.direction),
                 };
             }
         }
+    }
+}
+
+/// One of the tests that share the false-alarm rate.
+struct Member<'a> {
+    test: &'a RankTest,
+    direction: Direction,
+    is_failed_runs: bool,
+}
+
+impl Member<'_> {
+    /// Whether a result like this one, in any test of its `family`, is rarer than the false-alarm
+    /// rate. This is Bonferroni's bound, but each test counts only for the p-values that it can
+    /// give, so a figure that never varies costs the others nothing.
+    fn is_beyond_chance(&self, family: &[Self]) -> bool {
+        let p_value = self.test.p_value(self.direction);
+        if self.is_failed_runs || p_value > MAX_RATE_FOR_THE_REST {
+            return p_value <= RATE_FOR_FAILED_RUNS;
+        }
+        let taken = |is_failed_runs: bool, level: f64| -> f64 {
+            let members = family
+                .iter()
+                .filter(|one| one.is_failed_runs == is_failed_runs);
+            members
+                .map(|one| one.test.size_at(level, one.direction))
+                .sum()
+        };
+        let left = MAX_RATE_FOR_THE_REST.min(FALSE_ALARM_RATE - taken(true, RATE_FOR_FAILED_RUNS));
+        // The plain bound saves working out the other tests.
+        p_value * family.len() as f64 <= left || taken(false, p_value) <= left
     }
 }

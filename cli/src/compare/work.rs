@@ -14,6 +14,7 @@ pub(crate) struct ToolUse {
     /// Calls identical to an earlier one of the same run and trace.
     repeats: u32,
     lacks_hash: bool,
+    /// Without the waits within the calls.
     pub(crate) ms: f64,
     pub(crate) result_bytes: f64,
 }
@@ -56,6 +57,15 @@ pub(super) struct Work {
     pub(super) rate_limits: u32,
     pub(super) cut_replies: u32,
     pub(super) waits_ms: f64,
+    pub(super) sub_agents: Vec<SubAgent>,
+}
+
+/// One sub-agent's own part of a run.
+pub(super) struct SubAgent {
+    /// Its position in the index.
+    pub(super) position: usize,
+    pub(super) answers: u32,
+    pub(super) first_call: Option<FirstCall>,
 }
 
 impl Work {
@@ -71,12 +81,16 @@ impl Work {
         }
     }
 
-    /// Takes in a sub-agent's work. The first call stays the run's own, if it made any.
-    pub(super) fn add(&mut self, other: Self) {
+    /// Takes in a sub-agent's work. The first call stays the run's own.
+    pub(super) fn add(&mut self, position: usize, other: Self) {
+        self.sub_agents.push(SubAgent {
+            position,
+            answers: other.answers,
+            first_call: other.first_call,
+        });
         for (tool, used) in &other.tools {
             self.add_tool(*tool, used);
         }
-        self.first_call = self.first_call.or(other.first_call);
         self.answers += other.answers;
         self.answers_ms += other.answers_ms;
         self.model_errors += other.model_errors;
@@ -85,11 +99,11 @@ impl Work {
         self.waits_ms += other.waits_ms;
     }
 
-    fn add_model_call(&mut self, row: &Brief<'_>) {
+    fn add_model_call(&mut self, row: &Brief<'_>, ms: f64) {
         match row.outcome {
             None | Some("ok") => {
                 self.answers += 1;
-                self.answers_ms += row.latency_ms.unwrap_or(0.0);
+                self.answers_ms += ms;
             }
             Some("cancelled") => {}
             Some(_) => self.model_errors += 1,
@@ -112,6 +126,10 @@ impl Work {
     }
 }
 
+fn own_ms(row: &Brief<'_>, waited_ms: f64) -> f64 {
+    row.latency_ms.unwrap_or(0.0) - waited_ms
+}
+
 /// A tool call, kept until it is known which of its sides counts.
 struct Call {
     run: usize,
@@ -130,6 +148,8 @@ pub(super) struct Tally {
     /// By call id: the calls whose caller's row has not come, and may never.
     waiting: HashMap<u64, Call>,
     seen: Seen,
+    /// By span id, the milliseconds of the waits within each span that has not ended yet.
+    waits: HashMap<u64, f64>,
 }
 
 impl Tally {
@@ -137,11 +157,15 @@ impl Tally {
         if self.runs.len() <= run {
             self.runs.resize_with(run + 1, Work::default);
         }
+        if row.what == What::Wait && !self.seen.insert_row(row) {
+            return;
+        }
+        let waited_ms = self.pass_waits_up(row);
         match row.what {
             _ if matches!(novelty, Novelty::Copy | Novelty::InnerSide) => {}
-            What::Call => self.offer_call(run, row, novelty),
+            What::Call => self.offer_call(run, row, novelty, waited_ms),
             What::ModelCall => {
-                self.runs[run].add_model_call(row);
+                self.runs[run].add_model_call(row, own_ms(row, waited_ms));
                 let models = (
                     run,
                     [row.model, row.response_model].map(|name| self.names.add(name)),
@@ -150,7 +174,7 @@ impl Tally {
                     self.models.push(models);
                 }
             }
-            What::Wait if self.seen.insert_row(row) => {
+            What::Wait => {
                 self.runs[run].waits_ms += row.latency_ms.unwrap_or(0.0);
             }
             _ => {}
@@ -164,7 +188,22 @@ impl Tally {
         }
     }
 
-    fn offer_call(&mut self, run: usize, row: &Brief<'_>, novelty: Novelty) {
+    /// How long the span of `row` waited, if it has ended. A span ends after those within it, so
+    /// each hands its sum on to its ancestor.
+    fn pass_waits_up(&mut self, row: &Brief<'_>) -> f64 {
+        let is_wait = row.what == What::Wait;
+        let Some(ms) = row.latency_ms.filter(|_| is_wait || !self.waits.is_empty()) else {
+            return 0.0;
+        };
+        let within = self.waits.remove(&key(row.span_id)).unwrap_or(0.0);
+        let waited_ms = if is_wait { ms } else { within.min(ms) };
+        if waited_ms > 0.0 && row.ancestor_span_id.is_some() {
+            *self.waits.entry(key(row.ancestor_span_id)).or_default() += waited_ms;
+        }
+        waited_ms
+    }
+
+    fn offer_call(&mut self, run: usize, row: &Brief<'_>, novelty: Novelty, waited_ms: f64) {
         let Some(tool) = self.names.add(Some(row.tool_name())) else {
             return;
         };
@@ -178,7 +217,7 @@ impl Tally {
                 errors: row.failed().into(),
                 repeats: 0,
                 lacks_hash: row.args_hash.is_none(),
-                ms: row.latency_ms.unwrap_or(0.0),
+                ms: own_ms(row, waited_ms),
                 result_bytes: row.bytes_out.max(row.structured_bytes).unwrap_or(0) as f64,
             },
         };

@@ -134,6 +134,7 @@ brief! {
         latency_ms: f64,
         server: &'a str,
         error_type: &'a str,
+        ancestor_span_id: &'a str,
     }
     [Tool, Run] {
         prompt_sha: &'a str,

@@ -95,7 +95,7 @@ fn the_first_three_lines_say_what_got_worse_why_and_what_to_open() {
     );
     assert!(lines[1].ends_with(" to 900 ms"), "{lines:?}");
     let open = lines[2].strip_prefix("open: turnscope ").unwrap();
-    folder.run(open).expect(0, "waited for Read");
+    folder.run(open).expect(0, "by tool: Read");
     folder
         .run(&format!("{CHECK} --ignore time"))
         .expect(0, "pass: no figure is worse");
@@ -241,7 +241,8 @@ fn one_failed_run_in_ten_is_within_chance_and_is_said_to_be() {
     let mut branch = Build::default().runs(10, 2);
     branch.rows.pop();
     let ran = beside(&Build::default().runs(10, 1), &branch).run(CHECK);
-    ran.expect(0, "too few runs to tell about failed runs 0% → 10%");
+    ran.expect(0, "beyond chance (10 runs against 10; 1 failed, against 0)");
+    ran.expect(0, "within chance");
     ran.expect(0, "Left out of after: 1 unfinished run");
 }
 
@@ -274,7 +275,7 @@ fn runs_are_paired_by_case_and_cases_of_one_side_are_left_out() {
     ran.expect(1, "tokens").expect(1, "--run r9\n");
     beside(&suite(10, 1.0, "other"), &suite(10, 1.3, "other"))
         .run(CHECK)
-        .expect(0, "too few runs to tell about tokens");
+        .expect(0, "no figure is worse beyond chance");
     let ran = beside(&suite(10, 1.0, "case"), &suite(16, 1.0, "case")).run(CHECK);
     ran.expect(0, "paired in 10 cases");
     ran.expect(

@@ -1,6 +1,7 @@
 //! The `turnscope` command, tested as a process.
 
 mod check_baseline;
+mod check_causes;
 mod check_expectations;
 mod cost;
 mod damage;

@@ -31,7 +31,7 @@ pub(super) fn causes(
     let mut search = Search::new(sides, figures);
     outcomes::suspects(&mut search);
     tools::suspects(&mut search);
-    model::suspects(&mut search);
+    model::suspects(&mut search, changes);
     let mut causes = search.into_causes();
     causes.truncate(CAUSES_NAMED);
     if causes.is_empty() {

@@ -1,32 +1,86 @@
 //! Suspects on the model's side: the prompt, the cache, rate limits, and slower or longer replies.
 
-use super::search::Search;
+use std::collections::BTreeSet;
+
+use super::search::{Search, priced_tokens};
+use crate::compare::changes::Change;
 use crate::compare::figure::{Figure, Unit};
 use crate::compare::rank_test::Direction;
 use crate::compare::run_set::SetRun;
 use crate::compare::work::FirstCall;
 use crate::findings::FindingKind;
+use crate::output::round;
 
-/// An output token costs several input tokens. This errs low, and only ranks causes.
-const WEIGHT_OF_OUTPUT: f64 = 2.0;
+/// How many sub-agents are looked into.
+const SUB_AGENTS: usize = 10;
 
-pub(super) fn suspects(search: &mut Search<'_>) {
+pub(super) fn suspects(search: &mut Search<'_>, changes: &[Change]) {
+    let agents = search.sides.runs(true).flat_map(SetRun::sub_agents);
+    let agents: BTreeSet<&str> = agents.map(|(agent, ..)| agent).collect();
+    let agents = || agents.iter().take(SUB_AGENTS).map(|&agent| Some(agent));
     rate_limits(search);
     other_errors(search);
     if search.part_of_tokens(1.0) > 0.0 || search.is_worse(&Figure::CacheShare) {
+        price(search, changes);
         cache(search);
-        prompt(search);
+        for agent in [None].into_iter().chain(agents()) {
+            prompt(search, agent);
+        }
         output(search);
     }
     if search.is_worse(&Figure::Time) {
-        time(search);
+        time(search, changes);
         if !search.has("rate_limit", None) {
             waits(search);
         }
     }
     if !search.has("repeats", None) && !search.has("more_calls", None) {
-        more_calls(search);
+        for agent in agents().chain([None]) {
+            if !search.has("more_model_calls", None) {
+                more_calls(search, agent);
+            }
+        }
     }
+}
+
+/// The first model call of the run itself, or of the sub-agent `agent`.
+fn first_call(run: SetRun<'_>, agent: Option<&str>) -> Option<FirstCall> {
+    let Some(agent) = agent else {
+        return run.work.first_call;
+    };
+    let mut parts = run.sub_agents().filter(|&(name, ..)| name == agent);
+    parts.find_map(|(.., part)| part.first_call)
+}
+
+/// The answered model calls of the whole run, or of the sub-agent `agent`.
+fn answers(run: SetRun<'_>, agent: Option<&str>) -> Option<f64> {
+    let parts = run.sub_agents().filter(|&(name, ..)| Some(name) == agent);
+    let own = || parts.map(|(.., part)| part.answers).sum();
+    Some(agent.map_or(run.work.answers, |_| own()).into())
+}
+
+fn of_agent(agent: Option<&str>) -> String {
+    agent
+        .map(|agent| format!(" of the sub-agent {agent}"))
+        .unwrap_or_default()
+}
+
+/// Another model is the cause of a higher cost if the same usage now costs more.
+fn price(search: &mut Search<'_>, changes: &[Change]) -> Option<()> {
+    let change = changes.iter().find(|change| change.kind == "model")?;
+    let price = |run| Some(Figure::Cost.measure(run)? / priced_tokens(run)?);
+    let shift = search.rise(Unit::Money, price)?;
+    let part = search.part_of(&Figure::Cost, shift.by() * search.mean(true, priced_tokens));
+    let times = round(shift.after / shift.before, 1);
+    let message = match times.is_finite() {
+        true => format!(
+            "{}, and a token costs {times} times as much",
+            change.message
+        ),
+        false => format!("{}, and tokens are no longer free", change.message),
+    };
+    search.blame("model", &shift, part, message)?.subject = change.subject.clone();
+    Some(())
 }
 
 fn answers_after(search: &Search<'_>) -> f64 {
@@ -85,13 +139,15 @@ fn cache(search: &mut Search<'_>) -> Option<()> {
     Some(())
 }
 
-fn prompt(search: &mut Search<'_>) -> Option<()> {
+fn prompt(search: &mut Search<'_>, agent: Option<&str>) -> Option<()> {
     let shift = search.rise(Unit::Count, |run| {
-        Some(run.work.first_call?.input_tokens as f64)
+        Some(first_call(run, agent)?.input_tokens as f64)
     })?;
-    let part = search.part_of_tokens(shift.by() * answers_after(search));
+    let part = search.part_of_tokens(shift.by() * search.mean(true, |run| answers(run, agent)));
     let growth = |bytes: fn(FirstCall) -> Option<u64>| {
-        let shift = search.rise(Unit::Bytes, |run| Some(bytes(run.work.first_call?)? as f64));
+        let shift = search.rise(Unit::Bytes, |run| {
+            Some(bytes(first_call(run, agent)?)? as f64)
+        });
         shift.map_or(0.0, |shift| shift.by())
     };
     let (system, tools) = (
@@ -105,10 +161,12 @@ fn prompt(search: &mut Search<'_>) -> Option<()> {
         _ => "the tool definitions in the prompt",
     };
     let message = format!(
-        "{what} grew: the first model call's input {} tokens",
+        "{what}{} grew: the first model call's input {} tokens",
+        of_agent(agent),
         shift.words
     );
-    search.blame("prompt", &shift, part, message).map(drop)
+    search.blame("prompt", &shift, part, message)?.subject = agent.map(Into::into);
+    Some(())
 }
 
 fn output(search: &mut Search<'_>) -> Option<()> {
@@ -116,17 +174,20 @@ fn output(search: &mut Search<'_>) -> Option<()> {
         run.info.counts.tokens()?;
         for_an_answer(run, run.info.counts.models.tokens.output as f64)
     })?;
-    let part = search.part_of_tokens(shift.by() * answers_after(search) * WEIGHT_OF_OUTPUT);
+    let part = search.part_of_output(shift.by() * answers_after(search));
     let message = format!("the length of the model's reply {} tokens", shift.words);
     search
         .blame("long_replies", &shift, part, message)
         .map(drop)
 }
 
-fn time(search: &mut Search<'_>) -> Option<()> {
+fn time(search: &mut Search<'_>, changes: &[Change]) -> Option<()> {
     let shift = search.rise(Unit::Millis, |run| for_an_answer(run, run.work.answers_ms))?;
     let part = search.part_of(&Figure::Time, shift.by() * answers_after(search));
-    let message = format!("the time of a model call {}", shift.words);
+    let mut message = format!("the time of a model call {}", shift.words);
+    if search.worse().count() == 1 && changes.is_empty() {
+        message += ", and nothing else changed, so the provider or the machine may have been busy";
+    }
     search.blame("slow_model", &shift, part, message).map(drop)
 }
 
@@ -139,9 +200,9 @@ fn waits(search: &mut Search<'_>) -> Option<()> {
     Some(())
 }
 
-fn more_calls(search: &mut Search<'_>) -> Option<()> {
-    let shift = search.rise(Unit::Count, |run| Some(run.work.answers.into()))?;
-    let new = |total| total * shift.by() / shift.after;
+fn more_calls(search: &mut Search<'_>, agent: Option<&str>) -> Option<()> {
+    let shift = search.rise(Unit::Count, |run| answers(run, agent))?;
+    let new = |total| total * shift.by() / answers_after(search);
     let parts = [
         search.part_of(&Figure::Turns, shift.by()),
         search.part_of(&Figure::ModelCalls, shift.by()),
@@ -152,8 +213,9 @@ fn more_calls(search: &mut Search<'_>) -> Option<()> {
         ),
     ];
     let part = parts.into_iter().fold(0.0, f64::max);
-    let message = format!("model calls {} a run", shift.words);
+    let message = format!("model calls{} {} a run", of_agent(agent), shift.words);
     search
-        .blame("more_model_calls", &shift, part, message)
-        .map(drop)
+        .blame("more_model_calls", &shift, part, message)?
+        .subject = agent.map(Into::into);
+    Some(())
 }

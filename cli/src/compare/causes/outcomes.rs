@@ -27,7 +27,7 @@ pub(super) fn suspects(search: &mut Search<'_>) {
             score(search, figure, name);
         }
     }
-    if search.results_are_worse() {
+    if search.results_are_worse() || search.is_worse(&Figure::CutReplies) {
         cut_replies(search);
     }
 }
@@ -96,8 +96,12 @@ fn score(search: &mut Search<'_>, figure: &Figure, name: &str) -> Option<()> {
 
 fn cut_replies(search: &mut Search<'_>) -> Option<()> {
     let shift = search.rise(Unit::Count, |run| Some(run.work.cut_replies.into()))?;
+    let part = search
+        .part_of(&Figure::CutReplies, shift.by())
+        .max(shift.by())
+        .min(0.9);
     let message = format!("replies that were cut or filtered {} a run", shift.words);
-    let cause = search.blame("reply_cut", &shift, shift.by().min(0.9), message)?;
+    let cause = search.blame("reply_cut", &shift, part, message)?;
     cause.shown_by(&[FindingKind::ReplyCut]);
     Some(())
 }

@@ -21,6 +21,21 @@ pub(super) const LEAST_MOVE: f64 = 0.05;
 const MAX_P_VALUE: f64 = 0.025;
 const MAX_P_VALUE_OF_A_GUESS: f64 = 0.2;
 
+/// Usual prices, as multiples of an input token's. They only weigh causes.
+const OUTPUT_PRICE: f64 = 5.0;
+const CACHED_PRICE: f64 = 0.1;
+
+/// A run's usage as so many input tokens' worth.
+pub(super) fn priced_tokens(run: SetRun<'_>) -> Option<f64> {
+    let tokens = run
+        .info
+        .counts
+        .tokens()
+        .and(Some(&run.info.counts.models.tokens))?;
+    let saved = tokens.cached as f64 * (1.0 - CACHED_PRICE);
+    Some(tokens.input as f64 - saved + tokens.output as f64 * OUTPUT_PRICE)
+}
+
 #[derive(Serialize)]
 pub(crate) struct Cause {
     pub(crate) kind: &'static str,
@@ -173,16 +188,25 @@ impl<'a> Search<'a> {
         moved.map_or(0.0, |(_, (before, after))| amount / (after - before).abs())
     }
 
-    /// The part that `tokens` more in a run play in worse tokens, cost or cache share.
+    /// The part that `tokens` more of input in a run play in worse tokens, cost or cache share.
     pub(super) fn part_of_tokens(&self, tokens: f64) -> f64 {
-        let measured = self.figures.iter().find(|one| one.figure == Figure::Tokens);
-        let Some((all_before, all_after)) = measured.and_then(Measured::means) else {
-            return 0.0;
-        };
+        self.part_of_usage(tokens, 1.0)
+    }
+
+    pub(super) fn part_of_output(&self, tokens: f64) -> f64 {
+        self.part_of_usage(tokens, OUTPUT_PRICE)
+    }
+
+    fn part_of_usage(&self, tokens: f64, price: f64) -> f64 {
         let parts = self.worse().map(|(figure, (before, after))| match figure {
             Figure::Tokens => tokens / (after - before),
-            Figure::Cost => tokens / all_before * before / (after - before),
-            Figure::CacheShare => tokens / all_after * before / (before - after),
+            Figure::Cost => {
+                tokens * price / self.mean(false, priced_tokens) * before / (after - before)
+            }
+            Figure::CacheShare if price == 1.0 => {
+                let all = self.mean(true, |run| Figure::Tokens.measure(run));
+                tokens / all * before / (before - after)
+            }
             _ => 0.0,
         });
         parts.fold(0.0, f64::max)
@@ -247,6 +271,15 @@ impl<'a> Search<'a> {
         message: String,
     ) -> Option<&mut Cause> {
         let test = (part >= LEAST_PART).then(|| shift.sample.test())??;
+        let cases = shift.sample.main_cases(shift.direction).into_iter();
+        let cases: Vec<&str> = cases
+            .filter_map(|nth| self.sides.after.run(nth).case())
+            .collect();
+        let message = match cases[..] {
+            [] => message,
+            [case] => format!("{message}, mostly in the case {case}"),
+            _ => format!("{message}, mostly in the cases {}", cases.join(", ")),
+        };
         let (list, order, message) = match test.p_value(shift.direction) {
             ..=MAX_P_VALUE => (&mut self.causes, part.min(1.0), message),
             p_value @ ..=MAX_P_VALUE_OF_A_GUESS => (

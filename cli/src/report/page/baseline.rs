@@ -89,7 +89,7 @@ impl Baseline {
             Verdict::Worse => "bad",
             Verdict::Better => "good",
             Verdict::Unclear => "warn",
-            Verdict::Same | Verdict::Unknown | Verdict::NotJudged => "",
+            Verdict::Same | Verdict::Chance | Verdict::Unknown | Verdict::NotJudged => "",
         }
     }
 }
