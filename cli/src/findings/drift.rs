@@ -13,6 +13,8 @@ const LEAST_ROUNDS: usize = 4;
 const LEAST_ROUNDS_BY_SIZE_ALONE: usize = 6;
 /// How many turns, or calls where there are no turns, one round may take.
 const LONGEST_ROUND: usize = 3;
+/// Room for an answer such as "no matches".
+const SHORT_RESULT_BYTES: u64 = 500;
 
 /// How alike a call is to the one of the round before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +50,7 @@ fn likeness(a: &Node, b: &Node) -> Likeness {
     if sizes.is_some_and(|(a, b)| a.abs_diff(b) > (a.max(b) / 4).max(16)) {
         return Likeness::None;
     }
+    let sizes_are_close = sizes.is_some_and(|(a, b)| a.abs_diff(b) <= 2);
     let failed_alike = a.failure().is_some() && a.failure() == b.failure();
     let same_result = result_bytes(a).is_some() && result_bytes(a) == result_bytes(b);
     match a.row.label().zip(b.row.label()) {
@@ -55,8 +58,11 @@ fn likeness(a: &Node, b: &Node) -> Likeness {
         Some((a, b)) if are_similar(a, b) => Likeness::Clear,
         // Writing to four files gives four equal results, and is progress.
         Some(_) => Likeness::None,
-        None if same_result => Likeness::Clear,
-        None if sizes.is_some_and(|(a, b)| a.abs_diff(b) <= 2) => Likeness::SizeAlone,
+        // Large results of one size may only have been cut to a cap.
+        None if same_result && (sizes_are_close || result_bytes(a) < Some(SHORT_RESULT_BYTES)) => {
+            Likeness::Clear
+        }
+        None if sizes_are_close => Likeness::SizeAlone,
         None => Likeness::None,
     }
 }

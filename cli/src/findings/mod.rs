@@ -13,7 +13,8 @@ mod retries;
 mod stuck;
 mod time;
 
-use turnscope::events::Run;
+use foldhash::HashMap;
+use turnscope::events::{Row, Run};
 
 pub(crate) use self::baseline::Baselines;
 use self::calls::Thread;
@@ -50,8 +51,33 @@ pub(crate) fn findings(run: &Run, history: Option<(&RunInfo, &Baselines)>) -> Ve
         findings.extend(context::growth(thread));
     }
     findings.extend(time::split(run));
+    name_sub_agents(&mut findings, run);
     findings.sort_by_key(|finding| finding.kind);
     shortened(findings)
+}
+
+/// A sub-agent counts its own turns, so its findings would read like its parent's.
+fn name_sub_agents(findings: &mut [Finding], run: &Run) {
+    let agents = run.nodes().filter_map(|node| match &node.row {
+        Row::Run(row) if node.row.run_id() != run.id.as_deref() => {
+            Some((node.row.run_id(), row.agent.as_deref()?))
+        }
+        _ => None,
+    });
+    let agents: HashMap<_, _> = agents.collect();
+    let by_span = run
+        .nodes()
+        .filter_map(|node| Some((node.row.span_id()?, *agents.get(&node.row.run_id())?)));
+    let by_span: HashMap<&str, &str> = by_span.collect();
+    for finding in findings {
+        if let Some(agent) = finding
+            .span_ids
+            .first()
+            .and_then(|id| by_span.get(id.as_str()))
+        {
+            finding.message += &format!(" (sub-agent {agent})");
+        }
+    }
 }
 
 /// Keeps the first few of each kind. `findings` are in order of kind.

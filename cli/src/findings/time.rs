@@ -42,7 +42,7 @@ pub(super) fn split(run: &Run) -> Option<Finding> {
     });
     let mut message = format!("Time: {}", parts.collect::<Vec<_>>().join(", "));
     for (position, (us, tool)) in slowest_tools(run).take(TOOLS_NAMED).enumerate() {
-        let lead = if position == 0 { "; waited for" } else { "," };
+        let lead = if position == 0 { "; by tool:" } else { "," };
         message += &format!("{lead} {tool} {}", Millis(ms(us)));
     }
     if paused > 0 {

@@ -105,6 +105,10 @@ fn steady_work_with_one_tool_is_no_drifting_loop() {
         searches(6, |turn| json!({"label": files[turn]})),
         searches(9, |n| json!({"bytes_in": 20 + n % 2 * 9, "bytes_out": n})),
         searches(9, |turn| json!({"bytes_in": 100 << turn})),
+        searches(
+            4,
+            |turn| json!({"bytes_in": ([19, 25, 12, 20][turn]), "bytes_out": 40_000}),
+        ),
         searches(3, |_| json!({})),
         run(|events| _ = events.model(json!({})).calls(9, 0)),
     ] {
@@ -146,7 +150,7 @@ fn a_wait_is_not_the_time_of_the_tool_around_it() {
         wait(events, "approval", 100, 60_000);
     });
     events.rows[3]["parent_span_id"] = events.rows[2]["span_id"].clone();
-    let expected = "Time: model 100 ms (0%), tools 100 ms (0%), waiting for approval 60.0 s (100%); waited for Bash 100 ms";
+    let expected = "Time: model 100 ms (0%), tools 100 ms (0%), waiting for approval 60.0 s (100%); by tool: Bash 100 ms";
     assert_says(&events, "time", &[expected]);
     assert_says(&events, "hung", &[]);
 }

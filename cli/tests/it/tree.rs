@@ -50,7 +50,7 @@ Findings
 - Repeated: Grep was called 3 times with the same arguments, in turns 1, 3, 5; the repeats took 20.0 ms
 - Retried unchanged: Bash failed in the same way 2 times with the same arguments, in turn 5; the repeat took 20.0 ms
 - Retries exhausted: Bash still failed after 2 attempts, in turn 5
-- Time: model 600 ms (86%), tools 100 ms (14%); waited for Bash 40.0 ms, Grep 30.0 ms, Read 30.0 ms
+- Time: model 600 ms (86%), tools 100 ms (14%); by tool: Bash 40.0 ms, Grep 30.0 ms, Read 30.0 ms
 ";
     folder.run("tree --run wander").expect(0, expected);
     assert_eq!(
