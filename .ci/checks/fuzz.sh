@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Fuzzes the code that reads MCP messages for a minute. These are cargo-fuzz's flags for coverage,
+# Fuzzes the code that reads MCP messages and OTLP for a minute. These are cargo-fuzz's flags for coverage,
 # which stable Rust takes as long as no sanitizer is asked for.
 
 manifest=(--manifest-path fuzz/Cargo.toml)

@@ -1,7 +1,8 @@
-//! Feeds any bytes to all that reads MCP messages and model calls. `docs/proxy.md` has the command.
+//! Feeds any bytes to all that reads MCP messages, model calls or OTLP. `docs/proxy.md` has the command.
 //!
 //! Lines alternate between client and server, and the whole is also read as an event stream.
 //! The first line is also a request to a model, and the rest its reply.
+//! Each line is also a request to the receiver, and so is the whole.
 
 #![no_main]
 
@@ -12,9 +13,11 @@ mod sse;
 mod tap;
 
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use turnscope::mcp;
+use turnscope::receive::{Batch, Encoding, Receiver, Sender, Signal};
 use turnscope::{Export, Outcome, Telemetry};
 
 static TELEMETRY: LazyLock<Telemetry> = LazyLock::new(|| {
@@ -52,6 +55,29 @@ fn call_a_model(bytes: &[u8]) {
     }
 }
 
+/// A batch that comes twice must change no total.
+fn receive(bytes: &[u8], new_receiver: impl Fn() -> Receiver) {
+    let totals = [1, 2].map(|copies| {
+        let (mut receiver, mut now) = (new_receiver(), Instant::now());
+        let requests = bytes
+            .split(|byte| *byte == b'\n')
+            .map(|line| (Encoding::Json, Signal::Traces, line));
+        let whole =
+            [Signal::Traces, Signal::Logs].map(|signal| (Encoding::Protobuf, signal, bytes));
+        for (encoding, signal, body) in requests.chain(whole) {
+            let sender = [Sender::Agent, Sender::Proxy, Sender::File][body.len() % 3];
+            for batch in (0..copies).filter_map(|_| Batch::decode(signal, encoding, body).ok()) {
+                receiver.accept(batch, sender, now);
+            }
+            now += Duration::from_millis(body.len() as u64);
+            receiver.settle(now);
+        }
+        let totals = receiver.finish().totals;
+        (totals.model_calls, totals.tool_calls, totals.tokens)
+    });
+    assert_eq!(totals[0], totals[1]);
+}
+
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     LazyLock::force(&TELEMETRY);
     let run = turnscope::run("fuzz").start();
@@ -80,4 +106,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     tap.close(Outcome::Disconnected);
     run.in_scope(|| call_a_model(bytes));
+    receive(bytes, || Receiver::for_run(&run).unwrap());
+    receive(bytes, || Receiver::for_files(&TELEMETRY));
 });
