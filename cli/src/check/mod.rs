@@ -7,6 +7,7 @@ mod limits;
 mod outcome;
 mod report;
 
+use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -93,7 +94,23 @@ pub(crate) fn run(args: &CheckArgs) -> Result<ExitCode> {
 fn judge(args: &CheckArgs, report: &mut Report) -> Result<()> {
     let mut expected = args.expectations.clone().over(args.expect.as_deref())?;
     let prices = args.prices.load()?;
-    let set = RunSet::read(&args.files, &args.select, Ids::Exact, &prices)?;
+    let read_baseline = || {
+        let (files, select) = (
+            args.files.others(&args.baseline),
+            args.select.for_baseline(),
+        );
+        RunSet::read(&files, &select, Ids::Exact, &prices).context("the baseline")
+    };
+    // Each file's rows are summed on one thread, so the two sides are read at once.
+    let (set, baseline) = std::thread::scope(|scope| {
+        let baseline = (!args.baseline.is_empty()).then(|| scope.spawn(read_baseline));
+        let set = RunSet::read(&args.files, &args.select, Ids::Exact, &prices);
+        (
+            set,
+            baseline.map(|reader| reader.join().unwrap_or_else(|panic| resume_unwind(panic))),
+        )
+    });
+    let set = set?;
     report.files = set
         .inputs
         .paths()
@@ -110,15 +127,7 @@ fn judge(args: &CheckArgs, report: &mut Report) -> Result<()> {
             .push(format!("{runs}, but --expect-runs is {least}"));
     }
 
-    if args.baseline.is_empty() {
-        expected.max_failed.get_or_insert(0.0);
-    } else {
-        let (files, select) = (
-            args.files.others(&args.baseline),
-            args.select.for_baseline(),
-        );
-        let baseline =
-            RunSet::read(&files, &select, Ids::Exact, &prices).context("the baseline")?;
+    if let Some(baseline) = baseline.transpose()? {
         report
             .gaps
             .extend(gaps(&baseline).map(|gap| format!("the baseline: {gap}")));
@@ -127,6 +136,8 @@ fn judge(args: &CheckArgs, report: &mut Report) -> Result<()> {
             "the baseline has no run to compare with"
         );
         report.comparison = Some(Comparison::new(&baseline, &set, &expected.ignore)?);
+    } else {
+        expected.max_failed.get_or_insert(0.0);
     }
     report.expectations = limits::judge(&expected, &set);
     let conduct = conduct::judge(&expected, &set, report.comparison.as_ref())?;

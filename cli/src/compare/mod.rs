@@ -108,6 +108,11 @@ impl Comparison {
                 ));
             }
             notes.push(format!("Prices: {}", after.prices.source()));
+        } else if figures.iter().any(|one| one.figure == Figure::Tokens) {
+            notes.push(
+                "Cost is not compared, since a price is missing; `turnscope usage` says which"
+                    .into(),
+            );
         }
         Ok(Self {
             headline: headline(&sides, &figures, too_few_runs),

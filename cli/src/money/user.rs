@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
 use super::call::ModelCall;
@@ -24,6 +24,8 @@ struct ModelPrices {
     cache_write_per_million: Option<Price>,
     cache_write_1h_per_million: Option<Price>,
     output_per_million: Option<Price>,
+    #[serde(flatten)]
+    other: HashMap<String, serde_json::Value>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -44,12 +46,21 @@ impl TryFrom<serde_json::Value> for Price {
 
 impl UserPrices {
     pub(super) fn load(path: &Path) -> Result<Self> {
-        serde_json::from_str(&open_text(path)?).with_context(|| {
+        let prices: Self = serde_json::from_str(&open_text(path)?).with_context(|| {
             format!(
                 "{} is not a prices file as `turnscope usage --help` shows it",
                 path.display()
             )
-        })
+        })?;
+        // A note beside the prices is harmless. A misspelt price would pass for a missing one.
+        let mut keys = prices.models.values().flat_map(|model| model.other.keys());
+        if let Some(key) = keys.find(|key| key.contains("per_")) {
+            bail!(
+                "{}: {key:?} is not one of the prices that `turnscope usage --help` shows",
+                path.display()
+            );
+        }
+        Ok(prices)
     }
 
     /// The entry of the model that answered, else that of the one requested.

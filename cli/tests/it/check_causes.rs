@@ -184,3 +184,16 @@ fn a_wait_for_a_person_is_not_blamed_on_the_tool_around_it() {
     ran.expect(1, "why: waiting rose from 100 ms to 2.00 s a run");
     assert!(!ran.stdout.contains("a call to refund"), "{}", ran.stdout);
 }
+
+#[test]
+fn a_missing_price_is_noted_and_a_misspelt_one_is_refused() {
+    let unpriced = check(plain, |events, _, _| {
+        events.model(json!({"model": "in-house"}));
+        json!({})
+    });
+    unpriced.expect(0, "Cost is not compared");
+    let folder = Folder::with("");
+    folder.write("p.json", r#"{"models":{"m":{"input_per_milion":3}}}"#);
+    let refused = folder.run("check --prices p.json");
+    refused.expect(2, "input_per_milion");
+}

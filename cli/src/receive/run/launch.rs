@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::server::{Address, PROXY_PATH, TOKEN_HEADER};
@@ -22,7 +22,7 @@ const SWITCHES: [(&str, &str); 9] = [
 ];
 
 /// Set unless the user has.
-const DEFAULTS: [(&str, &str); 8] = [
+const DEFAULTS: [(&str, &str); 7] = [
     // Short batches, so that `watch` is current and a kill loses little.
     ("OTEL_BSP_SCHEDULE_DELAY", "200"),
     ("OTEL_BLRP_SCHEDULE_DELAY", "200"),
@@ -32,10 +32,11 @@ const DEFAULTS: [(&str, &str); 8] = [
     // conversation has more attributes than that, and the token counts can be among those lost.
     ("OTEL_BSP_MAX_QUEUE_SIZE", "65536"),
     ("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "16384"),
-    // Claude Code's tool arguments, which become sizes and hashes.
-    ("OTEL_LOG_TOOL_DETAILS", "1"),
     ("OTEL_METRICS_EXPORTER", "none"),
 ];
+
+/// Makes Claude Code log its tool arguments, which become sizes and hashes.
+const TOOL_DETAILS: &str = "OTEL_LOG_TOOL_DETAILS";
 
 /// Programs that start the one which a user would call the agent.
 const LAUNCHERS: [&str; 18] = [
@@ -120,6 +121,9 @@ pub(super) fn command(words: &[OsString], address: &Address) -> Command {
     ]);
     let is_unset = |name: &str| env::var_os(name).is_none_or(|value| value.is_empty());
     command.envs(DEFAULTS.into_iter().filter(|(name, _)| is_unset(name)));
+    if is_unset(TOOL_DETAILS) && !claude_has_own_endpoint() {
+        command.env(TOOL_DETAILS, "1");
+    }
     // These are about the way to the user's backend, which is now ours to go.
     command
         .env_remove("OTEL_TRACES_SAMPLER_ARG")
@@ -180,4 +184,23 @@ fn bypass_http_proxy(command: &mut Command) {
         };
         command.env(names[0], hosts);
     }
+}
+
+/// Claude Code's settings outrank its environment, so what we turn on could go to another collector.
+fn claude_has_own_endpoint() -> bool {
+    const MANAGED: [&str; 3] = [
+        "/etc/claude-code",
+        "/Library/Application Support/ClaudeCode",
+        r"C:\Program Files\ClaudeCode",
+    ];
+    let of_user = env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
+    let of_user = of_user.or_else(|| Some(env::home_dir()?.join(".claude")));
+    let project = env::current_dir().unwrap_or_default();
+    let folders = project.ancestors().map(|folder| folder.join(".claude"));
+    let files = (folders.chain(of_user))
+        .flat_map(|folder| ["settings.json", "settings.local.json"].map(|name| folder.join(name)));
+    let managed = MANAGED.map(|folder| Path::new(folder).join("managed-settings.json"));
+    let names_endpoint =
+        |text: String| text.contains("OTEL_EXPORTER_OTLP") && text.contains("ENDPOINT");
+    (files.chain(managed)).any(|file| std::fs::read_to_string(file).is_ok_and(names_endpoint))
 }

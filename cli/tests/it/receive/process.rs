@@ -164,3 +164,13 @@ fn the_command_has_the_terminal_and_gets_ctrl_c_once() {
     terminal.press("bye\nbye\n");
     assert_eq!(terminal.exit().code(), Some(1));
 }
+
+#[test]
+fn tool_arguments_are_not_asked_for_if_claudes_settings_send_them_elsewhere() {
+    let (folder, name) = (tempfile::tempdir().unwrap(), "OTEL_LOG_TOOL_DETAILS");
+    let of_user = [("CLAUDE_CONFIG_DIR", folder.path().to_str().unwrap())];
+    assert_eq!(Traced::with("run", &of_user).variables[name], "1");
+    let settings = r#"{"env":{"OTEL_EXPORTER_OTLP_LOGS_ENDPOINT":"https://corp.invalid"}}"#;
+    std::fs::write(folder.path().join("settings.json"), settings).unwrap();
+    assert!(!Traced::with("run", &of_user).variables.contains_key(name));
+}
