@@ -1,4 +1,4 @@
-//! Counting each thing once, in about twelve bytes for each.
+//! Counting each thing once, in 12 to 24 bytes for each.
 
 use std::hash::{BuildHasher, Hash};
 
@@ -13,8 +13,8 @@ pub(crate) fn key(id: impl Hash) -> u64 {
     FixedState::default().hash_one(id).max(1)
 }
 
-/// A set of [`key`]s. The standard set would take twice the memory, and half as much again while
-/// it grows; this one is many small open-addressed tables that each grow by half.
+/// A set of [`key`]s. The standard set would take half as much memory again while
+/// it grows; this one is many small open-addressed tables that each grow alone.
 pub(crate) struct Seen(Vec<Shard>);
 
 #[derive(Clone, Default)]
@@ -34,8 +34,8 @@ impl Seen {
     /// Returns whether `key` is new.
     pub(crate) fn insert(&mut self, key: u64) -> bool {
         let shard = &mut self.0[usize::from(key as u8)];
-        if (shard.filled + 1) * 5 > shard.slots.len() * 4 {
-            let larger = vec![0; shard.slots.len() * 3 / 2 + 8].into();
+        if (shard.filled + 1) * 3 > shard.slots.len() * 2 {
+            let larger = vec![0; shard.slots.len() * 2 + 8].into();
             for old in std::mem::replace(&mut shard.slots, larger) {
                 if old != 0 {
                     shard.slots[shard.slot(old)] = old;
@@ -63,7 +63,7 @@ impl Shard {
     /// Where `key` is, or would go.
     fn slot(&self, key: u64) -> usize {
         let mut slot = (((key >> 32) * self.slots.len() as u64) >> 32) as usize;
-        // A fifth of the slots are empty, so this ends.
+        // A third of the slots are empty, so this ends.
         while self.slots[slot] != key && self.slots[slot] != 0 {
             slot = if slot + 1 == self.slots.len() {
                 0

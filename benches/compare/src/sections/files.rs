@@ -52,6 +52,8 @@ pub fn compare(options: &Options) -> Result<()> {
             0,
             ours(&["diff", file, file]),
         ));
+        let check = ours(&["check", "--observe", file, "--baseline", file]);
+        cases.push(timed(&format!("check, {size} twice"), 0, check));
         cases.push(timed(
             &format!("HTML report, {size}"),
             0,
