@@ -83,6 +83,7 @@ fn with_capture_off_a_planted_phrase_is_in_no_sink() {
             let scratch = Scratch::new();
             let builder = scratch
                 .builder()
+                .metrics(true)
                 .export(Export::default().endpoint(collector.url()));
             let builder = builder.capture_content(opted_in).keep_content(opted_in);
             traced(builder, || block_on(talk_of_the_phrase()));
@@ -96,6 +97,7 @@ fn with_capture_off_a_planted_phrase_is_in_no_sink() {
                 files.len().min(2),
                 usize::from(opted_in) * (1 + usize::from(!is_up))
             );
+            assert_eq!(collector.saw("gen_ai.client.token.usage"), is_up);
             assert_eq!(collector.saw(PHRASE), opted_in && is_up);
             assert_eq!(model_calls(&scratch).len(), 40);
             assert!(!scratch.text().contains(PHRASE));
