@@ -49,6 +49,8 @@ pub(crate) struct ModelCallRecord {
     pub(crate) tool_calls_asked: Option<u32>,
     pub(crate) attempt: Option<u32>,
     pub(crate) usage: Usage,
+    /// How far the stream of an inner wrapper is, which may outlive the outer one too.
+    pub(crate) inner_stream: Wire,
     pub(crate) request: Option<RequestShape>,
     /// The reply as far as it has come. Its facts become fields when the span ends.
     pub(crate) reading: Option<Box<Reading>>,

@@ -28,6 +28,8 @@ pub struct Open<K: Handle> {
     span: HeldSpan,
     /// The live span is that of an outer wrapper of the same call, which will end it.
     joined: bool,
+    /// This is the record's `inner_stream`.
+    is_inner_stream: bool,
     /// The last poll was pending, so a drop during a panic is a cancellation, not a crash.
     waiting: AtomicBool,
     outcome: Option<Outcome>,
@@ -48,6 +50,7 @@ impl<K: Handle> Open<K> {
             handle: K::new(RawHandle(live, None)),
             span,
             joined,
+            is_inner_stream: false,
             waiting: AtomicBool::new(false),
             outcome: None,
             ended_at: None,
@@ -81,6 +84,18 @@ impl<K: Handle> Open<K> {
     #[cfg(any(feature = "reqwest-middleware", feature = "async-openai"))]
     pub(super) fn take_over_end(&mut self) {
         self.joined = false;
+    }
+
+    /// Keeps an outer wrapper's span open until this is dropped.
+    pub(super) fn hold_for_stream(&mut self) {
+        self.is_inner_stream = self.joined;
+        if let Some(live) = self.handle.raw().0.as_ref().filter(|_| self.joined) {
+            live.update(|state| {
+                if let Detail::ModelCall(call) = &mut state.detail {
+                    call.inner_stream = Wire::Reading;
+                }
+            });
+        }
     }
 
     /// The end time to use, where the outcome is known only later.
@@ -126,8 +141,21 @@ impl<K: Handle> Drop for Open<K> {
         } else {
             Outcome::Cancelled
         });
-        // A client layer inside may still be reading the reply, which the work has handed on.
+        let was_left_open = |state: &mut State| match &mut state.detail {
+            Detail::ModelCall(call) => {
+                std::mem::replace(&mut call.inner_stream, Wire::Done) == Wire::Outlives
+            }
+            _ => false,
+        };
+        if self.is_inner_stream && live.update(was_left_open) == Some(true) {
+            self.joined = false;
+        }
+        // A stream or client layer inside may still be reading the reply, which the work has handed on.
         let is_outlived = |state: &mut State| match &mut state.detail {
+            Detail::ModelCall(call) if call.inner_stream == Wire::Reading => {
+                call.inner_stream = Wire::Outlives;
+                true
+            }
             Detail::ModelCall(call) if call.wire == Wire::Reading => {
                 call.wire = Wire::Outlives;
                 true

@@ -83,11 +83,12 @@ impl Open<ModelCall> {
     /// while let Some(chunk) = chunks.next().await { /* … */ }
     /// # }
     /// ```
-    pub fn stream<S, F, T, E>(self, chunks: S, on_chunk: F) -> ModelStream<S, F>
+    pub fn stream<S, F, T, E>(mut self, chunks: S, on_chunk: F) -> ModelStream<S, F>
     where
         S: Stream<Item = Result<T, E>>,
         F: FnMut(&ModelCall, &T),
     {
+        self.hold_for_stream();
         ModelStream {
             chunks: Some(chunks),
             on_chunk,

@@ -91,6 +91,31 @@ fn a_traced_stream_is_read_and_fails_if_it_never_starts_or_is_cut() {
 }
 
 #[test]
+fn a_stream_inside_another_wrapper_is_billed_once_wherever_it_is_read() {
+    let model = Model::start(|_| full_reply());
+    let open = async || {
+        let chunks = model_call("anthropic", "asked").trace_stream(async |_| {
+            let reply = send_bare(&model, Api::Anthropic, true).await;
+            reply.map(reqwest::Response::bytes_stream)
+        });
+        chunks.await
+    };
+    let outer = || model_call("anthropic", "asked").purpose("plan");
+    let rows = calls_of(async {
+        let returned = outer().trace(|_| open()).await.unwrap();
+        returned.try_collect::<Vec<_>>().await.unwrap();
+        let read_inside = outer().trace(async |_| open().await?.try_collect::<Vec<_>>().await);
+        read_inside.await.unwrap();
+        drop(outer().trace(|_| open()).await.unwrap());
+    });
+    assert_eq!(
+        columns(&rows, &["purpose", "outcome"]),
+        json!([["plan", "ok"], ["plan", "ok"], ["plan", "cancelled"]])
+    );
+    assert_as_billed(&rows[..2], &model.bills()[..2]);
+}
+
+#[test]
 fn a_stream_of_ones_own_that_ends_with_nothing_recorded_is_cut() {
     let rows = calls_of(async {
         let chunks = stream::iter([Ok::<_, ()>("Hel")]);
