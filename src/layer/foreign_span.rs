@@ -208,15 +208,7 @@ impl Foreign {
         let ids = tracker.own_ids(context);
         let mut start = Start::below(self.parent.clone(), ids, span.span_context());
         (start.position.start, start.started) = self.start;
-        let (tracker, detail) = (Arc::clone(tracker), Detail::ModelCall(call));
-        LiveSpan::open(
-            tracker,
-            start,
-            detail,
-            Annotations::default(),
-            Exporter::Ours,
-        )
-        .finish(Outcome::Ok, end);
+        LiveSpan::record_finished(tracker, start, Detail::ModelCall(call), end);
         rest
     }
 

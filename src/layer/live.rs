@@ -144,6 +144,17 @@ impl Start {
 }
 
 impl LiveSpan {
+    /// Records a call that is known only once it has succeeded.
+    pub(super) fn record_finished(
+        tracker: &Arc<Tracker>,
+        start: Start,
+        detail: Detail,
+        end: Instant,
+    ) {
+        let (tracker, annotations) = (Arc::clone(tracker), Annotations::default());
+        Self::open(tracker, start, detail, annotations, Exporter::Ours).finish(Outcome::Ok, end);
+    }
+
     pub(crate) fn open(
         tracker: Arc<Tracker>,
         start: Start,

@@ -6,10 +6,10 @@ use std::time::Instant;
 use opentelemetry::Context;
 use opentelemetry::trace::TraceContextExt;
 
-use super::live::{Exporter, LiveSpan, Start, Tracker};
+use super::live::{LiveSpan, Start, Tracker};
 use super::usage_totals::Tokens;
 use crate::adopt::GenAi;
-use crate::record::{Annotations, Detail, Outcome};
+use crate::record::Detail;
 use crate::sync::lock;
 
 /// Counts the event's tokens unless a call has them already, and gives what it counted.
@@ -45,15 +45,7 @@ pub(super) fn count(
         tracker.own_ids(&parent),
         parent.span().span_context(),
     );
-    let (tracker, detail) = (Arc::clone(tracker), Detail::ModelCall(call));
-    LiveSpan::open(
-        tracker,
-        start,
-        detail,
-        Annotations::default(),
-        Exporter::Ours,
-    )
-    .finish(Outcome::Ok, Instant::now());
+    LiveSpan::record_finished(tracker, start, Detail::ModelCall(call), Instant::now());
     // The next event with the same counts is another call.
     take_recent();
     Tokens(input, output)
