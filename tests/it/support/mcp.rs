@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use turnscope::retry::Refusal;
 use turnscope::testing::Capture;
 
+pub(crate) use super::captured::{outcomes, rows};
 use super::scratch::PATIENCE;
 
 #[derive(Clone, Default)]
@@ -161,25 +162,4 @@ pub(crate) fn captured(work: impl Future<Output = ()>) -> Capture {
     let capture = Capture::new();
     capture.run_blocking(|| block_on(work));
     capture
-}
-
-/// The tool rows that one side wrote, in the file's order.
-pub(crate) fn rows(events: &str, side: &str) -> Vec<Value> {
-    let rows = events
-        .lines()
-        .map(|line| serde_json::from_str::<Value>(line).unwrap());
-    rows.filter(|row| row["mcp_method"] == "tools/call" && row["side"] == side)
-        .collect()
-}
-
-/// Those rows as `tool:channel`.
-pub(crate) fn outcomes(events: &str, side: &str) -> Vec<String> {
-    let describe = |row: &Value| {
-        format!(
-            "{}:{}",
-            row["tool"].as_str().unwrap(),
-            row["error_channel"].as_str().unwrap_or("ok")
-        )
-    };
-    rows(events, side).iter().map(describe).collect()
 }

@@ -3,6 +3,7 @@
 pub(crate) mod again;
 pub(crate) mod asking;
 pub(crate) mod authority;
+mod captured;
 pub(crate) mod collector;
 pub(crate) mod exporting;
 pub(crate) mod http;

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use opentelemetry::Value as Attribute;
-use opentelemetry_sdk::trace::SpanData;
 use serde_json::Value;
 use tempfile::TempDir;
 use tracing::Dispatch;
 use tracing_subscriber::layer::SubscriberExt;
 use turnscope::{Alert, Builder, Export, Telemetry};
+
+pub(crate) use super::captured::{assert_child_of, attribute, named};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -84,35 +84,4 @@ pub(crate) fn in_a_turn(work: impl FnOnce()) {
 
 pub(crate) fn call(tool: &str) {
     turnscope::tool(tool).trace_blocking(|_| ());
-}
-
-/// The only span with this name.
-pub(crate) fn named<'a>(spans: &'a [SpanData], name: &str) -> &'a SpanData {
-    let found: Vec<_> = spans.iter().filter(|span| span.name == name).collect();
-    assert_eq!(
-        found.len(),
-        1,
-        "{name} among {:?}",
-        spans.iter().map(|span| &span.name).collect::<Vec<_>>()
-    );
-    found[0]
-}
-
-pub(crate) fn attribute(span: &SpanData, key: &str) -> Option<Attribute> {
-    let mut values = span
-        .attributes
-        .iter()
-        .filter(|pair| pair.key.as_str() == key);
-    let value = values.next().map(|pair| pair.value.clone());
-    assert!(values.next().is_none(), "{key} is on {} twice", span.name);
-    value
-}
-
-#[track_caller]
-pub(crate) fn assert_child_of(spans: &[SpanData], child: &str, parent: &str) {
-    let (child, parent) = (named(spans, child), &named(spans, parent).span_context);
-    assert_eq!(
-        (child.span_context.trace_id(), child.parent_span_id),
-        (parent.trace_id(), parent.span_id())
-    );
 }

@@ -14,6 +14,7 @@ mod server_info;
 mod state;
 mod sync;
 #[cfg(test)]
+#[path = "../../../../tests/it/support/captured.rs"]
 mod test_support;
 #[cfg(test)]
 mod tests;

@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
-use super::traced::{rows, shape};
+use super::traced::{root_names, rows, shape};
 use crate::support::collector::{Collector, wait_until};
 use crate::support::events::{Folder, Ran};
 use crate::support::model::{Api, Model, Reply};
@@ -186,15 +186,7 @@ impl Session {
         assert_eq!(sinks, [false; 3]);
         if self.backend == self.collector.url() {
             let spans = self.collector.spans();
-            let roots = spans.iter().filter(|span| {
-                spans
-                    .iter()
-                    .all(|other| other.span_id != span.parent_span_id)
-            });
-            assert_eq!(
-                roots.map(|span| &*span.name).collect::<Vec<_>>(),
-                ["agent.run"]
-            );
+            assert_eq!(root_names(&spans), ["agent.run"]);
             let tokens = spans
                 .iter()
                 .filter_map(|span| span.attributes.get("gen_ai.usage.input_tokens"));

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::otlp::*;
-use super::traced::{JSON, PROTOBUF, Traced, post, rows, shape};
+use super::traced::{JSON, PROTOBUF, Traced, post, root_names, rows, shape};
 use crate::support::collector::Collector;
 
 const GZIP: (&str, &str) = ("content-encoding", "gzip");
@@ -192,15 +192,7 @@ fn spans_go_on_as_one_trace_without_content() {
 
     // The run, its one turn of failed attempts, five calls, the agent and the request.
     let spans = collector.wait_for(9);
-    let roots = spans.iter().filter(|span| {
-        spans
-            .iter()
-            .all(|other| other.span_id != span.parent_span_id)
-    });
-    assert_eq!(
-        roots.map(|span| &*span.name).collect::<Vec<_>>(),
-        ["agent.run"]
-    );
+    assert_eq!(root_names(&spans), ["agent.run"]);
     assert!(
         spans
             .iter()

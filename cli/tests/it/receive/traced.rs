@@ -8,6 +8,7 @@ use serde_json::Value;
 use turnscope::events::{Kind, Node, Row, Tree};
 
 use super::otlp;
+use crate::support::collector::Span;
 use crate::support::events::{Folder, Ran};
 use crate::support::proxy::{Lines, eventually};
 
@@ -166,4 +167,18 @@ fn describe(nodes: &[Node]) -> String {
         text
     };
     nodes.iter().map(describe_one).collect::<Vec<_>>().join(" ")
+}
+
+/// The spans whose parent is not among them.
+pub(super) fn root_names(spans: &[Span]) -> Vec<&str> {
+    let is_root = |span: &&Span| {
+        spans
+            .iter()
+            .all(|other| other.span_id != span.parent_span_id)
+    };
+    spans
+        .iter()
+        .filter(is_root)
+        .map(|span| &*span.name)
+        .collect()
 }

@@ -5,7 +5,7 @@ use opentelemetry_sdk::trace::SpanData;
 use serde_json::Value;
 
 /// The tool rows that one side wrote, in the file's order.
-pub(super) fn rows(events: &str, side: &str) -> Vec<Value> {
+pub(crate) fn rows(events: &str, side: &str) -> Vec<Value> {
     let rows = events
         .lines()
         .map(|line| serde_json::from_str::<Value>(line).unwrap());
@@ -14,7 +14,7 @@ pub(super) fn rows(events: &str, side: &str) -> Vec<Value> {
 }
 
 /// Those rows as `tool:channel`.
-pub(super) fn outcomes(events: &str, side: &str) -> Vec<String> {
+pub(crate) fn outcomes(events: &str, side: &str) -> Vec<String> {
     let describe = |row: &Value| {
         format!(
             "{}:{}",
@@ -25,7 +25,8 @@ pub(super) fn outcomes(events: &str, side: &str) -> Vec<String> {
     rows(events, side).iter().map(describe).collect()
 }
 
-pub(super) fn named<'a>(spans: &'a [SpanData], name: &str) -> &'a SpanData {
+/// The only span with this name.
+pub(crate) fn named<'a>(spans: &'a [SpanData], name: &str) -> &'a SpanData {
     let found: Vec<_> = spans.iter().filter(|span| span.name == name).collect();
     assert_eq!(
         found.len(),
@@ -36,7 +37,7 @@ pub(super) fn named<'a>(spans: &'a [SpanData], name: &str) -> &'a SpanData {
     found[0]
 }
 
-pub(super) fn attribute(span: &SpanData, key: &str) -> Option<Attribute> {
+pub(crate) fn attribute(span: &SpanData, key: &str) -> Option<Attribute> {
     let mut values = span
         .attributes
         .iter()
@@ -47,7 +48,7 @@ pub(super) fn attribute(span: &SpanData, key: &str) -> Option<Attribute> {
 }
 
 #[track_caller]
-pub(super) fn assert_child_of(spans: &[SpanData], child: &str, parent: &str) {
+pub(crate) fn assert_child_of(spans: &[SpanData], child: &str, parent: &str) {
     let (child, parent) = (named(spans, child), &named(spans, parent).span_context);
     assert_eq!(
         (child.span_context.trace_id(), child.parent_span_id),
