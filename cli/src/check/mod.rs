@@ -139,6 +139,14 @@ fn judge(args: &CheckArgs, report: &mut Report) -> Result<()> {
     } else {
         expected.max_failed.get_or_insert(0.0);
     }
+    let (must, must_not) = (&mut expected.must_call, &mut expected.must_not_call);
+    for tool in must
+        .iter_mut()
+        .chain(must_not)
+        .chain(&mut expected.in_order)
+    {
+        *tool = set.tool_name(tool)?;
+    }
     report.expectations = limits::judge(&expected, &set);
     let conduct = conduct::judge(&expected, &set, report.comparison.as_ref())?;
     report.expectations.extend(conduct);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use foldhash::{HashMap, HashSet};
 
 use super::work::{SubAgent, Tally, ToolUse, Work};
@@ -21,8 +21,10 @@ pub(crate) struct RunSet<'a> {
     pub(super) prices: &'a Prices,
     /// Each run's position in the index, and its work. Earliest first.
     runs: Vec<(usize, Work)>,
-    /// The names of tools and models.
+    /// The names of tools, servers and models.
     names: Names,
+    /// Each tool, with each server that it was called on.
+    servers: HashSet<(Name, Option<Name>)>,
     /// The models that were asked for, and those that answered.
     pub(super) models: [BTreeSet<String>; 2],
 }
@@ -77,6 +79,7 @@ impl<'a> RunSet<'a> {
             picked,
             prices,
             names,
+            servers: tally.servers,
         })
     }
 
@@ -97,6 +100,32 @@ impl<'a> RunSet<'a> {
     /// The runs whose figures are final.
     pub(crate) fn finished(&self) -> impl Iterator<Item = SetRun<'_>> {
         self.runs().filter(|run| !run.info.is_unfinished())
+    }
+
+    /// The rows' name for the tool that an agent calls `mcp__server__tool` or `mcp_server_tool`.
+    /// Any other name is its own.
+    pub(crate) fn tool_name(&self, given: &str) -> Result<String> {
+        // Agents replace the characters that a model's API refuses in a name.
+        let letters = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "");
+        let text = |name| self.names.text(name).unwrap_or_default();
+        let is_meant = |&&(tool, server): &&(Name, Option<Name>)| {
+            let prefix = given.strip_suffix(text(Some(tool))).unwrap_or_default();
+            server.is_some() && letters(prefix) == format!("mcp{}", letters(text(server)))
+        };
+        let found = self.servers.iter().find(is_meant);
+        let Some(&(tool, _)) = found.filter(|_| self.names.find(given).is_none()) else {
+            return Ok(given.into());
+        };
+        let name = text(Some(tool));
+        ensure!(
+            self.servers
+                .iter()
+                .filter(|(other, _)| *other == tool)
+                .count()
+                == 1,
+            "{given} is recorded as {name}, and so is another tool; write {name} to mean both"
+        );
+        Ok(name.into())
     }
 
     /// Each tool's totals over the finished runs.

@@ -1,6 +1,6 @@
 //! What a run's calls add up to, beyond the counts that the index has.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::findings::how_cut;
 use crate::read::{Brief, Novelty, Seen, What, key};
@@ -134,6 +134,7 @@ fn own_ms(row: &Brief<'_>, waited_ms: f64) -> f64 {
 struct Call {
     run: usize,
     tool: Name,
+    server: Option<Name>,
     identity: Option<u64>,
     used: ToolUse,
 }
@@ -145,6 +146,8 @@ pub(super) struct Tally {
     pub(super) names: Names,
     /// Each run with a model that it asked for, and the one that answered.
     pub(super) models: Vec<(usize, [Option<Name>; 2])>,
+    /// Each tool, with each server that it was called on.
+    pub(super) servers: HashSet<(Name, Option<Name>)>,
     /// By call id: the calls whose caller's row has not come, and may never.
     waiting: HashMap<u64, Call>,
     seen: Seen,
@@ -211,6 +214,7 @@ impl Tally {
         let call = Call {
             run,
             tool,
+            server: self.names.add(row.server),
             identity: row.args_hash.map(identity),
             used: ToolUse {
                 calls: 1,
@@ -232,6 +236,7 @@ impl Tally {
     fn count(&mut self, mut call: Call) {
         let is_repeat = call.identity.is_some_and(|id| !self.seen.insert(id));
         call.used.repeats = is_repeat.into();
+        self.servers.insert((call.tool, call.server));
         self.runs[call.run].add_tool(call.tool, &call.used);
     }
 }

@@ -235,3 +235,25 @@ fn names_stay_text_in_every_format_and_in_the_job_summary() {
         .run("check nothing.jsonl --format junit")
         .expect(2, "<error message=\"cannot read");
 }
+
+#[test]
+fn an_mcp_tool_may_be_named_as_the_agent_names_it() {
+    let mut events = Events::default();
+    events.start("a", json!({}));
+    for (server, tool) in [("my.files", "delete"), ("files", "read"), ("web", "read")] {
+        events.call(tool, json!({"server": server}));
+    }
+    events.end(json!({}));
+    let folder = Folder::with(events);
+    for (flag, status, words) in [
+        ("--must-not-call mcp__my_files__delete", 1, "called delete"),
+        ("--must-not-call mcp_my.files_delete", 1, "called delete"),
+        ("--must-call mcp__my_files__delete", 0, "pass"),
+        ("--in-order mcp__my_files__delete,read", 0, "pass"),
+        ("--must-not-call mcp__web__delete", 0, "pass"),
+        ("--must-call mcp__web__delete", 1, "did not call"),
+        ("--must-call mcp__web__read", 2, "write read to mean both"),
+    ] {
+        folder.run(&format!("check {flag}")).expect(status, words);
+    }
+}
