@@ -10,7 +10,7 @@ use opentelemetry::{KeyValue, Value};
 use opentelemetry_proto::tonic::common::v1::{self as otlp, any_value};
 use opentelemetry_proto::tonic::trace::v1::Span;
 
-use crate::adopt::received::{Received, Role, text};
+use crate::adopt::received::{Received, Role, is_word, text};
 use crate::keys;
 use crate::record::{Annotations, Outcome, Scrubber, bounded};
 
@@ -85,11 +85,36 @@ pub(super) fn annotations(
         );
         annotations.add_event(event, &scrubber.limits);
     }
-    annotations.name = Some(bounded(&span.name).into());
+    annotations.name = Some(match keeps_all {
+        true => bounded(&span.name).into(),
+        false => name_without_content(span).into(),
+    });
     if received.outcome != Outcome::Ok {
         annotations.status = Status::error(received.error_type.clone().unwrap_or_default());
     }
     annotations
+}
+
+/// Programs format their data into names. The conventions' names are an operation and a target,
+/// such as `GET /users/{id}`. The target is kept if an attribute shows that it is no content.
+fn name_without_content(span: &Span) -> String {
+    let (operation, target) = span.name.split_once(' ').unwrap_or((&span.name, ""));
+    let is_target = |pair: &otlp::KeyValue| {
+        let key = pair.key.as_str();
+        (is_free_of_content(key) || key == keys::REQUEST_MODEL || key == keys::TOOL_NAME)
+            && pair
+                .value
+                .as_ref()
+                .and_then(text)
+                .is_some_and(|text| text == target)
+    };
+    if !operation.split('/').all(is_word) {
+        "…".into()
+    } else if target.is_empty() || span.attributes.iter().any(is_target) {
+        bounded(&span.name)
+    } else {
+        bounded(&format!("{operation} …"))
+    }
 }
 
 fn attribute(pair: &otlp::KeyValue) -> Option<KeyValue> {

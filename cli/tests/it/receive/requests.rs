@@ -174,12 +174,20 @@ fn spans_go_on_as_one_trace_without_content() {
         "gen_ai.response.finish_reasons": PHRASE, "error.type": PHRASE, "http.request.method": "POST",
     });
     let mut spans = small_run();
-    spans.push(span(
-        "POST sk-abcdefghijklmnopqrstuvwxyz123456",
-        (6, 3),
-        (11, 12),
-        json!({}),
-    ));
+    let names = [
+        "POST /trips/{id}",
+        "sk-abcdefghijklmnopqrstuvwxyz123456",
+        &format!("search: {PHRASE}"),
+        &format!("\"{PHRASE}\""),
+    ];
+    for (id, name) in (6..).zip(names) {
+        spans.push(span(
+            name,
+            (id, 3),
+            (11, 12),
+            json!({"http.route": "/trips/{id}"}),
+        ));
+    }
     spans.push(tool("elsewhere", (101, 0), (22, 23)));
     for span in &mut spans {
         *span = failed(with(span.take(), content.clone()), PHRASE);
@@ -190,19 +198,18 @@ fn spans_go_on_as_one_trace_without_content() {
         .send(&logs("app", &[log(PHRASE, 0, content)]));
     assert!(!traced.exit(0).stderr.contains(PHRASE));
 
-    // The run, its one turn of failed attempts, five calls, the agent and the request.
-    let spans = collector.wait_for(9);
+    // The run, its one turn of failed attempts, five calls, the agent and the other four.
+    let spans = collector.wait_for(12);
     assert_eq!(root_names(&spans), ["agent.run"]);
     assert!(
         spans
             .iter()
             .all(|span| span.trace_id == spans[0].trace_id && span.service == "planner")
     );
-    let request = spans
-        .iter()
-        .find(|span| span.name == "POST [redacted]")
-        .unwrap();
-    assert_eq!(request.attributes["http.request.method"], "POST");
+    for name in ["POST /trips/{id}", "[redacted]", "search: …", "…"] {
+        let span = spans.iter().find(|span| span.name == name).expect(name);
+        assert_eq!(span.attributes["http.request.method"], "POST");
+    }
     assert!(!collector.saw(PHRASE) && !traced.folder.read("events.jsonl").contains(PHRASE));
 }
 
