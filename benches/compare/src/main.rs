@@ -33,6 +33,9 @@ struct Options {
     /// Jaeger's program
     #[arg(long, env = "TURNSCOPE_TEST_JAEGER_PROGRAM")]
     jaeger: Option<PathBuf>,
+    /// mcpsnoop's program
+    #[arg(long)]
+    mcpsnoop: Option<PathBuf>,
 }
 
 impl Options {

@@ -1,4 +1,4 @@
-//! Round trips to an echo server on stdio: through the proxy, and through a plain byte relay.
+//! Round trips to an echo server on stdio: direct, and through the proxy, a byte relay or mcpsnoop.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Command, Stdio};
@@ -19,13 +19,21 @@ pub fn compare(options: &Options) -> Result<()> {
         ("100 KB", 100_000, 500),
         ("10 MB", 10_000_000, 5),
     ];
+    let this = std::env::current_exe()?.display().to_string();
+    let mut middles = vec![
+        ("direct", String::new()),
+        ("relay", this),
+        ("proxy", cli.clone()),
+    ];
+    if let Some(program) = &options.mcpsnoop {
+        middles.push(("mcpsnoop", program.canonicalize()?.display().to_string()));
+    }
     let mut cases = Vec::new();
     for (size, bytes, calls) in sizes {
-        cases
-            .push(case!(format!("relay, {size}") => "proxy", "client", options.size(calls), bytes));
-        cases.push(
-            case!(format!("proxy, {size}") => "proxy", "client", options.size(calls), bytes, cli),
-        );
+        for (middle, program) in &middles {
+            let calls = options.size(calls);
+            cases.push(case!(format!("{middle}, {size}") => "proxy", "client", calls, bytes, middle, program));
+        }
     }
     let medians = measure(&cases, options.rounds)?;
     medians.print("A call to an echo server on stdio");
@@ -33,6 +41,11 @@ pub fn compare(options: &Options) -> Result<()> {
         let (proxy, relay) = (format!("proxy, {size}"), format!("relay, {size}"));
         medians.print_ratio("p50 µs", &proxy, &relay, Some(target));
         medians.print_ratio("p99 µs", &proxy, &relay, None);
+        if options.mcpsnoop.is_some() {
+            let p50 = |middle| medians.get(&format!("{middle}, {size}"), "p50 µs");
+            let [ours, theirs] = ["proxy", "mcpsnoop"].map(|middle| p50(middle) - p50("direct"));
+            println!("- added at {size}: {ours:.0} µs by the proxy, {theirs:.0} µs by mcpsnoop");
+        }
     }
 
     let cases = [
@@ -46,12 +59,22 @@ pub fn compare(options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// What stands between the client and the server.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Middle {
+    Direct,
+    Relay,
+    Proxy,
+    Mcpsnoop,
+}
+
 #[derive(clap::Subcommand)]
 pub enum Worker {
     Client {
         calls: usize,
         payload_bytes: usize,
-        cli: Option<String>,
+        middle: Middle,
+        program: String,
     },
     Start {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -67,8 +90,9 @@ impl Worker {
             Self::Client {
                 calls,
                 payload_bytes,
-                cli,
-            } => return client(calls, payload_bytes, cli),
+                middle,
+                program,
+            } => return client(calls, payload_bytes, middle, &program),
             Self::Start { command } => return start_up(&command),
             Self::Relay => relay()?,
             Self::Echo => echo()?,
@@ -113,15 +137,18 @@ fn start_up(command: &[String]) -> Result<Figures> {
     Ok(figures([("ms", ms), (SPANS, f64::from(command.len() > 1))]))
 }
 
-fn client(calls: usize, payload_bytes: usize, cli: Option<String>) -> Result<Figures> {
-    let mut command = Command::new(cli.as_ref().map_or(std::env::current_exe()?, Into::into));
-    match cli {
-        Some(_) => command
-            .args(["proxy", "--"])
-            .arg(std::env::current_exe()?)
-            .args([WORKER, "proxy", "echo"]),
-        None => command.args([WORKER, "proxy", "relay"]),
+fn client(calls: usize, payload_bytes: usize, middle: Middle, program: &str) -> Result<Figures> {
+    let this = std::env::current_exe()?.display().to_string();
+    let server = [&this, WORKER, "proxy", "echo"];
+    let words = match middle {
+        Middle::Direct => server.into(),
+        Middle::Relay => vec![program, WORKER, "proxy", "relay"],
+        Middle::Proxy => [&[program, "proxy", "--"], &server[..]].concat(),
+        Middle::Mcpsnoop => [&[program, "--"], &server[..]].concat(),
     };
+    let mut command = Command::new(words[0]);
+    command.args(&words[1..]);
+    command.env("MCPSNOOP_HOME", std::env::current_dir()?);
     let (mut child, mut input, output) = piped(&mut command)?;
     let (mut output, mut reply) = (BufReader::with_capacity(1 << 16, output), Vec::new());
     let mut round_trip = |id: usize, arguments: &Value| {
@@ -148,7 +175,10 @@ fn client(calls: usize, payload_bytes: usize, cli: Option<String>) -> Result<Fig
         ("p99 µs", quantile(&mut micros, 0.99)),
         ("idle MiB", idle),
         // The calls, the first one, and the proxy's run.
-        (SPANS, cli.map_or(0.0, |_| calls as f64 + 2.0)),
+        (
+            SPANS,
+            f64::from(middle == Middle::Proxy) * (calls as f64 + 2.0),
+        ),
     ]))
 }
 

@@ -143,7 +143,9 @@ fn jaeger(spans: usize, program: &Path) -> Result<usize> {
     for (name, port) in names.iter().zip(&ports) {
         command.env(format!("JAEGER_{name}_PORT"), port.to_string());
     }
+    // Jaeger would send traces of its own queries to the default endpoint.
     let mut child = command
+        .env("OTEL_TRACES_SAMPLER", "always_off")
         .env_remove("OTEL_EXPORTER_OTLP_ENDPOINT")
         .stderr(Stdio::null())
         .spawn()?;
