@@ -72,7 +72,7 @@ fn receive(bytes: &[u8], new_receiver: impl Fn() -> Receiver) {
             now += Duration::from_millis(body.len() as u64);
             receiver.settle(now);
         }
-        let totals = receiver.finish().totals;
+        let totals = receiver.finish(true).totals;
         (totals.model_calls, totals.tool_calls, totals.tokens)
     });
     assert_eq!(totals[0], totals[1]);

@@ -1,9 +1,12 @@
 //! OpenInference's keys, which its instrumentors write for LangChain, the OpenAI Agents SDK and others.
 
+use opentelemetry_proto::tonic::common::v1::KeyValue;
+
+use super::asked::{self, AskedCall};
 use super::genai::GenAi;
-use super::received::{Attributes, Received, Role, UnreportedTool};
+use super::received::{Attributes, Received, Role, UnreportedTool, text};
 use crate::keys;
-use crate::record::{Outcome, bounded};
+use crate::record::{Detail, Outcome, bounded};
 
 const MODEL_KEYS: [(&str, &str); 10] = [
     ("llm.system", keys::PROVIDER),
@@ -62,9 +65,7 @@ pub(crate) fn read(
             facts.read_text(ours, &text);
         }
     }
-    if operation == keys::CHAT {
-        read_tool_calls_asked(attributes, facts);
-    } else if operation == keys::EXECUTE_TOOL && is_langchain {
+    if operation == keys::EXECUTE_TOOL && is_langchain {
         read_tool_message(attributes, facts);
     }
 }
@@ -82,24 +83,39 @@ pub(crate) fn read_structure(
     }
     // Its agents hand one conversation on to each other.
     span.takes_over = is_agents_sdk;
-    if matches!(span.role, Role::Other(_)) && attributes.text("openinference.span.kind").is_some() {
-        span.chain = Some(bounded(name));
+    if attributes.text("openinference.span.kind").is_none() {
+        return;
+    }
+    match &mut span.role {
+        Role::Other(_) => span.chain = Some(bounded(name)),
+        Role::Call(Detail::ModelCall(call)) => {
+            span.asked = asked_calls(attributes);
+            // The Agents SDK's finish reason is `stop` on a tool call too.
+            if !span.asked.is_empty() && call.finish_reason.as_deref() == Some("stop") {
+                call.finish_reason = Some("tool_calls".into());
+            }
+        }
+        _ => {}
     }
 }
 
-/// The Agents SDK's finish reason is `stop` on a tool call too.
-fn read_tool_calls_asked(attributes: Attributes<'_>, facts: &mut GenAi) {
-    let is_call =
-        |key: &str| key.starts_with("llm.output_messages.") && key.ends_with(".function.name");
-    let asked = attributes
-        .0
-        .iter()
-        .filter(|pair| is_call(&pair.key))
-        .count();
-    facts.model.tool_calls_asked = asked.try_into().ok().filter(|&asked| asked > 0);
-    if asked > 0 && facts.model.finish_reason.as_deref() == Some("stop") {
-        facts.model.finish_reason = Some("tool_calls".into());
-    }
+fn asked_calls(attributes: Attributes<'_>) -> Vec<AskedCall> {
+    let keys = attributes.0.iter().map(|pair| &pair.key);
+    let outputs = keys.filter(|key| key.starts_with("llm.output_messages."));
+    let calls = outputs.filter_map(|key| key.strip_suffix(".function.name"));
+    let calls = calls.map(|call| {
+        let [id, name, arguments] = ["id", "function.name", "function.arguments"]
+            .map(|part| attributes.text(&format!("{call}.{part}")));
+        let name = name.unwrap_or_default();
+        AskedCall::new(id.as_deref(), &name, arguments.as_deref())
+    });
+    asked::checked(calls, || {
+        let is_tool = |pair: &&KeyValue| pair.key.starts_with("llm.tools.");
+        let tools = attributes.0.iter().filter(is_tool);
+        tools
+            .map(|pair| serde_json::from_str(&text(pair.value.as_ref()?)?).ok())
+            .collect()
+    })
 }
 
 /// LangChain wraps a result in a message, and only that says so if the tool handled its own error.

@@ -8,6 +8,7 @@ use opentelemetry::trace::{SpanId, SpanKind, TraceId};
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 
+use super::asked::AskedCall;
 use crate::events::Side;
 use crate::record::{Annotations, Detail, ModelCallRecord, Outcome, ToolCallRecord, bounded};
 
@@ -50,6 +51,8 @@ pub(crate) struct Received {
     pub(crate) takes_over: bool,
     /// For an agent whose run turnscope once recorded, that run's id.
     pub(crate) run_id: Option<String>,
+    /// For a model call, the tool calls in its reply, where its span has that.
+    pub(crate) asked: Vec<AskedCall>,
     pub(crate) unreported_tool: UnreportedTool,
     /// What is exported besides the typed fields. None where nothing is exported.
     pub(crate) annotations: Option<Box<Annotations>>,
@@ -103,6 +106,7 @@ impl Received {
             chain: None,
             takes_over: false,
             run_id: None,
+            asked: Vec::new(),
             unreported_tool: UnreportedTool::Unknown,
             annotations: None,
         }
@@ -113,13 +117,16 @@ impl Received {
         self.model_call().is_some_and(|call| call.purpose.is_none())
     }
 
-    pub(crate) fn asks_for_tools(&self) -> bool {
-        self.model_call().is_some_and(|call| {
+    /// The tool calls that should follow this model call.
+    pub(crate) fn take_asked(&mut self) -> Vec<AskedCall> {
+        let asks_for_tools = self.model_call().is_some_and(|call| {
             let reason = call.finish_reason.as_deref().unwrap_or_default();
-            reason.starts_with("tool")
-                || reason == "function_call"
-                || call.tool_calls_asked > Some(0)
-        })
+            reason.starts_with("tool") || reason == "function_call"
+        });
+        if asks_for_tools && self.asked.is_empty() {
+            return vec![AskedCall::default()];
+        }
+        std::mem::take(&mut self.asked)
     }
 
     pub(crate) fn key(&self) -> u64 {

@@ -1,7 +1,7 @@
 //! From other programs' OTLP to rows and spans: what `turnscope run` and `import` do.
 //!
 //! A span is read (`read`), waits for its parent (`waiting`), is merged with other views of the same
-//! call (`same_call`), and gets its place in a run and a turn (`placer`, `runs`, `open_run`).
+//! call (`same_call`), and gets its place in a run and a turn (`placer`, `runs`, `open_run`, `turn`).
 
 mod agents;
 mod batch;
@@ -15,9 +15,10 @@ mod receiver;
 mod recent;
 mod runs;
 mod same_call;
+mod turn;
 mod waiting;
 
 pub use self::batch::{Batch, Encoding, Signal};
-pub use self::placer::Totals;
+pub use self::output::Totals;
 pub use self::read::Sender;
 pub use self::receiver::{Receiver, Report};

@@ -1,5 +1,6 @@
 //! Where the receiver's records and alerts go.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,36 @@ use crate::events::write::journal::Urgency;
 use crate::health::{Alert, AlertKind};
 use crate::layer::Tracker;
 use crate::record::{Detail, Ending, Outcome, Position, Record};
+
+/// What has been given a row.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+pub struct Totals {
+    /// Apart from sub-agents' runs and the command's own.
+    pub runs: u64,
+    /// Turns that were inferred.
+    pub turns: u64,
+    /// Model calls.
+    pub model_calls: u64,
+    /// Tool calls.
+    pub tool_calls: u64,
+    /// Input and output tokens.
+    pub tokens: u64,
+}
+
+impl Totals {
+    fn add(&mut self, detail: &Detail) {
+        match detail {
+            Detail::Turn => self.turns += 1,
+            Detail::ToolCall(call) if call.call_id.is_none() => self.tool_calls += 1,
+            Detail::ModelCall(call) => {
+                let (input, output) = call.usage.totals();
+                self.tokens = self.tokens.saturating_add(input.saturating_add(output));
+                self.model_calls += 1;
+            }
+            _ => {}
+        }
+    }
+}
 
 pub(super) fn ending(
     outcome: Outcome,
@@ -27,10 +58,11 @@ pub(super) struct Output {
     pub(super) tracker: Arc<Tracker>,
     /// The time of the pass under way, which saves reading the clock for each row.
     pub(super) now: Instant,
+    pub(super) totals: RefCell<Totals>,
 }
 
 impl Output {
-    /// Writes the row which says that a run or turn has begun.
+    /// Writes the row which says that a run, turn or call has begun.
     pub(super) fn open(&self, position: &Position, detail: &Detail) {
         let recorder = &self.tracker.recorder;
         if let Some(journal) = &recorder.journal {
@@ -72,6 +104,7 @@ impl Output {
     }
 
     pub(super) fn end(&self, record: Record) {
+        self.totals.borrow_mut().add(&record.detail);
         let recorder = &self.tracker.recorder;
         if let Some(journal) = recorder
             .journal

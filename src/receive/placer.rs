@@ -12,32 +12,17 @@ use super::place::{Place, below};
 use super::recent::Recent;
 use super::runs::{End, Runs};
 use super::same_call::{Fingerprint, RecentModelCalls, RecentToolCalls, merge_nested};
+use super::turn::TurnEnd;
 use super::waiting::{PATIENCE, Placed, Ready};
 use crate::adopt::received::{Received, Role, key};
-use crate::record::{Detail, Position, RunRecord, ToolCallRecord};
+use crate::record::{Detail, Position, RunRecord};
 
 const PLACES_KEPT: usize = 25_000;
 /// How many of a server's views wait for the agent's.
 const MAX_UNMATCHED: usize = 1024;
 
-/// What has been given a row.
-#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
-pub struct Totals {
-    /// Apart from sub-agents' runs and the command's own.
-    pub runs: u64,
-    /// Turns that were inferred.
-    pub turns: u64,
-    /// Model calls.
-    pub model_calls: u64,
-    /// Tool calls.
-    pub tool_calls: u64,
-    /// Input and output tokens.
-    pub tokens: u64,
-}
-
 pub(super) struct Placer {
     pub(super) output: Output,
-    pub(super) totals: Totals,
     pub(super) runs: Runs,
     places: Recent<Place>,
     /// The run that each trace's first call went to, and that of each conversation.
@@ -63,7 +48,6 @@ impl Placer {
     pub(super) fn new(output: Output, command: Option<Arc<Position>>) -> Self {
         Self {
             output,
-            totals: Totals::default(),
             runs: Runs::new(command),
             places: Recent::new(PLACES_KEPT),
             traces_with_calls: Recent::new(PLACES_KEPT),
@@ -74,7 +58,8 @@ impl Placer {
         }
     }
 
-    pub(super) fn place_all(&mut self, mut ready: Ready, is_last: bool) {
+    /// `last` says how open turns end, if no more spans will come.
+    pub(super) fn place_all(&mut self, mut ready: Ready, last: Option<TurnEnd>) {
         self.tool_calls.trim();
         let are_compared = merge_nested(&mut ready);
         let work = find_work(&mut ready, self);
@@ -88,8 +73,8 @@ impl Placer {
                 self.runs.report_overflow(run, &self.output);
             }
         }
-        self.match_unmatched(is_last);
-        self.runs.end_pass(is_last, &self.output);
+        self.match_unmatched(last.is_some());
+        self.runs.end_pass(last, &self.output);
     }
 
     /// A parent that has not come is taken to be at the top of the run.
@@ -259,7 +244,7 @@ impl Placer {
         place
     }
 
-    fn place_call(&mut self, span: Received, id: SpanId, mut above: Place) -> Place {
+    fn place_call(&mut self, mut span: Received, id: SpanId, mut above: Place) -> Place {
         let has_no_agent = !above.is_in_agent && above.tool.is_none() && !span.is_served();
         if let Some((agent, name)) = &span.sub_agent {
             let id = key((above.run.ids.trace_id(), agent)).into();
@@ -273,37 +258,13 @@ impl Placer {
             self.traces_with_calls
                 .insert(key(span.trace_id), Arc::clone(&above.run));
         }
-        let run = self.runs.open(&above.run, None, &span, &self.output);
-        if let Some(at) = above
-            .tool
-            .is_none()
-            .then(|| run.unreported_failure(&span))
-            .flatten()
-        {
-            let mut call = Received::new(span.trace_id, key(("unreported", id)).into(), "", at);
-            let name = "unreported".into();
-            call.role = Role::Call(Detail::ToolCall(ToolCallRecord {
-                name,
-                ..ToolCallRecord::default()
-            }));
-            call.conversation = span.conversation.clone();
-            call.fail(Some("not_run"));
-            let id = call.span_id;
-            self.place_in_turn(call, id, above.clone());
-        }
-        self.place_in_turn(span, id, above)
-    }
-
-    fn place_in_turn(&mut self, span: Received, id: SpanId, above: Place) -> Place {
         let mut position = above.position(id, span.start);
         let run = self.runs.open(&above.run, None, &span, &self.output);
         if above.tool.is_none() {
-            let turns_before = run.turns();
-            if let Some((turn, number)) = run.turn_of(&span, id, &self.output) {
+            if let Some((turn, number)) = run.turn_of(&mut span, id, &self.output) {
                 (position.parent_id, position.ancestor_id, position.turn) =
                     (Some(turn), Some(turn), number);
             }
-            self.totals.turns += u64::from(run.turns() - turns_before);
         }
         let mut inside = Place {
             parent_id: id,
@@ -313,14 +274,6 @@ impl Placer {
         if let Some(call) = span.tool_call() {
             inside.tool = Some((id, position.turn));
             self.tool_calls.add(&span, call, id, inside.clone());
-            self.totals.tool_calls += 1;
-        } else if let Some(call) = span.model_call() {
-            let (input, output) = call.usage.totals();
-            self.totals.tokens = self
-                .totals
-                .tokens
-                .saturating_add(input.saturating_add(output));
-            self.totals.model_calls += 1;
         }
         self.output.record(span, position);
         inside

@@ -9,7 +9,7 @@ use opentelemetry_proto::tonic::trace::v1::{Span, span};
 use crate::adopt::codex::{self, Codex};
 use crate::adopt::gemini_cli::{self, GeminiCli};
 use crate::adopt::received::{Attributes, Received, Role, UnreportedTool, is_word, key, text};
-use crate::adopt::{GenAi, claude_code, evaluation, openinference, turnscope, vercel};
+use crate::adopt::{GenAi, asked, claude_code, evaluation, openinference, turnscope, vercel};
 use crate::events::Side;
 use crate::keys;
 use crate::record::{Detail, Outcome, bounded};
@@ -75,6 +75,12 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Option<Receive
     received.role = role(span, facts, sender);
 
     openinference::read_structure(library, &span.name, attributes, &mut received);
+    if let Role::Call(Detail::ModelCall(call)) = &mut received.role {
+        received.asked.extend(asked::read(attributes));
+        call.tool_calls_asked = u32::try_from(received.asked.len())
+            .ok()
+            .filter(|&calls| calls > 0);
+    }
     if library == "pydantic-ai" {
         received.unreported_tool = UnreportedTool::Harmless;
     }

@@ -10,10 +10,11 @@ use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
 
 use super::batch::Batch;
 use super::forward;
-use super::output::Output;
-use super::placer::{Placer, Totals};
+use super::output::{Output, Totals};
+use super::placer::Placer;
 use super::read::{self, Logs, Sender};
 use super::recent::Recent;
+use super::turn::TurnEnd;
 use super::waiting::Waiting;
 use crate::adopt::received::{Attributes, Role, key};
 use crate::layer::Tracker;
@@ -72,6 +73,7 @@ impl Receiver {
         let output = Output {
             tracker: Arc::clone(tracker),
             now: Instant::now(),
+            totals: Default::default(),
         };
         Self {
             report: Report::default(),
@@ -181,12 +183,13 @@ impl Receiver {
     /// Writes the rows of the calls that have their place by `now`.
     pub fn settle(&mut self, now: Instant) {
         self.placer.output.now = now;
-        self.pass(Some(now));
+        self.pass(None);
     }
 
-    fn pass(&mut self, now: Option<Instant>) {
+    fn pass(&mut self, last: Option<TurnEnd>) {
+        let now = last.is_none().then_some(self.placer.output.now);
         let ready = self.waiting.take(now, &self.placer);
-        self.placer.place_all(ready, now.is_none());
+        self.placer.place_all(ready, last);
         self.placer.output.tracker.recorder.flush_rows();
     }
 
@@ -204,13 +207,18 @@ impl Receiver {
         }
     }
 
-    /// Writes all that is left, with or without its parents. The caller ends its own run.
-    pub fn finish(&mut self) -> Report {
-        self.pass(None);
+    /// Writes all that is left, with or without its parents. The caller ends its own run. If the
+    /// sender `has_died`, the calls that it was making get the row of a call that never ended.
+    pub fn finish(&mut self, has_died: bool) -> Report {
+        self.pass(Some(if has_died {
+            TurnEnd::Interrupted
+        } else {
+            TurnEnd::Last
+        }));
         Report {
             totals: Totals {
                 runs: self.placer.runs.begun,
-                ..self.placer.totals
+                ..*self.placer.output.totals.borrow()
             },
             failure: self.placer.runs.failure(),
             ..self.report.clone()

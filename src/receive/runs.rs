@@ -11,6 +11,7 @@ use super::open_run::OpenRun;
 use super::output::Output;
 use super::place::Place;
 use super::recent::Recent;
+use super::turn::TurnEnd;
 use super::waiting::MAX_WAITING;
 use crate::adopt::received::{Received, Role, key};
 use crate::record::{Detail, Outcome, Position, RunContext, RunRecord};
@@ -156,10 +157,11 @@ impl Runs {
         (outcome != Outcome::Ok).then_some((outcome, error_type))
     }
 
-    pub(super) fn end_pass(&mut self, is_last: bool, output: &Output) {
+    pub(super) fn end_pass(&mut self, last: Option<TurnEnd>, output: &Output) {
+        let (is_last, how) = (last.is_some(), last.unwrap_or(TurnEnd::Last));
         for end in std::mem::take(&mut self.ends) {
             match end {
-                End::Run(run) => self.end(run, output),
+                End::Run(run) => self.end(run, TurnEnd::Last, output),
                 End::Lane(run, lane) => {
                     if let Some(run) = self.open.get_mut(&run) {
                         run.end_lane(lane, output);
@@ -173,7 +175,8 @@ impl Runs {
             let mut runs: Vec<_> = self.open.iter().map(by_end).collect();
             runs.sort_by_key(|&(order, _)| order);
             runs.truncate(if is_last { runs.len() } else { runs.len() / 2 });
-            runs.into_iter().for_each(|(_, run)| self.end(run, output));
+            runs.into_iter()
+                .for_each(|(_, run)| self.end(run, how, output));
         }
         for run in self.open.values_mut() {
             run.note_turns(output);
@@ -181,13 +184,13 @@ impl Runs {
     }
 
     /// The command ends its own run.
-    fn end(&mut self, id: SpanId, output: &Output) {
+    fn end(&mut self, id: SpanId, how: TurnEnd, output: &Output) {
         let is_command = self.command.as_ref().map(|run| run.ids.span_id()) == Some(id);
         if let Some(run) = self.open.get_mut(&id).filter(|_| is_command) {
-            run.end_turns(output);
+            run.end_turns(how, output);
             run.check_tools(output);
         } else if let Some(run) = self.open.remove(&id) {
-            run.finish(output);
+            run.finish(how, output);
         }
     }
 }

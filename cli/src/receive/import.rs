@@ -67,7 +67,7 @@ pub(crate) fn run(args: &ImportArgs) -> Result<ExitCode> {
             count(cut_off, "file")
         ));
     }
-    let report = receiver.finish();
+    let report = receiver.finish(false);
     let totals = report.totals;
     (telemetry.shutdown()).with_context(|| format!("cannot write {}", path.display()))?;
     ensure!(

@@ -99,7 +99,7 @@ pub(crate) fn run(args: &RunArgs) -> Result<ExitCode> {
     };
     let status = supervise(child, &server, listener)?;
 
-    let report = server.receiver().finish();
+    let report = server.receiver().finish(!status.success());
     let run_id = run.id().unwrap_or_default().to_owned();
     let has_calls = report.totals.model_calls + report.totals.tool_calls > 0;
     // A turnscope library that exports elsewhere, or not at all, still writes its rows.

@@ -105,9 +105,10 @@ fn describe(inputs: &Inputs, picked: &Picked, prices: &Prices) -> Result<String>
         0 => String::new(),
         errors => format!(" ({errors} failed)"),
     };
-    let tokens = counts
-        .tokens()
-        .map_or("unknown tokens".into(), |tokens| count(tokens, "token"));
+    let tokens = match counts.tokens() {
+        Some(tokens @ 1..) => count(tokens, "token"),
+        _ => "unknown tokens".into(),
+    };
     let found = count(kinds.len(), "finding");
     kinds.dedup();
     let kinds = if kinds.is_empty() {

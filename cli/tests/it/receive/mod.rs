@@ -1,5 +1,6 @@
 //! `turnscope run` and `import`.
 
+mod asked_calls;
 mod counting;
 mod dialects;
 mod import;

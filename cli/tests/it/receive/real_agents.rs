@@ -495,3 +495,21 @@ fn peer_claude_code_reports_nothing_of_an_invalid_call() {
         session.folder.run("gate").expect(1, "(2/2)");
     });
 }
+
+#[test]
+#[ignore = "needs the agents"]
+fn peer_a_call_of_an_invented_tool_fails_though_the_framework_has_no_span_for_it() {
+    isolated(|| {
+        for (script, model) in [
+            ("with_pydantic_ai.py", "openai-chat:gpt-5"),
+            ("with_pydantic_ai.py", "anthropic:claude-sonnet-4-5"),
+            ("with_langgraph.py", "gpt-5"),
+        ] {
+            let arguments = json!({"city": PHRASE});
+            let session = Session::new(&[("invented", arguments.clone()), ("lookup", arguments)]);
+            let turns = ["invented!tool_result", "lookup"];
+            let has_cache_writes = script != "with_langgraph.py";
+            session.check(&session.python(script, model), &turns, has_cache_writes);
+        }
+    });
+}

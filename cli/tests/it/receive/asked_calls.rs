@@ -1,0 +1,72 @@
+//! Tool calls that a model asked for, and that have no span.
+
+use serde_json::{Value, json};
+
+use super::otlp::*;
+use super::traced::{Traced, rows, shape};
+
+/// A model call that is offered `tools` and asks for `calls`, whose ids are their names.
+fn asks(tools: &Value, calls: &[&str], id: u64) -> Value {
+    let part = |name| json!({"type": "tool_call", "id": name, "name": name, "arguments": {"a": 1}});
+    let parts: Vec<_> = calls.iter().map(part).collect();
+    let keys = json!({
+        "gen_ai.tool.definitions": tools.to_string(),
+        "gen_ai.output.messages": json!([{"role": "assistant", "parts": parts}]).to_string(),
+    });
+    with(chat(id, (id, 1), (id, id + 1)), keys)
+}
+
+fn offered() -> Value {
+    json!([{"type": "function", "name": "look"}, {"type": "function", "function": {"name": "form"}}])
+}
+
+#[test]
+fn a_call_of_a_tool_that_was_not_offered_failed_unless_a_span_says_otherwise() {
+    let with_nameless = json!([{"type": "computer"}, {"type": "function", "name": "look"}]);
+    let mut traced = Traced::start();
+    traced.spans(&[
+        asks(&offered(), &["invented", "look", "form"], 10),
+        tool("look", (12, 1), (12, 13)),
+        asks(&offered(), &["hidden"], 20),
+        tool("hidden", (22, 1), (22, 23)),
+        asks(&with_nameless, &["computer_call"], 30),
+        asks(&offered(), &["what is this?"], 40),
+        agent("planner", (1, 0), (0, 50)),
+    ]);
+    assert_eq!(
+        traced.finish(),
+        "turn[model:10 look invented!tool_result] turn[model:20 hidden] turn[model:30] \
+         turn[model:40 unreported!tool_result]"
+    );
+    assert_eq!(rows(&traced.folder, "model_call")[0]["tool_calls_asked"], 3);
+}
+
+#[test]
+fn asking_for_the_same_unknown_tool_again_and_again_is_a_loop() {
+    let mut spans = Vec::from([10, 20, 30, 40].map(|id| asks(&offered(), &["invented"], id)));
+    spans.push(agent("planner", (1, 0), (0, 50)));
+    let mut traced = Traced::start();
+    traced.spans(&spans);
+    traced.exit(0).expect(0, "4 tool calls (4 failed)");
+    traced
+        .folder
+        .run("check --forbid loop")
+        .expect(1, "invented");
+}
+
+#[test]
+fn the_call_that_a_dying_command_was_making_never_ended() {
+    for (status, open_calls) in [(137, 1), (0, 0)] {
+        let mut traced = Traced::start();
+        traced.spans(&[
+            asks(&offered(), &["look", "form"], 10),
+            tool("look", (12, 1), (12, 13)),
+        ]);
+        traced.exit(status).expect(status, "turnscope: run ");
+        assert_eq!(rows(&traced.folder, "tool").len(), open_calls);
+        assert_eq!(shape(&traced.folder).matches("form").count(), open_calls);
+        if open_calls > 0 {
+            traced.folder.run("gate").expect(2, "never ended");
+        }
+    }
+}

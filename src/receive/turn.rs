@@ -1,0 +1,118 @@
+//! An inferred turn, and what became of the tool calls that its model asked for.
+
+use opentelemetry::trace::SpanId;
+
+use super::output::{Output, ending};
+use super::place::below;
+use crate::adopt::asked::AskedCall;
+use crate::adopt::received::{Received, UnreportedTool, key};
+use crate::record::{Annotations, Detail, Outcome, Position, Record};
+
+/// Why a turn is over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum TurnEnd {
+    /// The next one has begun.
+    Followed,
+    /// Its agent has ended.
+    Last,
+    /// The command died with its agent still at work.
+    Interrupted,
+}
+
+pub(super) struct Turn {
+    pub(super) id: SpanId,
+    pub(super) number: Option<u32>,
+    pub(super) start: u64,
+    end: u64,
+    /// That of its last model call. A tool's failure goes back to the model, so the turn survives it.
+    outcome: Outcome,
+    error_type: Option<String>,
+    /// The calls that its model asked for, and that no span has told of.
+    unreported: Vec<AskedCall>,
+    unreported_means: UnreportedTool,
+    /// Whether the file says that it is open.
+    is_noted: bool,
+}
+
+impl Turn {
+    pub(super) fn new(id: SpanId, number: Option<u32>, start: u64) -> Self {
+        Self {
+            id,
+            number,
+            start,
+            end: start,
+            outcome: Outcome::Ok,
+            error_type: None,
+            unreported: Vec::new(),
+            unreported_means: UnreportedTool::Unknown,
+            is_noted: false,
+        }
+    }
+
+    pub(super) fn add(&mut self, call: &mut Received) {
+        self.end = self.end.max(call.end);
+        if call.begins_turn() {
+            (self.outcome, self.error_type) = (call.outcome, call.error_type.clone());
+            (self.unreported, self.unreported_means) = (call.take_asked(), call.unreported_tool);
+        } else if let Some(call) = call.tool_call() {
+            let asked = self
+                .unreported
+                .iter()
+                .position(|asked| asked.is_answered_by(call));
+            asked.map(|at| self.unreported.remove(at));
+        }
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.outcome != Outcome::Ok
+    }
+
+    pub(super) fn may_lack_tool_calls(&self) -> bool {
+        self.unreported_means == UnreportedTool::Unknown
+            && self.unreported.iter().any(|call| !call.is_unknown)
+    }
+
+    fn position(&self, run: &Position) -> Position {
+        Position {
+            turn: self.number,
+            ..below(run, self.id, self.start)
+        }
+    }
+
+    /// Gives it a row while it is open, so that the file is a tree while the run goes on.
+    pub(super) fn note(&mut self, run: &Position, output: &Output) {
+        if !std::mem::replace(&mut self.is_noted, true) {
+            output.open(&self.position(run), &Detail::Turn);
+        }
+    }
+
+    pub(super) fn finish(self, how: TurnEnd, run: &Position, output: &Output) {
+        let position = self.position(run);
+        let were_invalid =
+            how == TurnEnd::Followed && self.unreported_means == UnreportedTool::Failed;
+        for (index, call) in self.unreported.into_iter().enumerate() {
+            let position = Position {
+                turn: self.number,
+                ..below(&position, key((self.id, index)).into(), self.end)
+            };
+            let (has_failed, mut call) = (were_invalid || call.is_unknown, call.into_record());
+            if has_failed {
+                let outcome = call.conclude(Outcome::Error, false);
+                output.end(Record {
+                    position,
+                    detail: Detail::ToolCall(call),
+                    ending: ending(outcome, Some("not_run".into()), true, 0),
+                    annotations: Annotations::default(),
+                });
+            } else if how == TurnEnd::Interrupted {
+                output.open(&position, &Detail::ToolCall(call));
+            }
+        }
+        output.end(Record {
+            position,
+            detail: Detail::Turn,
+            ending: ending(self.outcome, self.error_type, false, self.end - self.start),
+            annotations: Annotations::default(),
+        });
+    }
+}
