@@ -99,34 +99,47 @@ impl GenAi {
         *tokens = count;
     }
 
+    fn is_tool_call(&self) -> bool {
+        !self.tool.name.is_empty()
+            && matches!(self.operation.as_deref(), Some(keys::EXECUTE_TOOL) | None)
+    }
+
+    fn is_model_call(&self) -> bool {
+        let operation = self.operation.as_deref().unwrap_or_default();
+        let known = ["chat", "generate_content", "text_completion", EMBEDDINGS];
+        known.iter().any(|known| operation.starts_with(known))
+    }
+
     /// None until the attributes say that this is a tool or model call.
     pub(crate) fn call(&self) -> Option<Detail> {
-        let is_model = |operation: &str| {
-            let known = ["chat", "generate_content", "text_completion", EMBEDDINGS];
-            known.iter().any(|known| operation.starts_with(known))
-        };
-        match self.operation.as_deref() {
-            Some(keys::EXECUTE_TOOL) | None if !self.tool.name.is_empty() => {
-                Some(Detail::ToolCall(self.tool.clone()))
-            }
-            Some(operation) if is_model(operation) => Some(Detail::ModelCall(self.model_call())),
-            _ => None,
+        (self.is_tool_call() || self.is_model_call()).then(|| self.clone().into_call())?
+    }
+
+    pub(crate) fn into_call(self) -> Option<Detail> {
+        match self.is_tool_call() {
+            true => Some(Detail::ToolCall(self.tool)),
+            false => (self.is_model_call()).then(|| Detail::ModelCall(self.into_model_call())),
         }
     }
 
     /// The span as a model call, whatever it calls itself.
-    pub(crate) fn model_call(&self) -> Box<ModelCallRecord> {
-        let mut call = Box::new(self.model.clone());
-        if self.operation.as_deref() == Some(EMBEDDINGS) {
-            call.purpose = Some(EMBEDDINGS.to_owned());
-            // An embedding has no output, and so no key for it.
-            call.usage.output = call.usage.output.or(call.usage.input.map(|_| 0));
-        }
-        call
+    pub(crate) fn into_model_call(self) -> Box<ModelCallRecord> {
+        let usage = self.usage().unwrap_or_default();
+        let purpose = self.operation.filter(|operation| operation == EMBEDDINGS);
+        Box::new(ModelCallRecord {
+            usage,
+            purpose: purpose.or(self.model.purpose),
+            ..self.model
+        })
     }
 
     pub(crate) fn usage(&self) -> Option<Usage> {
-        Some(self.model_call().usage).filter(|usage| *usage != Usage::default())
+        let mut usage = self.model.usage;
+        if self.operation.as_deref() == Some(EMBEDDINGS) {
+            // An embedding has no output, and so no key for it.
+            usage.output = usage.output.or(usage.input.map(|_| 0));
+        }
+        (usage != Usage::default()).then_some(usage)
     }
 }
 

@@ -227,6 +227,7 @@ impl<'a> Attributes<'a> {
 pub(crate) fn text(value: &AnyValue) -> Option<Cow<'_, str>> {
     match value.value.as_ref()? {
         Value::StringValue(text) => (!text.is_empty()).then_some(text.into()),
+        Value::IntValue(number) => Some(number.to_string().into()),
         Value::DoubleValue(number) => Some(number.to_string().into()),
         _ => Some(json(value).to_string().into()),
     }

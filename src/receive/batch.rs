@@ -2,10 +2,13 @@
 
 use std::sync::LazyLock;
 
+use bytes::Bytes;
+use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
 use opentelemetry_proto::tonic::logs::v1::{LogsData, ResourceLogs};
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use opentelemetry_proto::tonic::trace::v1 as trace;
 use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
-use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, TracesData};
 use prost::Message;
 use regex::bytes::{Captures, Regex};
 use serde::Deserialize;
@@ -62,21 +65,61 @@ impl Encoding {
 }
 
 /// The spans and log records of one message.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Default)]
 pub struct Batch {
     pub(super) resource_spans: Vec<ResourceSpans>,
     pub(super) resource_logs: Vec<ResourceLogs>,
+}
+
+/// OTLP's `TracesData`, with each span still encoded. Decoded one at a time, spans reuse the same
+/// few blocks of memory, and one that is damaged takes no other with it.
+#[derive(Message)]
+struct TracesData {
+    #[prost(message, repeated, tag = "1")]
+    resource_spans: Vec<ResourceSpans>,
+}
+
+#[derive(Message)]
+pub(super) struct ResourceSpans {
+    #[prost(message, optional, tag = "1")]
+    pub(super) resource: Option<Resource>,
+    #[prost(message, repeated, tag = "2")]
+    pub(super) scope_spans: Vec<ScopeSpans>,
+}
+
+#[derive(Message)]
+pub(super) struct ScopeSpans {
+    #[prost(message, optional, tag = "1")]
+    pub(super) scope: Option<InstrumentationScope>,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub(super) spans: Vec<Bytes>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct JsonMessage {
+    resource_spans: Vec<trace::ResourceSpans>,
+    resource_logs: Vec<ResourceLogs>,
     /// Jaeger's API wraps the message in this.
-    result: Option<Box<Batch>>,
+    result: Option<Box<JsonMessage>>,
 }
 
 impl Batch {
     /// The error says what is wrong, and quotes none of `bytes`.
-    pub fn decode(signal: Signal, encoding: Encoding, bytes: &[u8]) -> Result<Self, String> {
+    pub fn decode(signal: Signal, encoding: Encoding, bytes: Bytes) -> Result<Self, String> {
         let (mut batch, not_otlp) = (Self::default(), |error| format!("it is not OTLP: {error}"));
         match (encoding, signal) {
-            (Encoding::Json, _) => batch = Self::from_json(bytes)?,
+            (Encoding::Json, _) => {
+                let mut message = JsonMessage::parse(&bytes)?;
+                let JsonMessage {
+                    resource_spans,
+                    resource_logs,
+                    ..
+                } = message.result.take().map_or(message, |wrapped| *wrapped);
+                let spans = trace::TracesData { resource_spans }.encode_to_vec();
+                batch = Self::decode(Signal::Traces, Encoding::Protobuf, spans.into())?;
+                batch.resource_logs = resource_logs;
+            }
             (_, Signal::Traces) => {
                 batch.resource_spans = TracesData::decode(bytes).map_err(not_otlp)?.resource_spans
             }
@@ -84,7 +127,7 @@ impl Batch {
                 batch.resource_logs = LogsData::decode(bytes).map_err(not_otlp)?.resource_logs
             }
         }
-        Ok(batch.result.take().map_or(batch, |wrapped| *wrapped))
+        Ok(batch)
     }
 
     /// Whether it has neither spans nor log records.
@@ -92,19 +135,32 @@ impl Batch {
         self.resource_spans.is_empty() && self.resource_logs.is_empty()
     }
 
-    /// Whether each span has a trace id and a span id. One that has not is left out.
-    pub fn has_valid_ids(&self) -> bool {
-        let scopes = self
-            .resource_spans
-            .iter()
-            .flat_map(|resource| &resource.scope_spans);
-        let is_id = |id: &[u8]| id.len() == 8 && id != [0; 8];
-        scopes
-            .flat_map(|scope| &scope.spans)
-            .all(|span| span.trace_id.len() == 16 && is_id(&span.span_id))
+    /// Whether each span can be read, and has a trace id and a span id. Any other is left out.
+    pub fn is_whole(&self) -> bool {
+        let resources = self.resource_spans.iter();
+        let scopes = resources.flat_map(|resource| &resource.scope_spans);
+        let mut reader = SpanReader::default();
+        (scopes.flat_map(|scope| &scope.spans)).all(|span| reader.read(span).is_some())
     }
+}
 
-    fn from_json(bytes: &[u8]) -> Result<Self, String> {
+/// Decodes each span into the memory of the one before.
+#[derive(Default)]
+pub(super) struct SpanReader(trace::Span);
+
+impl SpanReader {
+    /// None if the span is damaged, or its ids are not valid.
+    pub(super) fn read(&mut self, bytes: &[u8]) -> Option<&trace::Span> {
+        self.0.clear();
+        self.0.merge(bytes).ok()?;
+        let span = &self.0;
+        (span.trace_id.len() == 16 && span.span_id.len() == 8 && span.span_id != [0; 8])
+            .then_some(span)
+    }
+}
+
+impl JsonMessage {
+    fn parse(bytes: &[u8]) -> Result<Self, String> {
         if bytes.trim_ascii_start().first() != Some(&b'{') {
             return Err("it is not a JSON object".into());
         }

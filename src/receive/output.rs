@@ -72,7 +72,7 @@ impl Output {
         }
     }
 
-    pub(super) fn record(&self, span: Received, position: Position) {
+    pub(super) fn record(&self, span: Box<Received>, position: Position) {
         let mut annotations = span
             .annotations
             .map_or_else(Default::default, |boxed| *boxed);

@@ -1,7 +1,7 @@
 //! Gives each span its place in a run.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use opentelemetry::trace::{SpanId, SpanKind};
@@ -10,7 +10,7 @@ use super::agents::{Work, find_work};
 use super::output::Output;
 use super::place::{Place, below};
 use super::recent::Recent;
-use super::runs::{End, Runs};
+use super::runs::{End, MAX_OPEN_RUNS, Runs};
 use super::same_call::{Fingerprint, RecentModelCalls, RecentToolCalls, merge_nested};
 use super::turn::TurnEnd;
 use super::waiting::{PATIENCE, Placed, Ready};
@@ -25,12 +25,13 @@ pub(super) struct Placer {
     pub(super) output: Output,
     pub(super) runs: Runs,
     places: Recent<Place>,
-    /// The run that each trace's first call went to, and that of each conversation.
-    traces_with_calls: Recent<Arc<Position>>,
-    conversations: Recent<Arc<Position>>,
+    /// The run that each trace's first call went to, and that of each conversation. A run that
+    /// has ended is known for as long as one of its places is.
+    traces_with_calls: Recent<Weak<Position>>,
+    conversations: Recent<Weak<Position>>,
     model_calls: RecentModelCalls,
     tool_calls: RecentToolCalls<Place>,
-    unmatched: VecDeque<(Received, Instant)>,
+    unmatched: VecDeque<(Box<Received>, Instant)>,
 }
 
 impl Placed for Placer {
@@ -50,8 +51,8 @@ impl Placer {
             output,
             runs: Runs::new(command),
             places: Recent::new(PLACES_KEPT),
-            traces_with_calls: Recent::new(PLACES_KEPT),
-            conversations: Recent::new(PLACES_KEPT),
+            traces_with_calls: Recent::new(MAX_OPEN_RUNS),
+            conversations: Recent::new(MAX_OPEN_RUNS),
             model_calls: RecentModelCalls::default(),
             tool_calls: RecentToolCalls::new(),
             unmatched: VecDeque::new(),
@@ -94,7 +95,7 @@ impl Placer {
         top
     }
 
-    fn place(&mut self, mut span: Received, above: Place, work: Work) {
+    fn place(&mut self, mut span: Box<Received>, above: Place, work: Work) {
         let (id, key) = (self.runs.id_of(&span), span.key());
         let ends_trace = span.parent_id.is_none() && span.conversation.is_none();
         if ends_trace && self.runs.command.is_none() {
@@ -218,11 +219,9 @@ impl Placer {
     /// The run of the agent that `span` is from, as far as its conversation or trace tells.
     fn owner(&mut self, span: &Received, above: Place) -> Place {
         let conversation = span.conversation.as_ref().map(key);
-        let mut known = conversation
-            .and_then(|key| self.conversations.get(key))
-            .cloned();
+        let mut known = conversation.and_then(|key| self.conversations.get(key)?.upgrade());
         if conversation.is_none() || matches!(span.role, Role::Agent(_)) {
-            known = known.or_else(|| self.traces_with_calls.get(key(span.trace_id)).cloned());
+            known = known.or_else(|| self.traces_with_calls.get(key(span.trace_id))?.upgrade());
         }
         let place = match known {
             Some(run) => Place::top_of(run),
@@ -239,12 +238,12 @@ impl Placer {
         };
         if let Some(conversation) = conversation {
             self.conversations
-                .insert(conversation, Arc::clone(&place.run));
+                .insert(conversation, Arc::downgrade(&place.run));
         }
         place
     }
 
-    fn place_call(&mut self, mut span: Received, id: SpanId, mut above: Place) -> Place {
+    fn place_call(&mut self, mut span: Box<Received>, id: SpanId, mut above: Place) -> Place {
         let has_no_agent = !above.is_in_agent && above.tool.is_none() && !span.is_served();
         if let Some((agent, name)) = &span.sub_agent {
             let id = key((above.run.ids.trace_id(), agent)).into();
@@ -256,7 +255,7 @@ impl Placer {
         }
         if self.traces_with_calls.get(key(span.trace_id)).is_none() {
             self.traces_with_calls
-                .insert(key(span.trace_id), Arc::clone(&above.run));
+                .insert(key(span.trace_id), Arc::downgrade(&above.run));
         }
         let mut position = above.position(id, span.start);
         let run = self.runs.open(&above.run, None, &span, &self.output);
@@ -282,7 +281,7 @@ impl Placer {
     /// Puts a proxy's or server's view below the agent's. Without that, it waits or stands for the call.
     fn place_served(
         &mut self,
-        mut span: Received,
+        mut span: Box<Received>,
         above: &Place,
         since: Instant,
         stands_in: bool,
@@ -325,7 +324,7 @@ impl Placer {
         }
     }
 
-    fn place_other(&mut self, span: Received, id: SpanId, above: Place) -> Place {
+    fn place_other(&mut self, span: Box<Received>, id: SpanId, above: Place) -> Place {
         let mut position = above.position(id, span.start);
         let mut inside = Place {
             parent_id: id,

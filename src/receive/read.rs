@@ -29,17 +29,21 @@ fn span_id(bytes: &[u8]) -> Option<SpanId> {
     Some(SpanId::from_bytes(bytes.try_into().ok()?)).filter(|&id| id != SpanId::INVALID)
 }
 
-/// None if its ids are not valid.
-pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Option<Received> {
-    let trace_id = TraceId::from_bytes(span.trace_id[..].try_into().ok()?);
+fn trace_id(bytes: &[u8]) -> TraceId {
+    TraceId::from_bytes(bytes.try_into().unwrap_or_default())
+}
+
+/// Boxed, because it is large and is moved often while it waits for its place.
+pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Box<Received> {
+    let id = span_id(&span.span_id).unwrap_or(SpanId::INVALID);
     let end = span.end_time_unix_nano.max(span.start_time_unix_nano);
-    let mut received = Received::new(trace_id, span_id(&span.span_id)?, library, end);
+    let mut received = Box::new(Received::new(trace_id(&span.trace_id), id, library, end));
     if library == gemini_cli::LIBRARY
         || codex::LIBRARIES
             .iter()
             .any(|name| library.starts_with(name))
     {
-        return Some(received);
+        return received;
     }
     received.parent_id = span_id(&span.parent_span_id);
     received.start = Some(span.start_time_unix_nano)
@@ -93,7 +97,7 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Option<Receive
     } else if is_ours {
         turnscope::read_span(attributes, &mut received);
     }
-    Some(received)
+    received
 }
 
 /// The evaluations among the events of `span`, which was read as `owner`.
@@ -145,7 +149,10 @@ fn role(span: &Span, mut facts: GenAi, sender: Sender) -> Role {
     // Libraries from before `gen_ai.operation.name` say only which model they asked.
     let is_old_model_call =
         operation.is_none() && facts.model.model.is_some() && facts.usage().is_some();
-    match facts.call() {
+    if is_old_model_call && facts.tool.name.is_empty() {
+        facts.operation = Some(keys::CHAT.into());
+    }
+    match facts.into_call() {
         Some(Detail::ToolCall(mut call)) => {
             call.side = match (sender, kind(span)) {
                 (Sender::Proxy, _) => Some(Side::Proxy),
@@ -155,7 +162,6 @@ fn role(span: &Span, mut facts: GenAi, sender: Sender) -> Role {
             Role::Call(Detail::ToolCall(call))
         }
         Some(call) => Role::Call(call),
-        None if is_old_model_call => Role::Call(Detail::ModelCall(facts.model_call())),
         None => Role::Other(kind(span)),
     }
 }
@@ -207,8 +213,7 @@ impl Logs {
         let attributes = Attributes(&log.attributes);
         let event = (attributes.text("event.name")).unwrap_or(log.event_name.as_str().into());
         if event == keys::EVALUATION_EVENT {
-            received.trace_id =
-                TraceId::from_bytes(log.trace_id[..].try_into().unwrap_or_default());
+            received.trace_id = trace_id(&log.trace_id);
             received.parent_id = span_id(&log.span_id);
             received.role = evaluation::read(attributes, received.end);
         } else if let Some(event) = event.strip_prefix("codex.") {

@@ -6,9 +6,8 @@ use std::time::Instant;
 use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
 use opentelemetry_proto::tonic::logs::v1::ResourceLogs;
 use opentelemetry_proto::tonic::resource::v1::Resource;
-use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
 
-use super::batch::Batch;
+use super::batch::{Batch, ResourceSpans, SpanReader};
 use super::forward;
 use super::output::{Output, Totals};
 use super::placer::Placer;
@@ -87,9 +86,6 @@ impl Receiver {
 
     /// Its rows follow at a later [`settle`](Self::settle).
     pub fn accept(&mut self, batch: Batch, sender: Sender, now: Instant) {
-        if !batch.has_valid_ids() {
-            self.report_gap("spans were left out: a trace id must have 16 bytes, and a span id 8");
-        }
         for spans in batch.resource_spans {
             self.accept_spans(spans, sender, now);
         }
@@ -107,24 +103,27 @@ impl Receiver {
         let foreign_service = service
             .as_deref()
             .filter(|&name| name != tracker.recorder.service);
+        let (mut reader, mut is_whole) = (SpanReader::default(), true);
         for scope in resource.scope_spans {
             let library = self.library(&scope.scope, &service);
             for span in scope.spans {
                 self.report.received += 1;
-                let Some(mut received) = read::span(&span, library, sender) else {
+                let Some(span) = reader.read(&span) else {
+                    is_whole = false;
                     continue;
                 };
+                let mut received = read::span(span, library, sender);
                 if matches!(received.role, Role::Ignored) || !self.is_new(received.key()) {
                     continue;
                 }
                 self.report.has_library |= matches!(received.role, Role::Recorded(..));
-                for evaluation in read::evaluations(&span, &received) {
-                    self.waiting.push(evaluation, now);
+                for evaluation in read::evaluations(span, &received) {
+                    self.waiting.push(Box::new(evaluation), now);
                 }
                 if tracker.spans.is_some() {
                     let scrubber = &tracker.recorder.scrubber;
                     received.annotations = Some(forward::annotations(
-                        &span,
+                        span,
                         &received,
                         foreign_service,
                         scrubber,
@@ -132,6 +131,11 @@ impl Receiver {
                 }
                 self.waiting.push(received, now);
             }
+        }
+        if !is_whole {
+            self.report_gap(
+                "spans were left out: each must be OTLP, with a trace id of 16 bytes and a span id of 8",
+            );
         }
         if self.waiting.is_crowded() {
             self.settle(now);
@@ -147,7 +151,7 @@ impl Receiver {
                 let mut received = self.logs.identify(&log, library);
                 if self.is_new(received.key()) {
                     self.logs.read(&log, library, &mut received);
-                    self.waiting.push(received, now);
+                    self.waiting.push(Box::new(received), now);
                 }
             }
         }

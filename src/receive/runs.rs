@@ -17,7 +17,7 @@ use crate::adopt::received::{Received, Role, key};
 use crate::record::{Detail, Outcome, Position, RunContext, RunRecord};
 
 /// Past this, the half that have been idle longest are ended.
-const MAX_OPEN_RUNS: usize = 10_000;
+pub(super) const MAX_OPEN_RUNS: usize = 10_000;
 
 /// What ends once the spans of a pass have been placed. A run is known by its span's id.
 pub(super) enum End {

@@ -59,7 +59,7 @@ fn tokens(span: &Received) -> Option<(u64, u64)> {
 }
 
 /// A model span around several is a loop or a retry if it has no usage, or has their sum.
-fn is_sum_of(outer: &Received, spans: &[Received], inner: &[usize]) -> bool {
+fn is_sum_of(outer: &Received, spans: &[Box<Received>], inner: &[usize]) -> bool {
     let add = |sum: (u64, u64), more: (u64, u64)| {
         (sum.0.saturating_add(more.0), sum.1.saturating_add(more.1))
     };

@@ -25,7 +25,7 @@ pub(super) trait Placed {
 
 /// Spans whose turn it is. A parent comes before its children, and otherwise they are in order of start.
 pub(super) struct Ready {
-    pub(super) spans: Vec<Received>,
+    pub(super) spans: Vec<Box<Received>>,
     /// For each span, the position of its parent if that is among them.
     pub(super) parents: Vec<Option<usize>>,
     /// Whether some had to go without their parents, to make room.
@@ -34,7 +34,7 @@ pub(super) struct Ready {
 
 pub(super) struct Waiting {
     /// In order of arrival.
-    spans: Vec<(Received, Instant)>,
+    spans: Vec<(Box<Received>, Instant)>,
     /// A span that this many have followed has settled, however fast they came.
     lag: usize,
     left_last_time: usize,
@@ -54,13 +54,13 @@ impl Waiting {
         }
     }
 
-    pub(super) fn push(&mut self, mut span: Received, now: Instant) {
+    pub(super) fn push(&mut self, mut span: Box<Received>, now: Instant) {
         match (&span.role, span.alias) {
             (Role::Note(_), Some(alias)) => {
                 self.notes
                     .remove(alias)
                     .inspect(|earlier| span.fill_from(earlier));
-                self.notes.insert(alias, Box::new(span));
+                self.notes.insert(alias, span);
             }
             (Role::Note(_) | Role::Ignored, _) => {}
             (_, alias) => {
@@ -217,7 +217,7 @@ struct Forest {
 }
 
 impl Forest {
-    fn new(spans: &[(Received, Instant)]) -> Self {
+    fn new(spans: &[(Box<Received>, Instant)]) -> Self {
         const UNSEEN: usize = usize::MAX;
         const ON_PATH: usize = usize::MAX - 1;
         let positions: HashMap<u64, usize> = spans
@@ -225,7 +225,7 @@ impl Forest {
             .enumerate()
             .map(|(at, (span, _))| (span.key(), at))
             .collect();
-        let parent = |(span, _): &(Received, _)| positions.get(&span.parent_key()?).copied();
+        let parent = |(span, _): &(Box<Received>, _)| positions.get(&span.parent_key()?).copied();
         let mut parents: Vec<_> = spans.iter().map(parent).collect();
         let (mut tops, mut ranks) = (vec![UNSEEN; spans.len()], vec![(0, 0); spans.len()]);
         let mut path = Vec::new();

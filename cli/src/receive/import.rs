@@ -49,7 +49,7 @@ pub(crate) fn run(args: &ImportArgs) -> Result<ExitCode> {
     inputs.keep()?;
     each_batch(&inputs, |batch| {
         ensure!(
-            batch.has_valid_ids(),
+            batch.is_whole(),
             "a trace id must have 32 hex digits, and a span id 16"
         );
         Ok(())
@@ -139,7 +139,7 @@ fn decode(message: &str) -> Result<Batch> {
         )]
         otlp: Option<IgnoredAny>,
     }
-    let batch = Batch::decode(Signal::Traces, Encoding::Json, message.as_bytes())
+    let batch = Batch::decode(Signal::Traces, Encoding::Json, message.to_owned().into())
         .map_err(|error| anyhow!(error))?;
     if !batch.is_empty() || message == "{}" {
         return Ok(batch);

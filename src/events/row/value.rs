@@ -13,12 +13,7 @@ pub(crate) trait JsonValue {
 
 impl JsonValue for Text<'_> {
     fn write_json(&self, out: &mut Vec<u8>) {
-        // Ids and names need no escapes, and this check has no branch, so it is vectorised.
-        let needs_escape = |byte| byte < b' ' || byte == b'"' || byte == b'\\';
-        if self
-            .bytes()
-            .fold(false, |any, byte| any | needs_escape(byte))
-        {
+        if needs_escapes(self.as_bytes()) {
             // Writing to a `Vec` cannot fail.
             let _ = serde_json::to_writer(out, &**self);
         } else {
@@ -26,6 +21,20 @@ impl JsonValue for Text<'_> {
             out.extend_from_slice(self.as_bytes());
             out.push(b'"');
         }
+    }
+}
+
+/// Ids and names need none. The test of a chunk has no branch, so it is vectorised.
+fn needs_escapes(text: &[u8]) -> bool {
+    let is_special = |byte| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    let any_in = |bytes: &[u8]| {
+        bytes
+            .iter()
+            .fold(false, |any, &byte| any | is_special(byte))
+    };
+    match text.last_chunk::<16>() {
+        Some(last) => any_in(last) || text.as_chunks::<16>().0.iter().any(|chunk| any_in(chunk)),
+        None => any_in(text),
     }
 }
 

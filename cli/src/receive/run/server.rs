@@ -13,7 +13,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -140,7 +140,7 @@ impl Server {
         let batch = body.and_then(|body| unpack(head, body)).and_then(|body| {
             let reason = "the content type must be application/x-protobuf or application/json";
             let encoding = encoding.ok_or_else(|| unsupported(reason))?;
-            Batch::decode(signal, encoding, &body).map_err(bad_request)
+            Batch::decode(signal, encoding, body.into()).map_err(bad_request)
         });
         match batch {
             Ok(batch) => {
@@ -200,7 +200,8 @@ fn encoding(head: &Parts) -> Option<Encoding> {
 
 /// Reads a body that is too large to its end as well, or its sender would not see the refusal.
 async fn read(mut body: Incoming) -> Result<Vec<u8>, Refusal> {
-    let mut kept = Some(Vec::new());
+    let announced = body.size_hint().lower().min(MAX_BODY_BYTES as u64);
+    let mut kept = Some(Vec::with_capacity(announced as usize));
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|_| bad_request("its body broke off"))?;
         let data = frame.into_data().unwrap_or_default();
