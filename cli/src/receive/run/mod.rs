@@ -1,6 +1,8 @@
 //! `turnscope run`: traces a command in any language, by receiving its OTLP.
 
 mod launch;
+mod library;
+mod rows;
 mod server;
 mod summary;
 
@@ -16,8 +18,8 @@ use anyhow::{Context, Result};
 use turnscope::receive::{Receiver, Report};
 use turnscope::{Alert, Export, Open, Outcome, Run, Telemetry};
 
+use self::rows::Rows;
 use self::server::Server;
-use self::summary::Rows;
 use super::setup;
 use crate::money::PriceArgs;
 use crate::output::{count, warn};
@@ -99,13 +101,15 @@ pub(crate) fn run(args: &RunArgs) -> Result<ExitCode> {
     };
     let status = supervise(child, &server, listener)?;
 
-    let report = server.receiver().finish(!status.success());
+    let mut report = server.receiver().finish(!status.success());
     let run_id = run.id().unwrap_or_default().to_owned();
     let has_calls = report.totals.model_calls + report.totals.tool_calls > 0;
     // A turnscope library that exports elsewhere, or not at all, still writes its rows.
     let is_usable = has_calls
-        || report.has_library
-        || rows.as_ref().is_some_and(|rows| rows.has_calls(&run_id));
+        || rows
+            .as_ref()
+            .is_some_and(|rows| library::adopt_runs(rows, &run, &mut report))
+        || report.has_library;
     if !is_usable {
         server
             .receiver()

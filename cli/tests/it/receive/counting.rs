@@ -296,3 +296,36 @@ fn a_rust_agent_writes_its_own_rows_into_the_run() {
         assert_eq!(collector.spans().iter().any(is_call), exports == "yes");
     }
 }
+
+#[test]
+fn a_rust_agent_that_failed_fails_the_commands_run() {
+    if let Ok(how) = std::env::var("PLAY_THE_AGENT") {
+        let _telemetry = turnscope::init().unwrap();
+        let _ = turnscope::run("inner").trace_blocking(|run| {
+            let _ = turnscope::run("helper").trace_blocking(|_| Err::<(), _>("recovered"));
+            turnscope::tool("read").trace_blocking(|_| ());
+            run.evaluation("correct", 0.5, &how);
+            if how == "error" {
+                Err("broken")
+            } else {
+                Ok(())
+            }
+        });
+        return;
+    }
+    for (how, status, words) in [
+        ("pass", 0, "pass"),
+        ("fail", 1, "failed the evaluation correct"),
+        ("error", 1, "ended with error"),
+    ] {
+        let folder = Folder::with("\n");
+        let mut command = turnscope(&folder, "run --", &[("PLAY_THE_AGENT", how)]);
+        command
+            .arg(std::env::current_exe().unwrap())
+            .args([std::thread::current().name().unwrap(), "--exact"]);
+        Ran::of(&mut command).expect(0, "1 tool call");
+        folder
+            .run("check --min-score correct=0.5")
+            .expect(status, words);
+    }
+}
