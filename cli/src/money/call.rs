@@ -103,7 +103,9 @@ impl<'a> ModelCall<'a> {
 fn usage_state(row: &Brief<'_>, tokens: &TokenCounts) -> UsageState {
     let has_counts = row.input_tokens.is_some() && row.output_tokens.is_some();
     if row.outcome.is_some_and(|outcome| outcome != "ok") {
-        let reply_began = row.first_chunk_ms.is_some() || row.error_type == Some("stream_cut");
+        // The body of a refusal may have been timed as a first chunk.
+        let has_chunk = row.first_chunk_ms.is_some() && row.http_status < Some(400);
+        let reply_began = has_chunk || row.error_type == Some("stream_cut");
         let used_nothing = *tokens == TokenCounts::default();
         if used_nothing && !reply_began && row.outcome == Some("error") {
             let status = row.http_status.or_else(|| row.error_type?.parse().ok());

@@ -13,7 +13,7 @@ use crate::read::open_text;
 #[derive(Deserialize)]
 pub(super) struct UserPrices {
     pub(super) currency: Option<String>,
-    /// By `provider/model` or `model`.
+    /// By `provider/model` or `model`, in their [`plain`] spelling once loaded.
     models: HashMap<String, ModelPrices>,
 }
 
@@ -44,9 +44,21 @@ impl TryFrom<serde_json::Value> for Price {
     }
 }
 
+/// Makers write `Claude Sonnet 4.5` in a price list, and `claude-sonnet-4-5` in an API.
+fn plain(model: &str) -> String {
+    let plain = |c: char| {
+        if matches!(c, '.' | '_' | ' ') {
+            '-'
+        } else {
+            c.to_ascii_lowercase()
+        }
+    };
+    model.trim().chars().map(plain).collect()
+}
+
 impl UserPrices {
     pub(super) fn load(path: &Path) -> Result<Self> {
-        let prices: Self = serde_json::from_str(&open_text(path)?).with_context(|| {
+        let mut prices: Self = serde_json::from_str(&open_text(path)?).with_context(|| {
             format!(
                 "{} is not a prices file as `turnscope usage --help` shows it",
                 path.display()
@@ -60,6 +72,14 @@ impl UserPrices {
                 path.display()
             );
         }
+        for (name, model) in std::mem::take(&mut prices.models) {
+            if prices.models.insert(plain(&name), model).is_some() {
+                bail!(
+                    "{}: {name:?} has a second entry, spelt another way",
+                    path.display()
+                );
+            }
+        }
         Ok(prices)
     }
 
@@ -69,8 +89,8 @@ impl UserPrices {
             let with_provider = call
                 .provider
                 .map(|provider| [provider, "/", model].concat());
-            let entry = with_provider.and_then(|name| self.models.get(&name));
-            entry.or_else(|| self.models.get(model))
+            let entry = with_provider.and_then(|name| self.models.get(&plain(&name)));
+            entry.or_else(|| self.models.get(&plain(model)))
         };
         let prices =
             find(call.model.unwrap_or("unknown")).or_else(|| find(call.requested_model?))?;

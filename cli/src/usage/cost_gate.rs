@@ -146,7 +146,10 @@ fn gaps(args: &CostGateArgs, document: &Document) -> Vec<String> {
     let unknown = unexcused(args, total);
     if unknown > 0 {
         let hint = match total.failed_calls_without_usage {
-            failed if failed == 0 || args.ignore_failed_calls => String::new(),
+            failed if failed == 0 || args.ignore_failed_calls => {
+                "; a stream has it only at its end, and Chat Completions only with `include_usage`"
+                    .into()
+            }
             failed => format!("; --ignore-failed-calls takes the {failed} that failed as free"),
         };
         gaps.push(format!(

@@ -201,3 +201,32 @@ fn a_call_that_never_ended_makes_every_commands_cost_a_lower_bound() {
     }
     folder.run("usage").expect(0, "≥ $0.00350");
 }
+
+#[test]
+fn a_model_in_the_prices_file_may_be_spelt_as_in_a_price_list() {
+    let folder = run_with(&[json!({"provider": "anthropic", "model": "claude-sonnet-4-5"})]);
+    let price = json!({"input_per_million": 1000, "output_per_million": 0});
+    for name in ["Claude Sonnet 4.5", "Anthropic/claude-sonnet-4.5"] {
+        let prices = json!({"currency": "USD", "models": {name: price}});
+        folder.write("prices.json", prices.to_string());
+        folder.run("usage --prices prices.json").expect(0, "$1.00");
+    }
+    folder.write(
+        "prices.json",
+        json!({"models": {"a.1": price, "a-1": price}}).to_string(),
+    );
+    folder
+        .run("usage --prices prices.json")
+        .expect(2, "has a second entry");
+}
+
+#[test]
+fn a_refusal_that_was_read_as_a_stream_is_free() {
+    let refused = json!({
+        "outcome": "error", "http_status": 429, "error_type": "429", "first_chunk_ms": 3.0,
+        "input_tokens": null, "output_tokens": null,
+    });
+    let folder = run_with(&[refused, gpt_4o()]);
+    folder.run("usage").expect(0, "$0.00350");
+    folder.run("cost-gate --cost-cap 1").expect(0, "pass");
+}
