@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use jiff::SignedDuration;
 use serde::Deserialize;
-use serde::de::{Deserializer, Error as _};
+use serde::de::{Deserializer, Error as _, IntoDeserializer};
 
 use crate::findings::FindingKind;
 use crate::read::open_text;
@@ -33,7 +34,7 @@ pub(super) struct Expectations {
 
     /// The most turns that any run may take
     #[arg(long, value_name = "N")]
-    #[serde(alias = "max-turns")]
+    #[serde(deserialize_with = "number", alias = "max-turns")]
     pub(super) max_turns: Option<u32>,
 
     /// The most time that any run may take, such as 90s or 5m
@@ -43,30 +44,32 @@ pub(super) struct Expectations {
 
     /// Tools that every run must call
     #[arg(long, value_name = "TOOL,..", value_delimiter = ',', value_parser = parse_name)]
-    #[serde(alias = "must-call")]
+    #[serde(deserialize_with = "names", alias = "must-call")]
     pub(super) must_call: Vec<String>,
 
     /// Tools that no run may call
     #[arg(long, value_name = "TOOL,..", value_delimiter = ',', value_parser = parse_name)]
-    #[serde(alias = "must-not-call")]
+    #[serde(deserialize_with = "names", alias = "must-not-call")]
     pub(super) must_not_call: Vec<String>,
 
     /// Tools that every run must call in this order, with any other calls between
     #[arg(long, value_name = "TOOL,..", value_delimiter = ',', value_parser = parse_name, action = clap::ArgAction::Set)]
-    #[serde(alias = "in-order")]
+    #[serde(deserialize_with = "names", alias = "in-order")]
     pub(super) in_order: Vec<String>,
 
     /// Kinds of finding that no run may have
     #[arg(long, value_name = "KIND,..", value_delimiter = ',')]
+    #[serde(deserialize_with = "kinds")]
     pub(super) forbid: Vec<FindingKind>,
 
     /// Figures or evaluations that --baseline shows and does not judge, such as time
     #[arg(long, value_name = "FIGURE,..", value_delimiter = ',', value_parser = parse_name)]
+    #[serde(deserialize_with = "names")]
     pub(super) ignore: Vec<String>,
 
     /// Refuse to judge fewer runs than this
     #[arg(long, value_name = "N")]
-    #[serde(alias = "expect-runs")]
+    #[serde(deserialize_with = "number", alias = "expect-runs")]
     pub(super) expect_runs: Option<usize>,
 }
 
@@ -134,6 +137,33 @@ fn as_flag<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
         toml::Value::Float(number) => number.to_string(),
         _ => String::new(),
     })
+}
+
+fn number<'de, D: Deserializer<'de>, T: FromStr>(value: D) -> Result<Option<T>, D::Error> {
+    let number = as_flag(value)?.trim().parse();
+    number
+        .map(Some)
+        .map_err(|_| D::Error::custom("write a whole number, like 10"))
+}
+
+/// A list of strings or one string, each as it would be written after a flag.
+fn names<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    let texts = match toml::Value::deserialize(value)? {
+        toml::Value::String(text) => vec![text],
+        list => list
+            .try_into()
+            .map_err(|_| D::Error::custom(r#"write a list, like ["a", "b"]"#))?,
+    };
+    let names = texts
+        .iter()
+        .flat_map(|text| text.split(','))
+        .map(parse_name);
+    names.collect::<Result<_, _>>().map_err(D::Error::custom)
+}
+
+fn kinds<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<FindingKind>, D::Error> {
+    let kind = |name: String| FindingKind::deserialize(name.into_deserializer());
+    names(value)?.into_iter().map(kind).collect()
 }
 
 fn share<'de, D: Deserializer<'de>>(value: D) -> Result<Option<f64>, D::Error> {

@@ -134,6 +134,9 @@ fn a_toml_file_means_the_same_as_the_flags_which_override_it() {
     let flags = "check --max-failed 0.1 --max-turns 4 --max-time 60s --must-call test --must-not-call Bash --in-order test,commit --forbid loop,drifting_loop --expect-runs 10 --min-score correct=1 --min-mean-score correct=0.5";
     for saved in [
         toml.to_owned(),
+        toml.replace(r#"", ""#, ", ")
+            .replace(r#"["Bash"]"#, r#""Bash ""#)
+            .replace("= 4", r#"= "4""#),
         format!("\u{feff}{}", toml.replace('\n', "\r\n")),
     ] {
         folder.write("expect.toml", saved);
