@@ -11,8 +11,10 @@ use crate::runs::{Index, Name, RunInfo};
 const FAR_ABOVE: f64 = 2.0;
 
 pub(crate) struct Baselines {
-    /// The sorted turns and tokens of each agent's completed runs.
-    agents: HashMap<Option<Name>, [Vec<u64>; 2]>,
+    /// The sorted turns and tokens of the completed runs of each agent and case.
+    agents: HashMap<[Option<Name>; 2], [Vec<u64>; 2]>,
+    /// The name of the attribute `case`.
+    case: Option<Name>,
     pub(super) redefined: Redefined,
 }
 
@@ -23,11 +25,17 @@ fn measure(run: &RunInfo) -> [Option<u64>; 2] {
     [turns, run.counts.tokens()]
 }
 
+fn group(run: &RunInfo, case: Option<Name>) -> [Option<Name>; 2] {
+    let case = run.attributes.iter().find(|(key, _)| Some(*key) == case);
+    [run.agent, case.map(|&(_, value)| value)]
+}
+
 impl Baselines {
     pub(crate) fn new(index: &Index) -> Self {
+        let case = index.names.find("case");
         let mut agents: HashMap<_, [Vec<u64>; 2]> = HashMap::default();
         for run in index.runs.iter().filter(|run| run.is_complete()) {
-            let series = agents.entry(run.agent).or_default();
+            let series = agents.entry(group(run, case)).or_default();
             for (values, value) in series.iter_mut().zip(measure(run)) {
                 values.extend(value);
             }
@@ -37,11 +45,19 @@ impl Baselines {
             .flatten()
             .for_each(|values| values.sort_unstable());
         let redefined = Redefined::new(index);
-        Self { agents, redefined }
+        Self {
+            agents,
+            case,
+            redefined,
+        }
     }
 
     pub(super) fn outliers(&self, run: &RunInfo) -> impl Iterator<Item = Finding> {
-        let series = self.agents.get(&run.agent).into_iter().flatten();
+        let series = self
+            .agents
+            .get(&group(run, self.case))
+            .into_iter()
+            .flatten();
         let measures = series.zip(measure(run)).zip(MEASURES);
         measures.filter_map(|((values, value), noun)| {
             let value = value?;

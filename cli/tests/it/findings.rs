@@ -287,3 +287,18 @@ fn a_tool_whose_definition_changed_is_named_in_the_first_run_that_has_it() {
     let expected = "Tool changed: the description or schema of Read differs from that in run r1";
     assert_says(&events, "tool_changed", &[expected]);
 }
+
+#[test]
+fn a_run_is_an_outlier_only_among_the_runs_of_its_case() {
+    for (case, status) in [("long", 0), ("short", 1)] {
+        let mut events = Events::default();
+        for (id, case, calls) in [("a", "short", 1), ("b", "short", 1), ("c", case, 9)] {
+            events.start(id, json!({"attributes": {"case": case}}));
+            (0..calls).for_each(|_| _ = events.model(json!({})));
+            events.end(json!({}));
+        }
+        Folder::with(events)
+            .run("check --forbid outlier")
+            .expect(status, "");
+    }
+}
