@@ -72,7 +72,7 @@ impl Conversations {
     fn add_file(&mut self, path: &Path) -> Result<()> {
         let mut decoder = DecodeReaderBytesBuilder::new();
         let text = decoder.strip_bom(true).build(File::open(path)?);
-        let mut damaged = Vec::new();
+        let (mut damaged, mut reason) = (Vec::new(), None);
         for (index, line) in BufReader::new(text).split(b'\n').enumerate() {
             let line = line?;
             match serde_json::from_slice::<Message>(&line) {
@@ -83,16 +83,20 @@ impl Conversations {
                         messages.push(Message { place, ..message });
                     }
                 }
-                Err(_) if !line.trim_ascii().is_empty() => damaged.push(index + 1),
+                Err(error) if !line.trim_ascii().is_empty() => {
+                    damaged.push(index + 1);
+                    reason.get_or_insert(error);
+                }
                 _ => {}
             }
         }
-        if !damaged.is_empty() {
+        if let Some(reason) = reason {
             output::warn(format_args!(
-                "skipped {} of {}: {}",
+                "skipped {} of {}: {}. In the first: {}",
                 output::count(damaged.len(), "damaged line"),
                 path.display(),
-                output::some_of(&damaged, damaged.len())
+                output::some_of(&damaged, damaged.len()),
+                turnscope::events::Printable(&reason.to_string())
             ));
         }
         Ok(())

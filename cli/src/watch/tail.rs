@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::time::{Duration, Instant, SystemTime};
 
 use same_file::Handle;
+use serde::de::IgnoredAny;
 use turnscope::events::MAX_LINE_BYTES;
 
 /// One read takes no more, so that a flood of rows leaves time for the screen and the keyboard.
@@ -98,6 +99,11 @@ impl Tail {
             new = &new[newline + 1..];
         }
         self.unfinished.extend_from_slice(new);
+        // An editor may have saved the last row without its line feed.
+        if new.ends_with(b"}") && serde_json::from_slice::<IgnoredAny>(&self.unfinished).is_ok() {
+            lines.append(&mut self.unfinished);
+            lines.push(b'\n');
+        }
         // An endless line keeps just enough of itself to be known as too long.
         self.unfinished.truncate(MAX_LINE_BYTES + 1);
         self.unfinished_at = Some(Instant::now());

@@ -162,7 +162,7 @@ fn it_waits_for_the_file_and_for_the_end_of_a_line() {
             .next()
             .contains("notice the last line has no line feed")
     );
-    append_text(&folder, "later.jsonl", late);
+    append_text(&folder, "later.jsonl", late.trim_end());
     watch.expect_calls([1]);
 }
 
