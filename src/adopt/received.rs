@@ -49,13 +49,21 @@ pub(crate) struct Received {
     pub(crate) chain: Option<String>,
     /// For an agent, whether it carries on the conversation of the agent around it.
     pub(crate) takes_over: bool,
-    /// For an agent whose run turnscope once recorded, that run's id.
-    pub(crate) run_id: Option<String>,
+    /// For an agent whose run turnscope once recorded.
+    pub(crate) recorded_run: Option<Box<RecordedRun>>,
     /// For a model call, the tool calls in its reply, where its span has that.
     pub(crate) asked: Vec<AskedCall>,
     pub(crate) unreported_tool: UnreportedTool,
     /// What is exported besides the typed fields. None where nothing is exported.
     pub(crate) annotations: Option<Box<Annotations>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct RecordedRun {
+    pub(crate) id: String,
+    pub(crate) goal: Option<String>,
+    /// Only `case`, since a run's other attributes can't be told from a span's.
+    pub(crate) attributes: Vec<opentelemetry::KeyValue>,
 }
 
 /// What it means when a model call asks for a tool, and its library reports no such call.
@@ -105,7 +113,7 @@ impl Received {
             sub_agent: None,
             chain: None,
             takes_over: false,
-            run_id: None,
+            recorded_run: None,
             asked: Vec::new(),
             unreported_tool: UnreportedTool::Unknown,
             annotations: None,

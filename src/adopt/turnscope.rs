@@ -1,10 +1,11 @@
 //! turnscope's own spans: a proxy's under `turnscope run`, and any that are imported.
 
+use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanKind;
 
-use super::received::{Attributes, Received, Role};
+use super::received::{Attributes, Received, RecordedRun, Role};
 use crate::keys;
-use crate::record::{Detail, Outcome};
+use crate::record::{Detail, Outcome, WaitRecord};
 
 pub(crate) const LIBRARY: &str = "turnscope";
 
@@ -18,9 +19,21 @@ pub(crate) fn read_span(attributes: Attributes<'_>, span: &mut Received) {
     } else if failure.is_some() {
         span.outcome = Outcome::from_row(failure.as_deref(), span.error_type.as_deref());
     }
-    span.run_id = attributes.name(keys::RUN_ID);
+    if let (Role::Agent(_), Some(id)) = (&span.role, attributes.name(keys::RUN_ID)) {
+        let case = attributes
+            .name("case")
+            .map(|case| KeyValue::new("case", case));
+        span.recorded_run = Some(Box::new(RecordedRun {
+            id,
+            goal: attributes.name("turnscope.goal"),
+            attributes: Vec::from_iter(case),
+        }));
+    } else if let Some(reason) = attributes.name("turnscope.reason") {
+        span.role = Role::Call(Detail::Wait(WaitRecord { reason }));
+    }
     match (&mut span.role, attributes.name(keys::SERVER)) {
         (Role::Call(Detail::ToolCall(call)), _) => {
+            call.label = attributes.name("turnscope.label");
             call.bytes_in = attributes.count("turnscope.bytes_in");
             call.bytes_out = attributes.count("turnscope.bytes_out");
             call.structured_bytes = attributes.count("turnscope.structured_bytes");

@@ -186,8 +186,12 @@ fn without_lone_surrogates(json: &[u8]) -> Vec<u8> {
     ESCAPE.replace_all(json, mended).into_owned()
 }
 
-/// Rewrites what protobuf's JSON allows and `opentelemetry-proto` refuses: nulls, enums by name, and
-/// the empty lists that a Collector leaves out.
+fn is_small_integer(field: &str) -> bool {
+    matches!(field, "kind" | "code" | "flags") || field.starts_with("dropped")
+}
+
+/// Rewrites what protobuf's JSON allows and `opentelemetry-proto` refuses: nulls, enums by name, whole
+/// numbers with a point or in quotes, and the empty lists that a Collector leaves out.
 fn normalize(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(normalize),
@@ -196,6 +200,16 @@ fn normalize(value: &mut Value) {
             match (name.as_str(), &mut *field) {
                 ("arrayValue" | "kvlistValue", Value::Object(list)) => {
                     _ = list.entry("values").or_insert(json!([]))
+                }
+                ("doubleValue", Value::Number(_)) => {}
+                (_, Value::Number(number)) if number.is_f64() => {
+                    let whole = number.as_f64().filter(|number| number.fract() == 0.0);
+                    whole.inspect(|&whole| *number = (whole as i64).into());
+                }
+                (name, Value::String(text))
+                    if is_small_integer(name) && text.parse::<u32>().is_ok() =>
+                {
+                    *field = text.parse::<u32>().ok().into()
                 }
                 ("kind", Value::String(kind)) => {
                     *field = SpanKind::from_str_name(kind).map(i32::from).into()

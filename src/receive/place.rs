@@ -47,11 +47,7 @@ impl Place {
     /// The position of a run that works for this one.
     pub(super) fn sub_run(&self, id: SpanId, span: &Received) -> Position {
         let derived = || format!("{:016x}{id}", key(self.run.run_id()));
-        let run_id = span.run_id.clone().unwrap_or_else(derived);
-        let mut context = RunContext {
-            id: Some(run_id.into()),
-            ..RunContext::default()
-        };
+        let mut context = run_context(span, derived);
         if let Some(outer) = &self.run.run {
             context.work_for(outer);
         }
@@ -61,6 +57,15 @@ impl Place {
             ..self.position(id, span.start)
         }
     }
+}
+
+/// Of a run that begins with `span`, and gets `new_id` unless turnscope once recorded it.
+pub(super) fn run_context(span: &Received, new_id: impl FnOnce() -> String) -> RunContext {
+    let mut context = RunContext::default();
+    let recorded = span.recorded_run.as_ref();
+    context.id = Some(recorded.map_or_else(new_id, |run| run.id.clone()).into());
+    context.inherited.attributes = recorded.map_or_else(Vec::new, |run| run.attributes.clone());
+    context
 }
 
 /// The position of a span with this id, directly below `run`.

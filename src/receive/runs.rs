@@ -9,12 +9,12 @@ use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceState};
 use super::forward::time;
 use super::open_run::OpenRun;
 use super::output::Output;
-use super::place::Place;
+use super::place::{Place, run_context};
 use super::recent::Recent;
 use super::turn::TurnEnd;
 use super::waiting::MAX_WAITING;
 use crate::adopt::received::{Received, Role, key};
-use crate::record::{Detail, Outcome, Position, RunContext, RunRecord};
+use crate::record::{Detail, Outcome, Position, RunRecord};
 
 /// Past this, the half that have been idle longest are ended.
 pub(super) const MAX_OPEN_RUNS: usize = 10_000;
@@ -76,17 +76,14 @@ impl Runs {
             ),
             None => (top.trace_id.to_string(), top.trace_id),
         };
-        let (run_id, span_id) = match &top.run_id {
-            Some(recorded) => (recorded.clone(), top.span_id),
-            None => (run_id.clone(), key(("run", &run_id)).into()),
+        let span_id = match top.recorded_run {
+            Some(_) => top.span_id,
+            None => key(("run", &run_id)).into(),
         };
         if let Some(open) = self.open.get(&span_id) {
             return Arc::clone(&open.position);
         }
-        let mut context = RunContext {
-            id: Some(run_id.into()),
-            ..RunContext::default()
-        };
+        let mut context = run_context(top, || run_id);
         context.inherited.conversation = top.conversation.as_deref().map(Into::into);
         let ids = SpanContext::new(
             trace_id,
@@ -114,6 +111,7 @@ impl Runs {
             let service = self.services.get(span.library).map(String::as_str);
             let record = RunRecord {
                 agent: agent.or(service).unwrap_or("agent").into(),
+                goal: span.recorded_run.as_ref().and_then(|run| run.goal.clone()),
                 ..RunRecord::default()
             };
             self.begun += u64::from(position.parent_id.is_none());

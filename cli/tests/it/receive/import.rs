@@ -109,3 +109,28 @@ fn a_bad_file_is_named_with_its_fault_and_nothing_is_written() {
         .run("import good.json --events-file good.json")
         .expect(2, "is an input");
 }
+
+#[test]
+fn our_own_spans_keep_their_waits_labels_goal_and_case() {
+    let run = json!({"turnscope.run.id": "r1", "turnscope.goal": "Refund it", "case": "refund"});
+    let spans = [
+        span(
+            "agent.wait",
+            (3, 2),
+            (2, 8),
+            json!({"turnscope.reason": "approval"}),
+        ),
+        with(
+            tool("pay", (2, 1), (1, 9)),
+            json!({"turnscope.label": "order 7"}),
+        ),
+        with(agent("support", (1, 0), (0, 10)), run),
+    ];
+    let folder = Folder::with("");
+    folder
+        .pipe(&traces("turnscope", &spans).to_string(), "import -")
+        .expect(0, "");
+    assert_eq!(shape(&folder), "pay[wait]");
+    let tree = folder.run("tree --run r1 --where case=refund");
+    tree.expect(0, "Refund it").expect(0, "order 7");
+}

@@ -121,6 +121,8 @@ fn a_refused_request_is_a_gap_that_no_gate_judges() {
 fn json_as_collectors_and_javascript_write_it_is_read() {
     let mut spans = small_run();
     spans[0]["kind"] = "SPAN_KIND_CLIENT".into();
+    (spans[1]["kind"], spans[1]["flags"]) = ("1".into(), 256.0.into());
+    spans[1]["droppedEventsCount"] = "0".into();
     spans[0]["traceState"] = json!(null);
     spans[2]["status"]["code"] = "STATUS_CODE_ERROR".into();
     spans[1]["attributes"].as_array_mut().unwrap().extend([
