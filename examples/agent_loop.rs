@@ -57,8 +57,9 @@ async fn main() -> Result<()> {
     for tool in server.list_all_tools().await? {
         tools.push(function(&tool.name, json!(tool.input_schema)));
     }
+    let openai = async_openai::Client::new().with_http_service(turnscope::client::openai_service());
     let agent = Agent {
-        openai: async_openai::Client::new(),
+        openai,
         model: model.clone(),
         server,
         tools,
@@ -115,12 +116,7 @@ impl Agent {
             "model": self.model, "messages": messages, "tools": self.tools,
             "stream_options": {"include_usage": true},
         }))?;
-        let call = turnscope::model_call("openai", &self.model);
-        let chunks = call.trace_stream(async |call| {
-            call.request(&request);
-            self.openai.chat().create_stream(request).await
-        });
-        let mut chunks = chunks.await?;
+        let mut chunks = self.openai.chat().create_stream(request).await?;
 
         let (mut text, mut calls) = (String::new(), Vec::<Call>::new());
         while let Some(chunk) = chunks.next().await {

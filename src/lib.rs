@@ -21,7 +21,6 @@
 //! |---|---|
 //! | set up | [`init`], or [`builder`] for settings and a [`Layer`] for your own subscriber |
 //! | make spans | [`run`], [`turn`], [`model_call`], [`tool`], [`wait`], and their [`SpanBuilder`] |
-//! | trace a model client with one line | `client`, with the feature `reqwest-middleware` or `async-openai` |
 //! | trace every model call of a client | `client` (features `reqwest-middleware` and `async-openai`) |
 //! | trace MCP clients and servers | [`mcp`] |
 //! | retry tool calls safely | [`retry`] |

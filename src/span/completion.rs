@@ -3,7 +3,8 @@
 use super::handle::Handle;
 use crate::record::Outcome;
 
-/// What traced work may return: a `Result`, whose `Err` fails the span, or `()`.
+/// What traced work may return: a `Result`, whose `Err` fails the span, or `()`. A wait may also
+/// return a `bool`, a `String` or an `Option`.
 ///
 /// A tool's `Ok` must be `Serialize` and its `Err` must be `Display`, so that they can be sized.
 /// For a run, turn or model call, `Err` must be `Debug`. Only the name of its type is recorded,

@@ -19,6 +19,7 @@ handle! {
 /// # async fn example() -> std::io::Result<bool> {
 /// turnscope::wait("approval").trace(async |_| ask_the_user().await).await
 /// # }
+/// let approved = turnscope::wait("approval").trace_blocking(|_| true);
 /// ```
 pub fn wait(reason: impl AsRef<str>) -> SpanBuilder<Wait> {
     SpanBuilder::new(|| {
@@ -26,6 +27,19 @@ pub fn wait(reason: impl AsRef<str>) -> SpanBuilder<Wait> {
         Detail::Wait(WaitRecord { reason })
     })
 }
+
+/// An answer that cannot fail, such as that of a yes-or-no question. "No" is no failure either.
+macro_rules! answers {
+    ($($(<$generic:ident>)? for $answer:ty),*) => {$(
+        impl$(<$generic>)? Completion<Wait> for $answer {
+            fn conclude(&self, _: &Wait) -> Outcome {
+                Outcome::Ok
+            }
+        }
+    )*};
+}
+
+answers!(for bool, for String, <T> for Option<T>);
 
 impl<T, E> Completion<Wait> for Result<T, E> {
     fn conclude(&self, span: &Wait) -> Outcome {

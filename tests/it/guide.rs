@@ -17,9 +17,12 @@ fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
 }
 
 #[test]
-fn each_piece_of_code_is_part_of_the_example() {
+fn each_piece_of_code_is_part_of_code_that_compiles() {
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let example = words(include_str!("../../examples/agent_loop.rs"));
+    let example = words(concat!(
+        include_str!("../../examples/agent_loop.rs"),
+        include_str!("../../docs/models.md")
+    ));
     assert!(blocks("rust\n").count() >= 6);
     for block in blocks("rust\n") {
         assert!(example.contains(&words(block)), "{block}");
