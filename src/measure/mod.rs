@@ -30,9 +30,19 @@ pub(crate) fn size_and_hash(value: &(impl Serialize + ?Sized)) -> Option<(u64, u
 
 /// The size and hash of JSON text, or of other text as a JSON string.
 pub(crate) fn measure_text(text: &str) -> Option<(u64, u64)> {
-    let mut json = serde_json::Deserializer::from_str(text);
-    size_and_hash(&Transcoder::new(&mut json))
-        .filter(|_| json.end().is_ok())
+    let as_json = || {
+        let mut json = serde_json::Deserializer::from_str(text);
+        size_and_hash(&Transcoder::new(&mut json)).filter(|_| json.end().is_ok())
+    };
+    // A parser's error costs more than measuring a short text.
+    let first = text.trim_start().bytes().next();
+    let may_be_json = matches!(
+        first,
+        Some(b'{' | b'[' | b'"' | b'-' | b'0'..=b'9' | b't' | b'f' | b'n')
+    );
+    may_be_json
+        .then(as_json)
+        .flatten()
         .or_else(|| size_and_hash(text))
 }
 

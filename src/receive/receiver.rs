@@ -24,7 +24,7 @@ use crate::{Run, Telemetry};
 const IDS_KEPT: usize = 100_000;
 /// How many spans may follow one before it no longer waits for others of its call or turn. A file's
 /// order says less about time than a stream's.
-const LAG_OF_STREAMS: usize = 4096;
+const LAG_OF_STREAMS: usize = 1024;
 const LAG_OF_FILES: usize = 50_000;
 /// A sender that is refused again and again must not fill the file.
 const MAX_GAPS: u32 = 10;
@@ -106,9 +106,9 @@ impl Receiver {
         let (mut reader, mut is_whole) = (SpanReader::default(), true);
         for scope in resource.scope_spans {
             let library = self.library(&scope.scope, &service);
-            for span in scope.spans {
+            for span in &scope.spans {
                 self.report.received += 1;
-                let Some(span) = reader.read(&span) else {
+                let Some(span) = reader.read(span) else {
                     is_whole = false;
                     continue;
                 };

@@ -25,6 +25,7 @@ impl JsonValue for Text<'_> {
 }
 
 /// Ids and names need none. The test of a chunk has no branch, so it is vectorised.
+#[inline]
 fn needs_escapes(text: &[u8]) -> bool {
     let is_special = |byte| (byte < b' ') | (byte == b'"') | (byte == b'\\');
     let any_in = |bytes: &[u8]| {
