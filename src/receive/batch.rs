@@ -14,6 +14,8 @@ use regex::bytes::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::span_reader::SpanReader;
+
 /// What a protobuf message holds. JSON says so itself.
 #[derive(Clone, Copy, Debug)]
 pub enum Signal {
@@ -141,21 +143,6 @@ impl Batch {
         let scopes = resources.flat_map(|resource| &resource.scope_spans);
         let mut reader = SpanReader::default();
         (scopes.flat_map(|scope| &scope.spans)).all(|span| reader.read(span).is_some())
-    }
-}
-
-/// Decodes each span into the memory of the one before.
-#[derive(Default)]
-pub(super) struct SpanReader(trace::Span);
-
-impl SpanReader {
-    /// None if the span is damaged, or its ids are not valid.
-    pub(super) fn read(&mut self, bytes: &[u8]) -> Option<&trace::Span> {
-        self.0.clear();
-        self.0.merge(bytes).ok()?;
-        let span = &self.0;
-        (span.trace_id.len() == 16 && span.span_id.len() == 8 && span.span_id != [0; 8])
-            .then_some(span)
     }
 }
 

@@ -15,6 +15,7 @@ mod receiver;
 mod recent;
 mod runs;
 mod same_call;
+mod span_reader;
 mod turn;
 mod waiting;
 

@@ -7,12 +7,13 @@ use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
 use opentelemetry_proto::tonic::logs::v1::ResourceLogs;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 
-use super::batch::{Batch, ResourceSpans, SpanReader};
+use super::batch::{Batch, ResourceSpans};
 use super::forward;
 use super::output::{Output, Totals};
 use super::placer::Placer;
 use super::read::{self, Logs, Sender};
 use super::recent::Recent;
+use super::span_reader::SpanReader;
 use super::turn::TurnEnd;
 use super::waiting::Waiting;
 use crate::adopt::received::{Attributes, Role, key};

@@ -179,7 +179,8 @@ pub(super) struct View<T> {
     pub(super) span_id: SpanId,
     pub(super) place: T,
     name: String,
-    tool_call_id: Option<String>,
+    /// The [`key`] of the model's id for the call.
+    tool_call_id: Option<u64>,
     side: Side,
     time: (u64, u64),
     /// The sides whose views have been matched to this one.
@@ -218,7 +219,7 @@ impl<T> RecentToolCalls<T> {
             span_id,
             place,
             name: call.name.clone(),
-            tool_call_id: call.tool_call_id.clone(),
+            tool_call_id: call.tool_call_id.as_ref().map(key),
             side: call
                 .side
                 .filter(|_| span.is_served())
@@ -266,7 +267,7 @@ impl<T> RecentToolCalls<T> {
             };
             let is_within = outer.1.0 <= inner.1.0.saturating_add(slack)
                 && inner.1.1 <= outer.1.1.saturating_add(slack);
-            let ids = view.tool_call_id.as_ref().zip(call.tool_call_id.as_ref());
+            let ids = view.tool_call_id.zip(call.tool_call_id.as_ref().map(key));
             view.side != side
                 && (is_within || inside == Some(view.span_id))
                 && ids.map_or_else(
