@@ -3,7 +3,7 @@
 
 use super::received::{Attributes, Received, Role, UnreportedTool, key};
 use crate::measure::measure_text;
-use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage, WaitRecord};
+use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage};
 
 pub(crate) const LIBRARY: &str = "com.anthropic.claude_code";
 
@@ -44,8 +44,7 @@ pub(crate) fn read_span(name: &str, attributes: Attributes<'_>, span: &mut Recei
                 .text("source")
                 .is_some_and(|by| by.starts_with("user")) =>
         {
-            let reason = "approval".into();
-            return span.role = Role::Call(Detail::Wait(WaitRecord { reason }));
+            return span.pause();
         }
         ("tool.blocked_on_user", _) if attributes.is("decision", "reject") => {
             span.role = Role::Note(Detail::ToolCall(ToolCallRecord::default()));
@@ -94,6 +93,14 @@ pub(crate) fn read_log(
         "tool_decision" if attributes.is("decision", "reject") => {
             (log.alias, log.outcome) = (alias(attributes, "tool_use_id"), Outcome::Refused);
             Detail::ToolCall(tool_call(attributes))
+        }
+        "tool_decision" => {
+            log.conversation = attributes.name("session.id");
+            let call = ToolCallRecord {
+                unfinished: true,
+                ..tool_call(attributes)
+            };
+            return log.role = Role::Call(Detail::ToolCall(call));
         }
         _ => return,
     };

@@ -53,6 +53,14 @@ impl Codex {
             "tool_decision" if attributes.is("decision", "denied") => {
                 remember(&mut self.refused_calls, call(), ())
             }
+            "tool_decision" => {
+                log.role = Role::Call(Detail::ToolCall(ToolCallRecord {
+                    name: attributes.name("tool_name").unwrap_or_default(),
+                    tool_call_id: attributes.name("call_id"),
+                    unfinished: true,
+                    ..ToolCallRecord::default()
+                }));
+            }
             "tool_result" => {
                 let output = attributes.text("output").unwrap_or_default();
                 if self.refused_calls.remove(&call()).is_some() {
@@ -78,7 +86,7 @@ impl Codex {
     }
 }
 
-fn remember<T>(map: &mut HashMap<u64, T>, key: u64, value: T) {
+pub(crate) fn remember<T>(map: &mut HashMap<u64, T>, key: u64, value: T) {
     if map.len() >= MAX_REMEMBERED {
         map.clear();
     }

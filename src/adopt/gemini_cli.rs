@@ -1,8 +1,10 @@
 //! Gemini CLI. Its spans lack tokens and failures, and have no common root, so only its log is read.
 
 use foldhash::HashMap;
+use serde_json::Value;
 
-use super::received::{Attributes, Received, Role, key};
+use super::asked::{self, AskedCall};
+use super::received::{Attributes, Received, Role, UnreportedTool, key};
 use crate::measure::measure_text;
 use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage, bounded};
 
@@ -31,7 +33,11 @@ impl GeminiCli {
                         .remove(&key(attributes.text("agent_id").unwrap_or_default())),
                 );
             }
-            "api_response" => model_call(attributes),
+            "api_response" => {
+                (log.asked, log.unreported_tool) =
+                    (asked_calls(attributes), UnreportedTool::Harmless);
+                model_call(attributes)
+            }
             "api_error" => {
                 log.fail(attributes.text("status_code").as_deref());
                 model_call(attributes)
@@ -82,6 +88,21 @@ fn model_call(attributes: Attributes<'_>) -> Detail {
         },
         ..ModelCallRecord::default()
     }))
+}
+
+/// The reply is logged as a list of its chunks, unless `logPrompts` is off.
+fn asked_calls(attributes: Attributes<'_>) -> Vec<AskedCall> {
+    let reply = attributes
+        .text("response_text")
+        .filter(|reply| reply.contains("functionCall"));
+    let chunks: Vec<Value> = serde_json::from_str(&reply.unwrap_or_default()).unwrap_or_default();
+    let parts = chunks
+        .iter()
+        .filter_map(|chunk| chunk["candidates"][0]["content"]["parts"].as_array());
+    let names = parts
+        .flatten()
+        .filter_map(|part| part["functionCall"]["name"].as_str());
+    asked::checked(names.map(|name| AskedCall::new(None, name, None)), || None)
 }
 
 fn tool_call(attributes: Attributes<'_>) -> Detail {

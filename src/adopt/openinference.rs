@@ -1,12 +1,13 @@
 //! OpenInference's keys, which its instrumentors write for LangChain, the OpenAI Agents SDK and others.
 
 use opentelemetry_proto::tonic::common::v1::KeyValue;
+use opentelemetry_proto::tonic::trace::v1::Span;
 
 use super::asked::{self, AskedCall};
 use super::genai::GenAi;
-use super::received::{Attributes, Received, Role, UnreportedTool, text};
+use super::received::{Attributes, Received, Role, UnreportedTool, agent_name, text};
 use crate::keys;
-use crate::record::{Detail, Outcome, bounded};
+use crate::record::{Detail, Outcome};
 
 const MODEL_KEYS: [(&str, &str); 10] = [
     ("llm.system", keys::PROVIDER),
@@ -71,12 +72,8 @@ pub(crate) fn read(
 }
 
 /// Adds what the conventions have no key for.
-pub(crate) fn read_structure(
-    library: &str,
-    name: &str,
-    attributes: Attributes<'_>,
-    span: &mut Received,
-) {
+pub(crate) fn read_structure(library: &str, sent: &Span, span: &mut Received) {
+    let attributes = Attributes(&sent.attributes);
     let is_agents_sdk = library.ends_with(".openai_agents");
     if is_agents_sdk || library.ends_with(".langchain") {
         span.unreported_tool = UnreportedTool::Harmless;
@@ -87,11 +84,25 @@ pub(crate) fn read_structure(
         return;
     }
     match &mut span.role {
-        Role::Other(_) => span.chain = Some(bounded(name)),
+        Role::Other(_) => span.chain = Some(agent_name(&sent.name)),
+        Role::Call(Detail::ToolCall(call)) if span.outcome == Outcome::Ok => {
+            let is_function = is_agents_sdk && attributes.text("tool.parameters").is_some();
+            span.may_be_paused =
+                is_function && call.bytes_in.is_some() && !attributes.has("output.value");
+            let mut raised = sent
+                .events
+                .iter()
+                .filter_map(|event| Attributes(&event.attributes).text("exception.type"));
+            if raised.any(|kind| kind.ends_with("GraphInterrupt")) {
+                span.pause();
+            }
+        }
         Role::Call(Detail::ModelCall(call)) => {
             span.asked = asked_calls(attributes);
             // The Agents SDK's finish reason is `stop` on a tool call too.
-            if !span.asked.is_empty() && call.finish_reason.as_deref() == Some("stop") {
+            if span.asked.iter().any(|call| !call.is_hosted())
+                && call.finish_reason.as_deref() == Some("stop")
+            {
                 call.finish_reason = Some("tool_calls".into());
             }
         }
@@ -109,7 +120,12 @@ fn asked_calls(attributes: Attributes<'_>) -> Vec<AskedCall> {
         let name = name.unwrap_or_default();
         AskedCall::new(id.as_deref(), &name, arguments.as_deref())
     });
-    asked::checked(calls, || {
+    let reply = serde_json::from_str(&attributes.text("output.value").unwrap_or_default());
+    let reply = reply.unwrap_or_default();
+    let unmade: Vec<_> = asked::read_reply(&reply).collect();
+    // Some hosted calls are listed as functions too.
+    let calls = calls.filter(|call| !unmade.iter().any(|other| other.has_id_of(call)));
+    asked::checked(calls.chain(unmade.iter().cloned()), || {
         let is_tool = |pair: &&KeyValue| pair.key.starts_with("llm.tools.");
         let tools = attributes.0.iter().filter(is_tool);
         tools

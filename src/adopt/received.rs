@@ -10,9 +10,13 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 
 use super::asked::AskedCall;
 use crate::events::Side;
-use crate::record::{Annotations, Detail, ModelCallRecord, Outcome, ToolCallRecord, bounded};
+use crate::record::{
+    Annotations, Detail, ModelCallRecord, Outcome, ToolCallRecord, WaitRecord, bounded,
+};
 
 const MAX_WORD_BYTES: usize = 128;
+/// Stands for the name of an agent that has none.
+pub(crate) const UNNAMED: &str = "agent";
 
 /// Stands for `value` in 64 bits, and is the same in every process.
 pub(crate) fn key(value: impl Hash) -> u64 {
@@ -23,6 +27,15 @@ pub(crate) fn key(value: impl Hash) -> u64 {
 pub(crate) fn is_word(text: &str) -> bool {
     (1..=MAX_WORD_BYTES).contains(&text.len())
         && (text.chars()).all(|c| c.is_ascii_alphanumeric() || "_-.:$".contains(c))
+}
+
+/// A span's name as an agent's. Programs format their users' text into longer ones.
+pub(crate) fn agent_name(span_name: &str) -> String {
+    match span_name.strip_prefix("invoke_agent ") {
+        Some(name) => bounded(name),
+        None if is_word(span_name) && !span_name.contains(':') => span_name.to_owned(),
+        None => UNNAMED.to_owned(),
+    }
 }
 
 #[derive(Debug)]
@@ -49,6 +62,8 @@ pub(crate) struct Received {
     pub(crate) chain: Option<String>,
     /// For an agent, whether it carries on the conversation of the agent around it.
     pub(crate) takes_over: bool,
+    /// For a tool call, whether it has no result, as one that waits for approval has none.
+    pub(crate) may_be_paused: bool,
     /// For an agent whose run turnscope once recorded.
     pub(crate) recorded_run: Option<Box<RecordedRun>>,
     /// For a model call, the tool calls in its reply, where its span has that.
@@ -113,6 +128,7 @@ impl Received {
             sub_agent: None,
             chain: None,
             takes_over: false,
+            may_be_paused: false,
             recorded_run: None,
             asked: Vec::new(),
             unreported_tool: UnreportedTool::Unknown,
@@ -178,6 +194,12 @@ impl Received {
         self.error_type = error_type.filter(|text| is_word(text)).map(str::to_owned);
     }
 
+    /// Makes it a wait for approval.
+    pub(crate) fn pause(&mut self) {
+        let reason = "approval".into();
+        self.role = Role::Call(Detail::Wait(WaitRecord { reason }));
+    }
+
     /// For a log record, which is written when its work ends.
     pub(crate) fn took_ms(&mut self, ms: Option<u64>) {
         self.start = (self.end).saturating_sub(ms.unwrap_or(0).saturating_mul(1_000_000));
@@ -217,6 +239,10 @@ impl<'a> Attributes<'a> {
     pub(crate) fn text(self, key: &str) -> Option<Cow<'a, str>> {
         let pair = self.0.iter().rev().find(|pair| pair.key == key)?;
         text(pair.value.as_ref()?)
+    }
+
+    pub(crate) fn has(self, key: &str) -> bool {
+        self.0.iter().any(|pair| pair.key == key)
     }
 
     pub(crate) fn name(self, key: &str) -> Option<String> {

@@ -98,7 +98,9 @@ pub(super) fn annotations(
 /// Programs format their data into names. The conventions' names are an operation and a target,
 /// such as `GET /users/{id}`. The target is kept if an attribute shows that it is no content.
 fn name_without_content(span: &Span) -> String {
-    let (operation, target) = span.name.split_once(' ').unwrap_or((&span.name, ""));
+    let end = span.name.replace("::", "__").find([' ', ':']);
+    let (operation, rest) = span.name.split_at(end.unwrap_or(span.name.len()));
+    let target = rest.trim_start_matches([' ', ':']);
     let is_target = |pair: &otlp::KeyValue| {
         let key = pair.key.as_str();
         (is_free_of_content(key) || key == keys::REQUEST_MODEL || key == keys::TOOL_NAME)

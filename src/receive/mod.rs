@@ -5,6 +5,7 @@
 
 mod agents;
 mod batch;
+mod endings;
 mod forward;
 mod open_run;
 mod output;

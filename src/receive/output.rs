@@ -86,6 +86,9 @@ impl Output {
             _ => return,
         };
         if let Detail::ToolCall(call) = &mut detail {
+            if call.unfinished {
+                return self.open(&position, &detail);
+            }
             outcome = call.conclude(outcome, false);
         } else if let Detail::ModelCall(call) = &mut detail {
             let status = span.error_type.as_ref().and_then(|kind| kind.parse().ok());

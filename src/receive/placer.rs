@@ -7,6 +7,7 @@ use std::time::Instant;
 use opentelemetry::trace::{SpanId, SpanKind};
 
 use super::agents::{Work, find_work};
+use super::endings;
 use super::output::Output;
 use super::place::{Place, below};
 use super::recent::Recent;
@@ -20,6 +21,8 @@ use crate::record::{Detail, Position, RunRecord};
 const PLACES_KEPT: usize = 25_000;
 /// How many of a server's views wait for the agent's.
 const MAX_UNMATCHED: usize = 1024;
+const UNTRACED_RESUME: &str = "the agent's trace ends in a pause for approval. The Agents SDK reports \
+    nothing of a resumed run, unless one `with trace(..)` is around both parts";
 
 pub(super) struct Placer {
     pub(super) output: Output,
@@ -63,13 +66,17 @@ impl Placer {
     pub(super) fn place_all(&mut self, mut ready: Ready, last: Option<TurnEnd>) {
         self.tool_calls.trim();
         let are_compared = merge_nested(&mut ready);
+        let are_paused = endings::complete(&mut ready);
         let work = find_work(&mut ready, self);
-        for ((span, is_compared), work) in ready.spans.into_iter().zip(are_compared).zip(work) {
+        for (at, span) in ready.spans.into_iter().enumerate() {
             let mut above = self.place_above(&span);
-            above.call.take_if(|_| is_compared);
+            above.call.take_if(|_| are_compared[at]);
             let is_orphan = ready.overflowed && matches!(span.role, Role::Call(_));
             let run = above.run.ids.span_id();
-            self.place(span, above, work);
+            if are_paused[at] {
+                self.output.gap(above.run.run_id(), UNTRACED_RESUME);
+            }
+            self.place(span, above, work[at]);
             if is_orphan {
                 self.runs.report_overflow(run, &self.output);
             }
@@ -259,11 +266,11 @@ impl Placer {
         }
         let mut position = above.position(id, span.start);
         let run = self.runs.open(&above.run, None, &span, &self.output);
-        if above.tool.is_none() {
-            if let Some((turn, number)) = run.turn_of(&mut span, id, &self.output) {
-                (position.parent_id, position.ancestor_id, position.turn) =
-                    (Some(turn), Some(turn), number);
-            }
+        if above.tool.is_none()
+            && let Some((turn, number)) = run.turn_of(&mut span, id, &self.output)
+        {
+            (position.parent_id, position.ancestor_id, position.turn) =
+                (Some(turn), Some(turn), number);
         }
         let mut inside = Place {
             parent_id: id,

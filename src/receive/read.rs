@@ -6,9 +6,11 @@ use opentelemetry_proto::tonic::logs::v1::LogRecord;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{Span, span};
 
-use crate::adopt::codex::{self, Codex};
+use crate::adopt::codex::{self, Codex, remember};
 use crate::adopt::gemini_cli::{self, GeminiCli};
-use crate::adopt::received::{Attributes, Received, Role, UnreportedTool, is_word, key, text};
+use crate::adopt::received::{
+    Attributes, Received, Role, UnreportedTool, agent_name, is_word, key, text,
+};
 use crate::adopt::{GenAi, asked, claude_code, evaluation, openinference, turnscope, vercel};
 use crate::events::Side;
 use crate::keys;
@@ -78,12 +80,18 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Box<Received> 
     read_failure(span, &facts, &mut received);
     received.role = role(span, facts, sender);
 
-    openinference::read_structure(library, &span.name, attributes, &mut received);
+    openinference::read_structure(library, span, &mut received);
     if let Role::Call(Detail::ModelCall(call)) = &mut received.role {
         received.asked.extend(asked::read(attributes));
-        call.tool_calls_asked = u32::try_from(received.asked.len())
-            .ok()
-            .filter(|&calls| calls > 0);
+        call.tool_calls_asked = u32::try_from(
+            received
+                .asked
+                .iter()
+                .filter(|call| !call.is_hosted())
+                .count(),
+        )
+        .ok()
+        .filter(|&calls| calls > 0);
     }
     if library == "pydantic-ai" {
         received.unreported_tool = UnreportedTool::Harmless;
@@ -138,9 +146,7 @@ fn role(span: &Span, mut facts: GenAi, sender: Sender) -> Role {
     let operation = facts.operation.as_deref();
     if matches!(operation, Some(keys::INVOKE_AGENT | "invoke_workflow")) {
         let name = (attributes.name(keys::AGENT_NAME)).or_else(|| attributes.name("agent.name"));
-        return Role::Agent(
-            name.unwrap_or_else(|| bounded(span.name.trim_start_matches("invoke_agent "))),
-        );
+        return Role::Agent(name.unwrap_or_else(|| agent_name(&span.name)));
     }
     // The conventions end such a span's name with the tool's.
     if facts.tool.name.is_empty() && (is_mcp_call || operation == Some(keys::EXECUTE_TOOL)) {
@@ -183,6 +189,8 @@ pub(super) struct Logs {
     gemini_cli: GeminiCli,
     /// How often each record has come in this batch: parallel calls can be alike in every way.
     repeats: HashMap<u64, u32>,
+    /// The tool calls that have begun, and have no result yet.
+    begun: HashMap<u64, Box<Received>>,
 }
 
 impl Logs {
@@ -209,7 +217,32 @@ impl Logs {
         )
     }
 
-    pub(super) fn read(&mut self, log: &LogRecord, library: &str, received: &mut Received) {
+    /// None for the start of a tool call, which is kept in case its result never comes.
+    pub(super) fn read(
+        &mut self,
+        log: &LogRecord,
+        library: &str,
+        mut received: Box<Received>,
+    ) -> Option<Box<Received>> {
+        self.read_dialect(log, library, &mut received);
+        if let Role::Call(Detail::ToolCall(call)) | Role::Note(Detail::ToolCall(call)) =
+            &received.role
+        {
+            let id = key((&received.conversation, &call.tool_call_id));
+            if call.unfinished {
+                remember(&mut self.begun, id, received);
+                return None;
+            }
+            self.begun.remove(&id);
+        }
+        Some(received)
+    }
+
+    pub(super) fn take_unfinished_calls(&mut self) -> impl Iterator<Item = Box<Received>> {
+        self.begun.drain().map(|(_, call)| call)
+    }
+
+    fn read_dialect(&mut self, log: &LogRecord, library: &str, received: &mut Received) {
         let attributes = Attributes(&log.attributes);
         let event = (attributes.text("event.name")).unwrap_or(log.event_name.as_str().into());
         if event == keys::EVALUATION_EVENT {

@@ -149,10 +149,11 @@ impl Receiver {
             let library = self.library(&scope.scope, &service);
             for log in scope.log_records {
                 self.report.received += 1;
-                let mut received = self.logs.identify(&log, library);
-                if self.is_new(received.key()) {
-                    self.logs.read(&log, library, &mut received);
-                    self.waiting.push(Box::new(received), now);
+                let received = self.logs.identify(&log, library);
+                if self.is_new(received.key())
+                    && let Some(received) = self.logs.read(&log, library, Box::new(received))
+                {
+                    self.waiting.push(received, now);
                 }
             }
         }
@@ -215,6 +216,9 @@ impl Receiver {
     /// Writes all that is left, with or without its parents. The caller ends its own run. If the
     /// sender `has_died`, the calls that it was making get the row of a call that never ended.
     pub fn finish(&mut self, has_died: bool) -> Report {
+        for call in self.logs.take_unfinished_calls().filter(|_| has_died) {
+            self.waiting.push(call, self.placer.output.now);
+        }
         self.pass(Some(if has_died {
             TurnEnd::Interrupted
         } else {

@@ -13,7 +13,7 @@ use super::place::{Place, run_context};
 use super::recent::Recent;
 use super::turn::TurnEnd;
 use super::waiting::MAX_WAITING;
-use crate::adopt::received::{Received, Role, key};
+use crate::adopt::received::{Received, Role, UNNAMED, key};
 use crate::record::{Detail, Outcome, Position, RunRecord};
 
 /// Past this, the half that have been idle longest are ended.
@@ -110,7 +110,7 @@ impl Runs {
         let run = self.open.entry(position.ids.span_id()).or_insert_with(|| {
             let service = self.services.get(span.library).map(String::as_str);
             let record = RunRecord {
-                agent: agent.or(service).unwrap_or("agent").into(),
+                agent: agent.or(service).unwrap_or(UNNAMED).into(),
                 goal: span.recorded_run.as_ref().and_then(|run| run.goal.clone()),
                 ..RunRecord::default()
             };

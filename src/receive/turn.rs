@@ -4,8 +4,8 @@ use opentelemetry::trace::SpanId;
 
 use super::output::{Output, ending};
 use super::place::below;
-use crate::adopt::asked::AskedCall;
-use crate::adopt::received::{Received, UnreportedTool, key};
+use crate::adopt::asked::{AskedCall, Fate};
+use crate::adopt::received::{Received, Role, UnreportedTool, key};
 use crate::record::{Annotations, Detail, Outcome, Position, Record};
 
 /// Why a turn is over.
@@ -60,6 +60,11 @@ impl Turn {
                 .iter()
                 .position(|asked| asked.is_answered_by(call));
             asked.map(|at| self.unreported.remove(at));
+        } else if matches!(call.role, Role::Call(Detail::Wait(_)))
+            && self.unreported_means == UnreportedTool::Harmless
+        {
+            // The agent has put its calls off, until someone approves them.
+            self.unreported.retain(|call| call.fate != Fate::Unknown);
         }
     }
 
@@ -69,7 +74,10 @@ impl Turn {
 
     pub(super) fn may_lack_tool_calls(&self) -> bool {
         self.unreported_means == UnreportedTool::Unknown
-            && self.unreported.iter().any(|call| !call.is_unknown)
+            && self
+                .unreported
+                .iter()
+                .any(|call| call.fate == Fate::Unknown)
     }
 
     fn position(&self, run: &Position) -> Position {
@@ -95,18 +103,23 @@ impl Turn {
                 turn: self.number,
                 ..below(&position, key((self.id, index)).into(), self.end)
             };
-            let (has_failed, mut call) = (were_invalid || call.is_unknown, call.into_record());
-            if has_failed {
-                let outcome = call.conclude(Outcome::Error, false);
-                output.end(Record {
-                    position,
-                    detail: Detail::ToolCall(call),
-                    ending: ending(outcome, Some("not_run".into()), true, 0),
-                    annotations: Annotations::default(),
-                });
-            } else if how == TurnEnd::Interrupted {
-                output.open(&position, &Detail::ToolCall(call));
-            }
+            let (fate, mut call) = (call.fate, call.into_record());
+            let (outcome, error_type) = match fate {
+                Fate::Hosted(outcome) => (outcome, None),
+                Fate::Unknown if !were_invalid => {
+                    if how == TurnEnd::Interrupted {
+                        output.open(&position, &Detail::ToolCall(call));
+                    }
+                    continue;
+                }
+                Fate::Invalid | Fate::Unknown => (Outcome::Error, Some("not_run".into())),
+            };
+            output.end(Record {
+                position,
+                ending: ending(call.conclude(outcome, false), error_type, true, 0),
+                detail: Detail::ToolCall(call),
+                annotations: Annotations::default(),
+            });
         }
         output.end(Record {
             position,

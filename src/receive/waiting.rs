@@ -25,6 +25,7 @@ pub(super) trait Placed {
 
 /// Spans whose turn it is. A parent comes before its children, and otherwise they are in order of start.
 pub(super) struct Ready {
+    #[allow(clippy::vec_box, reason = "they are large, and come and go boxed")]
     pub(super) spans: Vec<Box<Received>>,
     /// For each span, the position of its parent if that is among them.
     pub(super) parents: Vec<Option<usize>>,

@@ -1,7 +1,5 @@
 //! The expectations that each run's totals settle.
 
-use std::collections::BTreeSet;
-
 use turnscope::events::Millis;
 
 use super::expectations::Expectations;
@@ -175,10 +173,7 @@ fn calls(set: &RunSet<'_>, tool: &str, must: bool) -> Outcome {
     };
     let offenders = set.runs().filter(|run| (run.tool(tool).calls > 0) != must);
     let mut outcome = Outcome::of_each_run(flag, set, &offenders.collect::<Vec<_>>(), &offence);
-    let called: BTreeSet<&str> = set.tools().into_keys().collect();
-    if !called.contains(tool)
-        && let Some(other) = called.iter().find(|other| other.eq_ignore_ascii_case(tool))
-    {
+    if let Some(other) = set.tool_mistaken_for(tool) {
         let hint =
             format!("no run called {tool}, but {other} was called; names are compared exactly");
         match outcome.status {

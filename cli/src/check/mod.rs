@@ -154,10 +154,15 @@ fn judge(args: &CheckArgs, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// What the files lack. A run that never ended is a failed run here, and no gap.
+/// What the files lack. A run that never ended is a failed run here, and no gap. So is one that
+/// ended badly in the middle of a call.
 fn gaps(set: &RunSet<'_>) -> impl Iterator<Item = String> + use<> {
     let mut gaps = set.picked.gaps();
-    gaps.retain(|gap| gap.kind != GapKind::NeverEnded);
+    gaps.retain(|gap| match gap.kind {
+        GapKind::NeverEnded => false,
+        GapKind::OpenCall => !set.picked.is_in_bad_run(gap),
+        _ => true,
+    });
     Gap::describe(&gaps).into_iter()
 }
 

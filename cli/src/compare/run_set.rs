@@ -38,6 +38,12 @@ pub(crate) struct SetRun<'a> {
     set: &'a RunSet<'a>,
 }
 
+/// Agents replace the characters of a name that a model's API refuses.
+fn letters(name: &str) -> String {
+    name.replace(|c: char| !c.is_alphanumeric(), "")
+        .to_lowercase()
+}
+
 impl<'a> RunSet<'a> {
     pub(crate) fn read(
         files: &FileArgs,
@@ -105,8 +111,6 @@ impl<'a> RunSet<'a> {
     /// The rows' name for the tool that an agent calls `mcp__server__tool` or `mcp_server_tool`.
     /// Any other name is its own.
     pub(crate) fn tool_name(&self, given: &str) -> Result<String> {
-        // Agents replace the characters that a model's API refuses in a name.
-        let letters = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "");
         let text = |name| self.names.text(name).unwrap_or_default();
         let is_meant = |&&(tool, server): &&(Name, Option<Name>)| {
             let prefix = given.strip_suffix(text(Some(tool))).unwrap_or_default();
@@ -126,6 +130,30 @@ impl<'a> RunSet<'a> {
             "{given} is recorded as {name}, and so is another tool; write {name} to mean both"
         );
         Ok(name.into())
+    }
+
+    /// If no tool called `given` was called, one that was, and that its writer may have meant.
+    pub(crate) fn tool_mistaken_for(&self, given: &str) -> Option<&str> {
+        let text = |tool| self.names.text(Some(tool)).unwrap_or_default();
+        let ends_in = |name: &str, end: &str| {
+            name.strip_suffix(end)
+                .is_some_and(|start| start.ends_with(['.', '_']))
+        };
+        let is_alike = |&(tool, server): &(Name, Option<Name>)| {
+            let (called, lacks_server) =
+                (text(tool), server.is_none() && given.starts_with("mcp_"));
+            let is_qualified = called.contains('.') || called.starts_with("mcp_");
+            let is_alike = letters(called) == letters(given)
+                || (lacks_server && ends_in(given, called))
+                || (is_qualified && ends_in(called, given));
+            is_alike.then_some(called)
+        };
+        let is_called = self.servers.iter().any(|&(tool, _)| text(tool) == given);
+        self.servers
+            .iter()
+            .filter_map(is_alike)
+            .min()
+            .filter(|_| !is_called)
     }
 
     /// Each tool's totals over the finished runs.

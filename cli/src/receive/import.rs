@@ -67,13 +67,14 @@ pub(crate) fn run(args: &ImportArgs) -> Result<ExitCode> {
             count(cut_off, "file")
         ));
     }
-    let report = receiver.finish(false);
+    // An agent whose own span is not in the files did not end.
+    let report = receiver.finish(true);
     let totals = report.totals;
     (telemetry.shutdown()).with_context(|| format!("cannot write {}", path.display()))?;
     ensure!(
         totals.runs > 0,
         "no agent, model call or tool call is among {}. Spans must follow the GenAI conventions or \
-         OpenInference; of Codex and Gemini CLI, import the logs",
+         OpenInference; of Claude Code, import the traces too, and of Codex and Gemini CLI the logs",
         count(report.received, "record"),
     );
     output::print(|out| match args.format {

@@ -77,7 +77,7 @@ impl Audit {
                 whose.unwrap_or_default()
             );
             self.gaps.push(Gap {
-                kind: GapKind::MissingRows,
+                kind: GapKind::OpenCall,
                 text,
                 run: key(run_id.as_deref()),
             });

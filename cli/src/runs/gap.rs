@@ -10,8 +10,10 @@ pub(crate) enum GapKind {
     Damage,
     /// One of a run's writers never ended it.
     NeverEnded,
-    /// A run has fewer rows than its marker declares, or a call that never ended.
+    /// A run has fewer rows than its marker declares.
     MissingRows,
+    /// A run that ended has a call that never did.
+    OpenCall,
     /// A `telemetry_gap` alert.
     Telemetry,
     /// A proxied server failed to start, or died before it answered a call.
@@ -49,8 +51,12 @@ impl Gap {
 
     /// For commands that go on regardless: warns of the gaps that make their figures too low.
     pub(crate) fn warn<'a>(gaps: impl IntoIterator<Item = &'a Self>) {
-        let lowers_figures =
-            |gap: &&Self| matches!(gap.kind, GapKind::MissingRows | GapKind::Telemetry);
+        let lowers_figures = |gap: &&Self| {
+            matches!(
+                gap.kind,
+                GapKind::MissingRows | GapKind::OpenCall | GapKind::Telemetry
+            )
+        };
         let gaps: Vec<Self> = gaps.into_iter().filter(lowers_figures).cloned().collect();
         Self::describe(&gaps).into_iter().for_each(warn);
     }

@@ -171,6 +171,15 @@ impl Picked {
         damage.chain(self.run_gaps().cloned()).collect()
     }
 
+    /// Whether `gap` is in a run that ended badly, or in a sub-agent of one.
+    pub(crate) fn is_in_bad_run(&self, gap: &Gap) -> bool {
+        let owner = self
+            .index
+            .position_of_key(gap.run)
+            .and_then(|at| self.owner_of(at));
+        owner.is_some_and(|at| self.index.runs[at].ended_badly())
+    }
+
     /// The damaged lines that may be calls or markers of the picked runs.
     pub(crate) fn damaged_spans(&self) -> Vec<String> {
         self.damage(false)

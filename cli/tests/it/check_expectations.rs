@@ -246,9 +246,16 @@ fn an_mcp_tool_may_be_named_as_the_agent_names_it() {
     for (server, tool) in [("my.files", "delete"), ("files", "read"), ("web", "read")] {
         events.call(tool, json!({"server": server}));
     }
+    for tool in ["drop_all", "wipe", "crm.find"] {
+        events.call(tool, json!({"server": null}));
+    }
     events.end(json!({}));
     let folder = Folder::with(events);
     for (flag, status, words) in [
+        ("--must-not-call drop-all", 2, "but drop_all was called"),
+        ("--must-not-call mcp__files__wipe", 2, "but wipe was called"),
+        ("--must-not-call find", 2, "but crm.find was called"),
+        ("--must-not-call all,force_wipe", 0, "pass"),
         ("--must-not-call mcp__my_files__delete", 1, "called delete"),
         ("--must-not-call mcp_my.files_delete", 1, "called delete"),
         ("--must-call mcp__my_files__delete", 0, "pass"),

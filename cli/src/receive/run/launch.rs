@@ -21,11 +21,13 @@ const SWITCHES: [(&str, &str); 9] = [
     ("GEMINI_TELEMETRY_OTLP_PROTOCOL", "http"),
 ];
 
+const LOG_DELAY: &str = "OTEL_BLRP_SCHEDULE_DELAY";
+
 /// Set unless the user has.
 const DEFAULTS: [(&str, &str); 7] = [
     // Short batches, so that `watch` is current and a kill loses little.
     ("OTEL_BSP_SCHEDULE_DELAY", "200"),
-    ("OTEL_BLRP_SCHEDULE_DELAY", "200"),
+    (LOG_DELAY, "200"),
     ("OTEL_TRACES_EXPORT_INTERVAL", "200"),
     ("OTEL_LOGS_EXPORT_INTERVAL", "200"),
     // An SDK drops spans in silence past its queue of 2,048, and attributes past 128. A long
@@ -61,7 +63,7 @@ const LAUNCHERS: [&str; 18] = [
 ];
 
 const SCRIPTS: [&str; 6] = [".py", ".js", ".mjs", ".cjs", ".ts", ".sh"];
-const AGENTS: [&str; 5] = ["claude", "claude-code", "codex", "gemini", "gemini-cli"];
+pub(super) const AGENTS: [&str; 5] = ["claude", "claude-code", "codex", "gemini", "gemini-cli"];
 
 /// The position of the agent's program or script among `words`, and its name. That name is exported,
 /// so a word that may be an option's value or a prompt is never taken for it.
@@ -121,6 +123,10 @@ pub(super) fn command(words: &[OsString], address: &Address) -> Command {
     ]);
     let is_unset = |name: &str| env::var_os(name).is_none_or(|value| value.is_empty());
     command.envs(DEFAULTS.into_iter().filter(|(name, _)| is_unset(name)));
+    // Codex does not flush its log when it exits with an error.
+    if name == "codex" && is_unset(LOG_DELAY) {
+        command.env(LOG_DELAY, "2");
+    }
     if is_unset(TOOL_DETAILS) && !claude_has_own_endpoint() {
         command.env(TOOL_DETAILS, "1");
     }

@@ -227,7 +227,9 @@ fn nothing_usable(report: &Report, command: &[OsString]) -> String {
             .iter()
             .any(|word| word.to_string_lossy().contains(text))
     };
-    let advice = if mentions("opentelemetry-instrument") {
+    let advice = if launch::AGENTS.contains(&&*launch::find_agent(command).1) {
+        "It may have exited before it sent any, or its own settings may send its telemetry elsewhere"
+    } else if mentions("opentelemetry-instrument") {
         "Install opentelemetry-distro, opentelemetry-exporter-otlp-proto-http and the framework's instrumentation"
     } else if mentions("python") || mentions(".py") {
         "Put `opentelemetry-instrument` before `python`, and install the framework's instrumentation"

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::otlp::*;
 use super::traced::{Traced, rows, shape};
+use crate::support::events::{Folder, column};
 
 /// A model call that is offered `tools` and asks for `calls`, whose ids are their names.
 fn asks(tools: &Value, calls: &[&str], id: u64) -> Value {
@@ -67,6 +68,83 @@ fn the_call_that_a_dying_command_was_making_never_ended() {
         assert_eq!(shape(&traced.folder).matches("form").count(), open_calls);
         if open_calls > 0 {
             traced.folder.run("gate").expect(2, "never ended");
+            traced.folder.run("check").expect(1, "exit_137");
         }
     }
+}
+
+#[test]
+fn a_call_that_a_coding_agent_began_before_its_death_never_ended() {
+    let call =
+        json!({"tool_name": "shell", "call_id": "a", "tool_use_id": "a", "decision": "accept"});
+    let other =
+        json!({"tool_name": "read", "call_id": "b", "tool_use_id": "b", "decision": "accept"});
+    let reply =
+        json!([{"candidates": [{"content": {"parts": [{"functionCall": {"name": "shell"}}]}}]}]);
+    let of = |library, prefix: &str| {
+        let records = [
+            ("tool_decision", &other),
+            ("tool_result", &other),
+            ("tool_decision", &call),
+        ];
+        logs(
+            library,
+            &records.map(|(event, keys)| log(&format!("{prefix}{event}"), 5, keys.clone())),
+        )
+    };
+    let gemini = log(
+        "gemini_cli.api_response",
+        1,
+        json!({"response_text": reply.to_string()}),
+    );
+    for records in [
+        of("codex", "codex."),
+        of("com.anthropic.claude_code", ""),
+        logs("gemini-cli", &[gemini]),
+    ] {
+        let mut traced = Traced::start();
+        traced.send(&records);
+        traced.exit(137);
+        assert_eq!(
+            column(&rows(&traced.folder, "tool").into(), "tool"),
+            json!(["shell"])
+        );
+    }
+}
+
+#[test]
+fn an_imported_agent_that_was_killed_in_a_call_cannot_be_judged() {
+    let saved = traces("framework", &[asks(&offered(), &["look"], 10)]);
+    let folder = Folder::with("");
+    folder.pipe(&saved.to_string(), "import -").expect(0, "");
+    folder.run("check").expect(2, "1 tool call never ended");
+}
+
+#[test]
+fn the_providers_own_calls_count_and_unreadable_ones_fail() {
+    let model = |id, reply: Value| {
+        let call = "llm.output_messages.0.message.tool_calls.0.tool_call";
+        let keys = json!({
+            "openinference.span.kind": "LLM", "output.value": reply.to_string(),
+            "llm.tools.0.tool.json_schema": r#"{"name":"look"}"#,
+            format!("{call}.id"): "a", format!("{call}.function.name"): "web_search_call",
+        });
+        span("model", (id, 1), (id, id + 1), keys)
+    };
+    let search = json!({"type": "web_search_call", "id": "a", "status": "completed"});
+    let unreadable = json!({"type": "invalid_tool_call", "id": "a", "name": "look", "error": "!"});
+    let built_in = json!([{"parts": [{"type": "tool_call", "name": "code", "builtin": true}]}]);
+    let mut traced = Traced::start();
+    traced.spans(&[
+        model(10, json!({"output": [search]})),
+        model(20, json!({"output": [{"type": "mcp_call", "id": "a", "name": "wipe", "error": "no"}]})),
+        model(30, json!({"generations": [[{"message": {"kwargs": {"invalid_tool_calls": [unreadable]}}}]]})),
+        with(asks(&offered(), &[], 40), json!({"gen_ai.output.messages": built_in.to_string()})),
+        agent("planner", (1, 0), (0, 50)),
+    ]);
+    assert_eq!(
+        traced.finish(),
+        "turn[model:0 web_search] turn[model:0 wipe!tool_result] turn[model:0 look!tool_result] \
+         turn[model:40 code]"
+    );
 }

@@ -3,6 +3,7 @@
 mod asked_calls;
 mod counting;
 mod dialects;
+mod endings;
 mod import;
 mod otlp;
 mod process;

@@ -179,7 +179,7 @@ fn spans_go_on_as_one_trace_without_content() {
     let names = [
         "POST /trips/{id}",
         "sk-abcdefghijklmnopqrstuvwxyz123456",
-        &format!("search: {PHRASE}"),
+        &format!("search:{PHRASE}"),
         &format!("\"{PHRASE}\""),
     ];
     for (id, name) in (6..).zip(names) {
@@ -208,7 +208,7 @@ fn spans_go_on_as_one_trace_without_content() {
             .iter()
             .all(|span| span.trace_id == spans[0].trace_id && span.service == "planner")
     );
-    for name in ["POST /trips/{id}", "[redacted]", "search: …", "…"] {
+    for name in ["POST /trips/{id}", "[redacted]", "search …", "…"] {
         let span = spans.iter().find(|span| span.name == name).expect(name);
         assert_eq!(span.attributes["http.request.method"], "POST");
     }

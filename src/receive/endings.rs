@@ -1,0 +1,75 @@
+//! What an agent's span leaves to the spans below it: how the agent ended, and its name.
+
+use super::waiting::Ready;
+use crate::adopt::received::{Received, Role, UNNAMED};
+use crate::record::Outcome;
+
+/// Python raises these in an agent whose caller stops reading its stream, or stops waiting.
+fn was_stopped(span: &Received) -> bool {
+    let kind = span.error_type.as_deref().unwrap_or_default();
+    kind == "GeneratorExit" || kind.ends_with("CancelledError")
+}
+
+/// Corrects the spans, and says for each whether it is an outermost one that ended in a pause.
+pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready) -> Vec<bool> {
+    let mut last_child: Vec<Option<usize>> = vec![None; spans.len()];
+    for (at, parent) in parents.iter().enumerate() {
+        if let Some(last) = parent.map(|parent| &mut last_child[parent])
+            && last.is_none_or(|last| spans[last].end <= spans[at].end)
+        {
+            *last = Some(at);
+        }
+    }
+    let mut is_paused = vec![false; spans.len()];
+    let mut first_agent: Vec<Option<String>> = vec![None; spans.len()];
+    for at in (0..spans.len()).rev() {
+        // A tool with no result has returned `None` if the agent went on, and waits if it did not.
+        let turn = parents[at].filter(|_| spans[at].may_be_paused);
+        let agent = turn.and_then(|turn| parents[turn]);
+        if let Some(agent) = agent.filter(|&agent| last_child[agent] == turn)
+            && spans[agent].outcome == Outcome::Ok
+        {
+            spans[at].pause();
+            is_paused[agent] = true;
+        }
+        if matches!(spans[at].role, Role::Call(_)) {
+            continue;
+        }
+        if let Some(last) = last_child[at] {
+            let (before, after) = spans.split_at_mut(at + 1);
+            inherit_ending(&mut before[at], &after[last - at - 1]);
+            is_paused[at] |= is_paused[last];
+        }
+        let span = &mut spans[at];
+        let mut name = first_agent[at].take();
+        match &mut span.role {
+            _ if !span.takes_over => continue,
+            Role::Agent(own) if own == UNNAMED => *own = name.clone().unwrap_or(UNNAMED.into()),
+            Role::Agent(own) => name = Some(own.clone()),
+            _ => {}
+        }
+        if let Some(parent) = parents[at].filter(|_| name.is_some()) {
+            first_agent[parent] = name;
+        }
+    }
+    let is_outermost = spans.iter().map(|span| span.parent_id.is_none());
+    is_paused
+        .into_iter()
+        .zip(is_outermost)
+        .map(|(is_paused, is_outermost)| is_paused && is_outermost)
+        .collect()
+}
+
+fn inherit_ending(span: &mut Received, last: &Received) {
+    // The Agents SDK marks only the innermost of the spans that an exception went through.
+    let has_raised = span.takes_over && !matches!(last.role, Role::Call(_));
+    let is_agent = matches!(span.role, Role::Agent(_));
+    let inherits = match span.outcome {
+        Outcome::Ok => has_raised || (is_agent && was_stopped(last)),
+        // Stopping an agent between two steps is no failure.
+        _ => is_agent && was_stopped(span),
+    };
+    if inherits {
+        (span.outcome, span.error_type) = (last.outcome, last.error_type.clone());
+    }
+}
