@@ -117,6 +117,8 @@ impl RawHandle {
         let Some(live) = &self.0 else { return };
         live.update(|State { annotations, .. }| {
             let limits = live.tracker.limits();
+            // The export thread frees these, and glibc takes our thread's lock for any but small blocks.
+            annotations.attributes.reserve_exact(attributes.len());
             (attributes.into_iter()).for_each(|attribute| annotations.set(attribute, limits));
             annotations
                 .links
