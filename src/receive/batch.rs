@@ -132,6 +132,21 @@ impl Batch {
         Ok(batch)
     }
 
+    /// Its spans and its log records, as [`decode`](Self::decode) reads them.
+    pub fn into_protobuf(self) -> [(Signal, Vec<u8>); 2] {
+        let Self {
+            resource_spans,
+            resource_logs,
+        } = self;
+        [
+            (
+                Signal::Traces,
+                TracesData { resource_spans }.encode_to_vec(),
+            ),
+            (Signal::Logs, LogsData { resource_logs }.encode_to_vec()),
+        ]
+    }
+
     /// Whether it has neither spans nor log records.
     pub fn is_empty(&self) -> bool {
         self.resource_spans.is_empty() && self.resource_logs.is_empty()

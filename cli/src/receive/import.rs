@@ -1,19 +1,16 @@
 //! `turnscope import`: saved OTLP as rows.
 
-use std::io::BufReader;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::value::RawValue;
-use serde_json::{Deserializer, Value, json};
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
 use turnscope::Export;
-use turnscope::receive::{Batch, Encoding, Receiver, Sender, Signal};
+use turnscope::receive::{Receiver, Sender};
 
-use super::{jaeger_page, setup};
+use super::saved::Saved;
+use super::setup;
 use crate::output::{self, Format, count};
 use crate::read::{Inputs, protect};
 
@@ -45,22 +42,12 @@ pub(crate) fn run(args: &ImportArgs) -> Result<ExitCode> {
     let path = builder().admin()?.events_file().map(PathBuf::from);
     let path = path.context("the events file is off: name one with --events-file")?;
     protect(&args.files, &path)?;
-    let mut inputs = Inputs::open(&args.files)?;
-    inputs.keep()?;
-    each_batch(&inputs, |batch| {
-        ensure!(
-            batch.is_whole(),
-            "a trace id must have 32 hex digits, and a span id 16"
-        );
-        Ok(())
-    })?;
+    let saved = Saved::read(&Inputs::open(&args.files)?)?;
+    let cut_off = saved.cut_off;
 
     let telemetry = builder().service("import").init()?;
     let (mut receiver, now) = (Receiver::for_files(&telemetry), Instant::now());
-    let cut_off = each_batch(&inputs, |batch| {
-        receiver.accept(batch, Sender::File, now);
-        Ok(())
-    })?;
+    saved.each_batch(|batch| receiver.accept(batch, Sender::File, now))?;
     if cut_off > 0 {
         output::warn(format!(
             "skipped the last message of {}, which is cut off",
@@ -97,62 +84,4 @@ pub(crate) fn run(args: &ImportArgs) -> Result<ExitCode> {
         }
     })?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// A file holds one JSON value, or one after another. Gives the number of files whose last is cut off.
-fn each_batch(inputs: &Inputs, mut each: impl FnMut(Batch) -> Result<()>) -> Result<usize> {
-    let mut cut_off = 0;
-    inputs.each_text(|text| {
-        let messages = Deserializer::from_reader(BufReader::with_capacity(64 << 10, text));
-        for (index, message) in messages.into_iter::<Box<RawValue>>().enumerate() {
-            let message = match message {
-                Ok(message) => message,
-                Err(error) if error.is_io() => return Err(error.into()),
-                // As in a file that a Collector is still writing.
-                Err(error) if error.is_eof() && index > 0 => {
-                    cut_off += 1;
-                    break;
-                }
-                Err(error) if index > 0 || error.is_eof() => bail!("it is not JSON: {error}"),
-                Err(error) => bail!(
-                    "it is not JSON: {error}. A Collector's file exporter needs `format: json` and no `compression`"
-                ),
-            };
-            let batch = decode(message.get()).and_then(&mut each);
-            batch.with_context(|| format!("in its message {}", index + 1))?;
-        }
-        Ok(())
-    })?;
-    Ok(cut_off)
-}
-
-fn decode(message: &str) -> Result<Batch> {
-    /// The keys that tell what a message without spans or logs is.
-    #[derive(Deserialize)]
-    struct Other {
-        data: Option<Value>,
-        schema: Option<IgnoredAny>,
-        #[serde(
-            alias = "resourceMetrics",
-            alias = "resourceSpans",
-            alias = "resourceLogs",
-            alias = "result"
-        )]
-        otlp: Option<IgnoredAny>,
-    }
-    let batch = Batch::decode(Signal::Traces, Encoding::Json, message.to_owned().into())
-        .map_err(|error| anyhow!(error))?;
-    if !batch.is_empty() || message == "{}" {
-        return Ok(batch);
-    }
-    match serde_json::from_str(message) {
-        Ok(Other { otlp: Some(_), .. }) | Err(_) => Ok(batch),
-        Ok(Other {
-            data: Some(traces), ..
-        }) => decode(&jaeger_page::to_otlp(&traces).to_string()),
-        Ok(Other {
-            schema: Some(_), ..
-        }) => bail!("it is a row of an events file, which needs no import"),
-        Ok(_) => bail!("it is not OTLP: it has no resourceSpans or resourceLogs"),
-    }
 }

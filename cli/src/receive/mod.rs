@@ -3,4 +3,5 @@
 pub(crate) mod import;
 mod jaeger_page;
 pub(crate) mod run;
+mod saved;
 mod setup;

@@ -87,6 +87,7 @@ fn a_bad_file_is_named_with_its_fault_and_nothing_is_written() {
     folder.write("good.json", &good);
     for (content, reason) in [
         (format!("{good}\n{}\n{good}", &good[..100]), "not JSON"),
+        (format!("{good}\n\n{good}\n{{oops"), "at line 4"),
         ("\0\0\u{1}".into(), "`format: json`"),
         (good.replace("0000000000000002", "02"), "span id 16"),
         (
