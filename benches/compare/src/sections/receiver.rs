@@ -36,7 +36,7 @@ pub fn compare(options: &Options) -> Result<()> {
     cases.extend(
         (jaeger.iter()).map(|path| case!("Jaeger" => "receiver", "jaeger", spans, path.display())),
     );
-    let medians = measure(&cases, options.rounds.min(3))?;
+    let medians = measure(&cases, options.rounds)?;
     medians.print(&format!("Receiving {spans} spans"));
     if jaeger.is_some() {
         medians.print_ratio(CPU, "turnscope", "Jaeger", Some(0.5));
