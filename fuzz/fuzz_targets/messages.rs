@@ -66,7 +66,9 @@ fn receive(bytes: &[u8], new_receiver: impl Fn() -> Receiver) {
             [Signal::Traces, Signal::Logs].map(|signal| (Encoding::Protobuf, signal, bytes));
         for (encoding, signal, body) in requests.chain(whole) {
             let sender = [Sender::Agent, Sender::Proxy, Sender::File][body.len() % 3];
-            for batch in (0..copies).filter_map(|_| Batch::decode(signal, encoding, body.to_vec().into()).ok()) {
+            for batch in (0..copies)
+                .filter_map(|_| Batch::decode(signal, encoding, body.to_vec().into()).ok())
+            {
                 receiver.accept(batch, sender, now);
             }
             now += Duration::from_millis(body.len() as u64);
