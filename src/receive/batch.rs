@@ -192,8 +192,8 @@ fn is_small_integer(field: &str) -> bool {
     matches!(field, "kind" | "code" | "flags") || field.starts_with("dropped")
 }
 
-/// Rewrites what protobuf's JSON allows and `opentelemetry-proto` refuses: nulls, enums by name, whole
-/// numbers with a point or in quotes, and the empty lists that a Collector leaves out.
+/// Rewrites what protobuf's JSON allows and `opentelemetry-proto` refuses: nulls, enums by name, numbers
+/// in quotes, whole ones with a point, and the empty lists that a Collector leaves out.
 fn normalize(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(normalize),
@@ -219,7 +219,8 @@ fn normalize(value: &mut Value) {
                 ("code", Value::String(code)) => {
                     *field = StatusCode::from_str_name(code).map(i32::from).into()
                 }
-                ("severityNumber" | "doubleValue", Value::String(_)) => return false,
+                ("doubleValue", Value::String(text)) => *field = text.parse::<f64>().ok().into(),
+                ("severityNumber", Value::String(_)) => return false,
                 _ => {}
             }
             !field.is_null()

@@ -179,9 +179,13 @@ fn time<'de, D: Deserializer<'de>>(value: D) -> Result<Option<f64>, D::Error> {
 }
 
 fn scores<'de, D: Deserializer<'de>>(table: D) -> Result<Vec<(String, f64)>, D::Error> {
-    let scores = BTreeMap::<String, f64>::deserialize(table)?;
-    match scores.values().all(|score| score.is_finite()) {
-        true => Ok(scores.into_iter().collect()),
-        false => Err(D::Error::custom("a score must be a finite number")),
-    }
+    let score = |(name, score): (String, toml::Value)| {
+        let score = as_flag(score).map_err(D::Error::custom)?;
+        parse_score(&format!("{name}={score}"))
+            .map_err(|_| D::Error::custom("a score must be a finite number"))
+    };
+    BTreeMap::deserialize(table)?
+        .into_iter()
+        .map(score)
+        .collect()
 }

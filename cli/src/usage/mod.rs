@@ -82,7 +82,7 @@ pub(crate) fn run(args: &UsageArgs) -> Result<ExitCode> {
     let damage = picked.map_or_else(|| damaged.describe(), |picked| picked.damaged_spans());
     let document = tally.finish(damage);
     output::save(&args.output, |out| output::json(out, &document))?;
-    if document.total.model_calls == 0 {
+    if document.total.model_calls == 0 && document.gaps.is_empty() {
         output::warn("there are no model calls to sum up");
     }
     for problem in document.gaps.iter().chain(&document.missing_prices) {

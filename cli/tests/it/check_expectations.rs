@@ -136,7 +136,8 @@ fn a_toml_file_means_the_same_as_the_flags_which_override_it() {
         toml.to_owned(),
         toml.replace(r#"", ""#, ", ")
             .replace(r#"["Bash"]"#, r#""Bash ""#)
-            .replace("= 4", r#"= "4""#),
+            .replace("= 4", r#"= "4""#)
+            .replace("= 0.5", r#"= "0.5""#),
         format!("\u{feff}{}", toml.replace('\n', "\r\n")),
     ] {
         folder.write("expect.toml", saved);

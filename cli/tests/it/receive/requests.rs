@@ -123,9 +123,13 @@ fn json_as_collectors_and_javascript_write_it_is_read() {
     spans[0]["kind"] = "SPAN_KIND_CLIENT".into();
     (spans[1]["kind"], spans[1]["flags"]) = ("1".into(), 256.0.into());
     spans[1]["droppedEventsCount"] = "0".into();
+    let seconds =
+        json!({"key": "gen_ai.response.time_to_first_chunk", "value": {"doubleValue": "0.25"}});
+    spans[0]["attributes"].as_array_mut().unwrap().push(seconds);
     spans[0]["traceState"] = json!(null);
     spans[2]["status"]["code"] = "STATUS_CODE_ERROR".into();
     spans[1]["attributes"].as_array_mut().unwrap().extend([
+        json!({"key": "odd", "value": {"doubleValue": "NaN"}}),
         json!({"key": "list", "value": {"arrayValue": {}}}),
         json!({"key": "cut", "value": {"stringValue": "HALF \\ud83d"}}),
     ]);
@@ -138,6 +142,10 @@ fn json_as_collectors_and_javascript_write_it_is_read() {
         200
     );
     assert_eq!(traced.finish(), SMALL_RUN);
+    assert_eq!(
+        rows(&traced.folder, "model_call")[0]["first_chunk_ms"],
+        250.0
+    );
 }
 
 #[test]
