@@ -61,11 +61,7 @@ pub(crate) fn read(
         _ => return,
     };
     facts.read_text(keys::OPERATION, operation);
-    for (theirs, ours) in renamed {
-        if let Some(text) = attributes.text(theirs) {
-            facts.read_text(ours, &text);
-        }
-    }
+    attributes.read_renamed(renamed, facts);
     if operation == keys::EXECUTE_TOOL && is_langchain {
         read_tool_message(attributes, facts);
     }

@@ -9,6 +9,7 @@ use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 
 use super::asked::AskedCall;
+use super::genai::GenAi;
 use crate::events::Side;
 use crate::record::{
     Annotations, Detail, ModelCallRecord, Outcome, ToolCallRecord, WaitRecord, bounded,
@@ -239,6 +240,15 @@ impl<'a> Attributes<'a> {
     pub(crate) fn text(self, key: &str) -> Option<Cow<'a, str>> {
         let pair = self.0.iter().rev().find(|pair| pair.key == key)?;
         text(pair.value.as_ref()?)
+    }
+
+    /// Gives `facts` the value of each of a dialect's keys, under the conventions' key for it.
+    pub(super) fn read_renamed(self, renamed: &[(&str, &str)], facts: &mut GenAi) {
+        for (theirs, ours) in renamed {
+            if let Some(text) = self.text(theirs) {
+                facts.read_text(ours, &text);
+            }
+        }
     }
 
     pub(crate) fn has(self, key: &str) -> bool {

@@ -34,9 +34,5 @@ pub(crate) fn read(attributes: Attributes<'_>, facts: &mut GenAi) {
         _ => return,
     };
     facts.read_text(keys::OPERATION, operation);
-    for (theirs, ours) in RENAMED {
-        if let Some(text) = attributes.text(theirs) {
-            facts.read_text(ours, &text);
-        }
-    }
+    attributes.read_renamed(&RENAMED, facts);
 }
