@@ -2,25 +2,23 @@
 
 use std::ops::Deref;
 
-/// `DIGITS` lower-case hex digits.
-pub(crate) struct Hex<const DIGITS: usize>([u8; DIGITS]);
+use const_hex::Buffer;
 
-impl<const DIGITS: usize> Hex<DIGITS> {
-    pub(crate) fn new(bytes: &[u8]) -> Self {
-        let mut digits = [b'0'; DIGITS];
-        for (pair, byte) in digits.chunks_exact_mut(2).zip(bytes) {
-            pair.copy_from_slice(
-                &[byte >> 4, byte & 15].map(|nibble| b"0123456789abcdef"[usize::from(nibble)]),
-            );
-        }
+/// Two lower-case hex digits for each of `BYTES` bytes.
+pub(crate) struct Hex<const BYTES: usize>(Buffer<BYTES>);
+
+impl<const BYTES: usize> Hex<BYTES> {
+    pub(crate) fn new(bytes: [u8; BYTES]) -> Self {
+        let mut digits = Buffer::new();
+        digits.format(&bytes);
         Self(digits)
     }
 }
 
-impl<const DIGITS: usize> Deref for Hex<DIGITS> {
+impl<const BYTES: usize> Deref for Hex<BYTES> {
     type Target = str;
 
     fn deref(&self) -> &str {
-        str::from_utf8(&self.0).unwrap_or_default()
+        self.0.as_str()
     }
 }

@@ -91,9 +91,9 @@ impl Caller {
 }
 
 pub(crate) fn traceparent(ids: &SpanContext) -> String {
-    let trace_id = Hex::<32>::new(&ids.trace_id().to_bytes());
-    let span_id = Hex::<16>::new(&ids.span_id().to_bytes());
-    let flags = Hex::<2>::new(&[ids.trace_flags().to_u8()]);
+    let trace_id = Hex::new(ids.trace_id().to_bytes());
+    let span_id = Hex::new(ids.span_id().to_bytes());
+    let flags = Hex::new([ids.trace_flags().to_u8()]);
     ["00-", &trace_id, "-", &span_id, "-", &flags].concat()
 }
 

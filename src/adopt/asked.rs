@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::received::{Attributes, is_word};
 use crate::measure::measure_text;
+use crate::names::Name;
 use crate::record::{Outcome, ToolCallRecord, bounded};
 
 /// More than any model asks for in one reply.
@@ -17,9 +18,9 @@ const MAX_ASKED: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct AskedCall {
-    id: Option<String>,
+    id: Option<Name>,
     /// None where only the finish reason tells of the call.
-    name: Option<String>,
+    name: Option<Name>,
     /// The size and hash of its arguments.
     arguments: Option<(u64, u64)>,
     pub(crate) fate: Fate,
@@ -41,7 +42,7 @@ impl AskedCall {
         Self {
             id: id.map(bounded),
             // A model that invents a name may put anything in it.
-            name: is_word(name).then(|| name.to_owned()),
+            name: is_word(name).then(|| name.into()),
             arguments: arguments.and_then(measure_text),
             fate: Fate::Unknown,
         }
@@ -60,7 +61,7 @@ impl AskedCall {
             Some((asked, reported)) => asked == reported,
             // One of the two may have a server's name or a namespace before it.
             None => (self.name.as_ref())
-                .is_none_or(|name| name.ends_with(&call.name) || call.name.ends_with(name)),
+                .is_none_or(|name| name.ends_with(&*call.name) || call.name.ends_with(&**name)),
         }
     }
 

@@ -3,6 +3,7 @@
 
 use super::received::{Attributes, Received, Role, UnreportedTool, key};
 use crate::measure::measure_text;
+use crate::names::Name;
 use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage};
 
 pub(crate) const LIBRARY: &str = "com.anthropic.claude_code";
@@ -15,7 +16,7 @@ fn alias(attributes: Attributes<'_>, id: &str) -> Option<u64> {
 pub(crate) fn read_span(name: &str, attributes: Attributes<'_>, span: &mut Received) {
     match (name.trim_start_matches("claude_code."), &mut span.role) {
         ("llm_request", Role::Call(Detail::ModelCall(call))) => {
-            let is_errand = |source: &String| {
+            let is_errand = |source: &Name| {
                 !["sdk", "repl_main", "agent"]
                     .iter()
                     .any(|main| source.starts_with(main))
@@ -59,7 +60,7 @@ pub(crate) fn read_span(name: &str, attributes: Attributes<'_>, span: &mut Recei
         Some(id) => {
             let source = attributes.name("query_source_safe").unwrap_or_default();
             let name = source.rsplit('.').next().filter(|name| !name.is_empty());
-            span.sub_agent = Some((key(id), name.unwrap_or("sub-agent").to_owned()));
+            span.sub_agent = Some((key(id), name.unwrap_or("sub-agent").into()));
         }
         None if attributes.is("llm_request.context", "tool") => {}
         None => span.parent_id = None,

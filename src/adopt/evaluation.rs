@@ -27,7 +27,7 @@ pub(crate) fn read(attributes: Attributes<'_>, nanos: u64) -> Role {
     Role::Call(Detail::Evaluation(EvaluationRecord {
         name,
         score,
-        verdict,
+        verdict: verdict.map(Into::into),
         time,
     }))
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::asked::{self, AskedCall};
 use super::received::{Attributes, Received, Role, UnreportedTool, key};
 use crate::measure::measure_text;
+use crate::names::Name;
 use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage, bounded};
 
 pub(crate) const LIBRARY: &str = "gemini-cli";
@@ -13,7 +14,7 @@ pub(crate) const LIBRARY: &str = "gemini-cli";
 #[derive(Default)]
 pub(crate) struct GeminiCli {
     /// The names of those at work, by the key of their ids.
-    sub_agents: HashMap<u64, String>,
+    sub_agents: HashMap<u64, Name>,
 }
 
 impl GeminiCli {
@@ -112,7 +113,7 @@ fn tool_call(attributes: Attributes<'_>) -> Detail {
     let arguments = attributes.text("function_args");
     let (bytes_in, args_hash) = arguments.and_then(|text| measure_text(&text)).unzip();
     Detail::ToolCall(ToolCallRecord {
-        name: bare.unwrap_or(&name).to_owned(),
+        name: bare.unwrap_or(&name).into(),
         server,
         bytes_in,
         args_hash,

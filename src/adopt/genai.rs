@@ -4,15 +4,16 @@ use opentelemetry::{Array, Value};
 
 use crate::keys;
 use crate::measure::measure_text;
+use crate::names::Name;
 use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage, bounded};
 
 /// What a span's attributes have said so far.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct GenAi {
-    pub(crate) operation: Option<String>,
+    pub(crate) operation: Option<Name>,
     pub(crate) tool: ToolCallRecord,
     pub(crate) model: ModelCallRecord,
-    pub(crate) error_type: Option<String>,
+    pub(crate) error_type: Option<Name>,
     /// What the span says of its own end.
     pub(crate) outcome: Option<Outcome>,
     /// Tokens were billed, though perhaps under a key or in a form that we cannot read.

@@ -11,6 +11,7 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use super::asked::AskedCall;
 use super::genai::GenAi;
 use crate::events::Side;
+use crate::names::Name;
 use crate::record::{
     Annotations, Detail, ModelCallRecord, Outcome, ToolCallRecord, WaitRecord, bounded,
 };
@@ -31,11 +32,11 @@ pub(crate) fn is_word(text: &str) -> bool {
 }
 
 /// A span's name as an agent's. Programs format their users' text into longer ones.
-pub(crate) fn agent_name(span_name: &str) -> String {
+pub(crate) fn agent_name(span_name: &str) -> Name {
     match span_name.strip_prefix("invoke_agent ") {
         Some(name) => bounded(name),
-        None if is_word(span_name) && !span_name.contains(':') => span_name.to_owned(),
-        None => UNNAMED.to_owned(),
+        None if is_word(span_name) && !span_name.contains(':') => span_name.into(),
+        None => UNNAMED.into(),
     }
 }
 
@@ -49,8 +50,8 @@ pub(crate) struct Received {
     pub(crate) end: u64,
     pub(crate) role: Role,
     pub(crate) outcome: Outcome,
-    pub(crate) error_type: Option<String>,
-    pub(crate) conversation: Option<String>,
+    pub(crate) error_type: Option<Name>,
+    pub(crate) conversation: Option<Name>,
     /// The [`key`] of the instrumentation's name.
     pub(crate) library: u64,
     /// What a [`Role::Note`] and its call share.
@@ -58,9 +59,9 @@ pub(crate) struct Received {
     /// The alias of the model call that asked for this tool call, and may end after it.
     pub(crate) asked_by: Option<u64>,
     /// Whose call this is, for a sub-agent that has no span of its own: a key, and its name.
-    pub(crate) sub_agent: Option<(u64, String)>,
+    pub(crate) sub_agent: Option<(u64, Name)>,
     /// The name of a step that is a sub-agent if it is inside a tool call, and asks a model.
-    pub(crate) chain: Option<String>,
+    pub(crate) chain: Option<Name>,
     /// For an agent, whether it carries on the conversation of the agent around it.
     pub(crate) takes_over: bool,
     /// For a tool call, whether it has no result, as one that waits for approval has none.
@@ -100,9 +101,9 @@ pub(crate) enum Role {
     /// More about the call with the same alias.
     Note(Detail),
     /// An agent's invocation, with its name.
-    Agent(String),
+    Agent(Name),
     /// The end of a proxy whose server, named here, failed.
-    FailedServer(String),
+    FailedServer(Name),
     /// From a turnscope library, which has written the row itself. A tool call has its details.
     Recorded(SpanKind, Option<Box<ToolCallRecord>>),
     /// Exported, with no row.
@@ -135,6 +136,11 @@ impl Received {
             unreported_tool: UnreportedTool::Unknown,
             annotations: None,
         }
+    }
+
+    /// Leaves one that means nothing in its place.
+    pub(crate) fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::new(self.trace_id, self.span_id, "", self.end))
     }
 
     /// A call with a purpose, such as an embedding or a title, is no step of the agent's loop.
@@ -192,7 +198,7 @@ impl Received {
 
     pub(crate) fn fail(&mut self, error_type: Option<&str>) {
         self.outcome = Outcome::Error;
-        self.error_type = error_type.filter(|text| is_word(text)).map(str::to_owned);
+        self.error_type = error_type.filter(|text| is_word(text)).map(Name::from);
     }
 
     /// Makes it a wait for approval.
@@ -255,7 +261,7 @@ impl<'a> Attributes<'a> {
         self.0.iter().any(|pair| pair.key == key)
     }
 
-    pub(crate) fn name(self, key: &str) -> Option<String> {
+    pub(crate) fn name(self, key: &str) -> Option<Name> {
         self.text(key).map(|text| bounded(&text))
     }
 

@@ -22,10 +22,10 @@ pub(crate) fn read_span(attributes: Attributes<'_>, span: &mut Received) {
     if let (Role::Agent(_), Some(id)) = (&span.role, attributes.name(keys::RUN_ID)) {
         let case = attributes
             .name("case")
-            .map(|case| KeyValue::new("case", case));
+            .map(|case| KeyValue::new("case", case.into_string()));
         span.recorded_run = Some(Box::new(RecordedRun {
-            id,
-            goal: attributes.name("turnscope.goal"),
+            id: id.into(),
+            goal: attributes.name("turnscope.goal").map(Into::into),
             attributes: Vec::from_iter(case),
         }));
     } else if let Some(reason) = attributes.name("turnscope.reason") {
@@ -33,7 +33,7 @@ pub(crate) fn read_span(attributes: Attributes<'_>, span: &mut Received) {
     }
     match (&mut span.role, attributes.name(keys::SERVER)) {
         (Role::Call(Detail::ToolCall(call)), _) => {
-            call.label = attributes.name("turnscope.label");
+            call.label = attributes.name("turnscope.label").map(Into::into);
             call.bytes_in = attributes.count("turnscope.bytes_in");
             call.bytes_out = attributes.count("turnscope.bytes_out");
             call.structured_bytes = attributes.count("turnscope.structured_bytes");

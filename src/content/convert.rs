@@ -67,7 +67,7 @@ pub(super) fn add_message(message: &Value, role: &str, parts: &mut Vec<Part>) {
     let role = match message["role"].as_str().unwrap_or(role) {
         "model" => "assistant",
         "developer" => "system",
-        role => &bounded(role),
+        role => bounded(role),
     };
     if matches!(role, "tool" | "function") && message.get("parts").is_none() {
         return parts.push(result(message, &message["content"]));

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 
 use crate::fork::PerProcess;
+use crate::names::Name;
 use crate::record::{ModelCallRecord, Wire};
 use crate::sync::lock;
 
@@ -13,9 +14,9 @@ const MAX_REMEMBERED: usize = 1024;
 struct Failed {
     key: u64,
     attempt: u32,
-    provider: Option<String>,
-    model: Option<String>,
-    purpose: Option<String>,
+    provider: Option<Name>,
+    model: Option<Name>,
+    purpose: Option<Name>,
 }
 
 #[derive(Default)]

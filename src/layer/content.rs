@@ -179,8 +179,8 @@ impl Recorder {
         }
         let parse = |json: Option<Box<str>>| serde_json::from_str::<Value>(&json?).ok();
         let with_call = |part: Part| Part {
-            id: call.tool_call_id.clone(),
-            name: Some(call.name.clone()),
+            id: call.tool_call_id.as_deref().map(Into::into),
+            name: Some(call.name.to_string()),
             is_error: part.kind == Kind::ToolResult && outcome != Outcome::Ok,
             ..part
         };

@@ -19,6 +19,7 @@ use crate::events::write::journal::{Journal, Lines, Urgency};
 use crate::export::Delivery;
 use crate::fork::PerProcess;
 use crate::health::{Alert, Alerts, Counts};
+use crate::names::Name;
 use crate::record::{
     Detail, Ended, Ending, EvaluationRecord, History, Position, Record, RowBase, Scrubber, Shas,
     Writer, write_turn_row,
@@ -59,7 +60,7 @@ pub(crate) struct Recorder {
     pub(crate) scrubber: Scrubber,
     pub(crate) default_shas: Shas,
     pub(crate) instruments: OnceLock<Instruments>,
-    tools: PerProcess<Mutex<HashSet<String>>>,
+    tools: PerProcess<Mutex<HashSet<Name>>>,
 }
 
 impl Recorder {

@@ -125,7 +125,7 @@ impl<'a> CallBuilder<'a> {
 
     fn attribute(mut self, key: &'static str, value: Option<impl Display>) -> Self {
         self.attributes
-            .extend(value.map(|value| KeyValue::new(key, bounded(&value.to_string()))));
+            .extend(value.map(|value| KeyValue::new(key, bounded::<String>(&value.to_string()))));
         self
     }
 

@@ -85,7 +85,7 @@ pub fn caller(
         .filter_map(|member| member.split_once('='));
     if let Some((_, tenant)) = members.find(|(key, _)| key.trim() == keys::TENANT) {
         let tenant = tenant.split(';').next().unwrap_or_default().trim();
-        caller.tenant = Some(bounded(&percent_decode_str(tenant).decode_utf8_lossy()).into());
+        caller.tenant = Some(bounded(&percent_decode_str(tenant).decode_utf8_lossy()));
     }
     Some(caller)
 }

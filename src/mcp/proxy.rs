@@ -81,7 +81,7 @@ impl Call {
     /// For a name that the server gives only in its reply.
     pub fn rename_server(&mut self, server: &Arc<str>) {
         if self.server.as_ref() != Some(server) {
-            self.raw().set_server(&bounded(server));
+            self.raw().set_server(bounded(server));
             self.server = Some(Arc::clone(server));
         }
     }

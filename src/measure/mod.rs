@@ -10,7 +10,6 @@ use serde_transcode::Transcoder;
 use sha2::{Digest, Sha256};
 
 use self::sizer::Sizer;
-use crate::hex::Hex;
 
 /// Random for each process and never stored, so that a hash does not give short arguments away.
 static SECRET: LazyLock<RandomState> = LazyLock::new(RandomState::new);
@@ -52,7 +51,7 @@ pub(crate) fn hash_within(run_id: &str, hash: u64) -> u64 {
 }
 
 pub(crate) fn sha256_hex(bytes: &[u8]) -> String {
-    Hex::<64>::new(&Sha256::digest(bytes)).to_string()
+    const_hex::encode(Sha256::digest(bytes))
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ pub(super) enum Work {
 }
 
 /// An entry for each span.
-pub(super) fn find_work(ready: &mut Ready, placed: &impl Placed) -> Vec<Work> {
+pub(super) fn find_work(ready: &mut Ready<'_>, placed: &impl Placed) -> Vec<Work> {
     let Ready { spans, parents, .. } = ready;
     let mut work = vec![Work::None; spans.len()];
     let mut asks_a_model = vec![false; spans.len()];

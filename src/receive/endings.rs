@@ -2,6 +2,7 @@
 
 use super::waiting::Ready;
 use crate::adopt::received::{Received, Role, UNNAMED};
+use crate::names::Name;
 use crate::record::Outcome;
 
 /// Python raises these in an agent whose caller stops reading its stream, or stops waiting.
@@ -11,7 +12,7 @@ fn was_stopped(span: &Received) -> bool {
 }
 
 /// Corrects the spans, and says for each whether it is an outermost one that ended in a pause.
-pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready) -> Vec<bool> {
+pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready<'_>) -> Vec<bool> {
     let mut last_child: Vec<Option<usize>> = vec![None; spans.len()];
     for (at, parent) in parents.iter().enumerate() {
         if let Some(last) = parent.map(|parent| &mut last_child[parent])
@@ -21,7 +22,7 @@ pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready) -> Vec<bool> {
         }
     }
     let mut is_paused = vec![false; spans.len()];
-    let mut first_agent: Vec<Option<String>> = vec![None; spans.len()];
+    let mut first_agent: Vec<Option<Name>> = vec![None; spans.len()];
     for at in (0..spans.len()).rev() {
         // A tool with no result has returned `None` if the agent went on, and waits if it did not.
         let turn = parents[at].filter(|_| spans[at].may_be_paused);
@@ -37,7 +38,7 @@ pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready) -> Vec<bool> {
         }
         if let Some(last) = last_child[at] {
             let (before, after) = spans.split_at_mut(at + 1);
-            inherit_ending(&mut before[at], &after[last - at - 1]);
+            inherit_ending(before[at], after[last - at - 1]);
             is_paused[at] |= is_paused[last];
         }
         let span = &mut spans[at];

@@ -71,7 +71,7 @@ pub(super) fn annotations(
     let is_kept =
         |key: &str| is_recorded || is_free_of_content(key) || (keeps_all && !is_counted(key));
     let kept = span.attributes.iter().filter(|pair| is_kept(&pair.key));
-    let service = service.map(|service| KeyValue::new(SOURCE_SERVICE, bounded(service)));
+    let service = service.map(|service| KeyValue::new(SOURCE_SERVICE, bounded::<String>(service)));
     for attribute in kept.filter_map(attribute).chain(service) {
         scrubber.admit(attribute, &mut annotations);
     }
@@ -85,10 +85,13 @@ pub(super) fn annotations(
         );
         annotations.add_event(event, &scrubber.limits);
     }
-    annotations.name = Some(match keeps_all {
-        true => bounded(&span.name).into(),
-        false => name_without_content(span).into(),
-    });
+    annotations.name = Some(
+        match keeps_all {
+            true => bounded(&span.name),
+            false => name_without_content(span),
+        }
+        .into(),
+    );
     if received.outcome != Outcome::Ok {
         annotations.status = Status::error(received.error_type.clone().unwrap_or_default());
     }

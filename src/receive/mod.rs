@@ -6,6 +6,7 @@
 mod agents;
 mod batch;
 mod endings;
+mod forest;
 mod forward;
 mod open_run;
 mod output;

@@ -11,6 +11,7 @@ use super::forward::time;
 use super::output::{Output, ending};
 use super::turn::{Turn, TurnEnd};
 use crate::adopt::received::{Received, key};
+use crate::names::Name;
 use crate::record::{Annotations, Detail, Outcome, Position, Record, RunRecord};
 
 /// Past this many agents at work in one run, their turns are ended.
@@ -26,7 +27,7 @@ pub(super) struct OpenRun {
     pub(super) position: Arc<Position>,
     pub(super) record: RunRecord,
     /// When and how the last of its outermost agents ended. An earlier one may have been retried.
-    pub(super) ending: Option<(u64, Outcome, Option<String>)>,
+    pub(super) ending: Option<(u64, Outcome, Option<Name>)>,
     /// Whether an agent has given it its turns.
     pub(super) is_claimed: bool,
     has_tool_calls: bool,

@@ -8,6 +8,7 @@ use crate::adopt::received::{Received, Role};
 use crate::events::write::journal::Urgency;
 use crate::health::{Alert, AlertKind};
 use crate::layer::Tracker;
+use crate::names::Name;
 use crate::record::{Detail, Ending, Outcome, Position, Record};
 
 /// What has been given a row.
@@ -42,7 +43,7 @@ impl Totals {
 
 pub(super) fn ending(
     outcome: Outcome,
-    error_type: Option<String>,
+    error_type: Option<Name>,
     of_tool: bool,
     took: u64,
 ) -> Ending {
@@ -72,12 +73,13 @@ impl Output {
         }
     }
 
-    pub(super) fn record(&self, span: Box<Received>, position: Position) {
+    pub(super) fn record(&self, span: &mut Received, position: Position) {
         let mut annotations = span
             .annotations
+            .take()
             .map_or_else(Default::default, |boxed| *boxed);
         let (mut outcome, took) = (span.outcome, span.end.saturating_sub(span.start));
-        let mut detail = match span.role {
+        let mut detail = match std::mem::replace(&mut span.role, Role::Ignored) {
             Role::Call(detail) => {
                 annotations.name = None;
                 detail
@@ -97,7 +99,7 @@ impl Output {
                 .or(status.filter(|status| (400..600).contains(status)));
         }
         let of_tool = matches!(detail, Detail::ToolCall(_));
-        let ending = ending(outcome, span.error_type, of_tool, took);
+        let ending = ending(outcome, span.error_type.take(), of_tool, took);
         self.end(Record {
             position,
             detail,

@@ -34,7 +34,7 @@ pub(super) struct Placer {
     conversations: Recent<Weak<Position>>,
     model_calls: RecentModelCalls,
     tool_calls: RecentToolCalls<Place>,
-    unmatched: VecDeque<(Box<Received>, Instant)>,
+    unmatched: VecDeque<(Received, Instant)>,
 }
 
 impl Placed for Placer {
@@ -63,22 +63,29 @@ impl Placer {
     }
 
     /// `last` says how open turns end, if no more spans will come.
-    pub(super) fn place_all(&mut self, mut ready: Ready, last: Option<TurnEnd>) {
+    pub(super) fn place_all(&mut self, mut ready: Ready<'_>, last: Option<TurnEnd>) {
         self.tool_calls.trim();
         let are_compared = merge_nested(&mut ready);
         let are_paused = endings::complete(&mut ready);
         let work = find_work(&mut ready, self);
+        let mut places: Vec<(u64, Option<Place>)> = Vec::with_capacity(ready.spans.len());
         for (at, span) in ready.spans.into_iter().enumerate() {
-            let mut above = self.place_above(&span);
+            let in_pass = ready.parents[at].and_then(|parent| places[parent].1.clone());
+            let mut above = in_pass.unwrap_or_else(|| self.place_above(span));
             above.call.take_if(|_| are_compared[at]);
             let is_orphan = ready.overflowed && matches!(span.role, Role::Call(_));
             let run = above.run.ids.span_id();
             if are_paused[at] {
                 self.output.gap(above.run.run_id(), UNTRACED_RESUME);
             }
-            self.place(span, above, work[at]);
+            places.push((span.key(), self.place(span, above, work[at])));
             if is_orphan {
                 self.runs.report_overflow(run, &self.output);
+            }
+        }
+        for (span, place) in places {
+            if let Some(place) = place {
+                self.places.insert(span, place);
             }
         }
         self.match_unmatched(last.is_some());
@@ -102,19 +109,20 @@ impl Placer {
         top
     }
 
-    fn place(&mut self, mut span: Box<Received>, above: Place, work: Work) {
-        let (id, key) = (self.runs.id_of(&span), span.key());
+    /// Gives the place of the span's children. An evaluation has none.
+    fn place(&mut self, span: &mut Received, above: Place, work: Work) -> Option<Place> {
+        let id = self.runs.id_of(span);
         let ends_trace = span.parent_id.is_none() && span.conversation.is_none();
         if ends_trace && self.runs.command.is_none() {
             self.runs.ends.push(End::Run(above.run.ids.span_id()));
         }
-        if self.is_repeat(&span, &above) {
+        if self.is_repeat(span, &above) {
             span.role = Role::Other(SpanKind::Client);
         }
         let inside = match &span.role {
             Role::Agent(name) => {
                 let outer_run = above.run.ids.span_id();
-                let inside = self.place_agent(name, &span, id, above.clone(), work);
+                let inside = self.place_agent(name, span, id, above.clone(), work);
                 if inside.run.ids.span_id() == outer_run {
                     span.role = Role::Other(SpanKind::Internal);
                     self.place_other(span, id, above);
@@ -125,14 +133,15 @@ impl Placer {
                 // A failed sub-agent does not fail a run, but a failed evaluation of one must.
                 let run = self.runs.command.as_ref().unwrap_or(&above.run);
                 let position = below(run, id, span.start);
-                return self.output.record(span, position);
+                self.output.record(span, position);
+                return None;
             }
             Role::Call(_) if span.is_served() => {
                 // What the server does inside the call goes below this span, wherever that ends up.
                 let inside = Place {
                     parent_id: id,
                     tool: Some((id, None)),
-                    call: Fingerprint::of(&span),
+                    call: Fingerprint::of(span),
                     ..above.clone()
                 };
                 self.place_served(span, &above, self.output.now, false)
@@ -145,7 +154,7 @@ impl Placer {
                     server: Some(server.clone()),
                     ..RunRecord::default()
                 };
-                let position = above.sub_run(id, &span);
+                let position = above.sub_run(id, span);
                 span.role = Role::Call(Detail::Run(Box::new(record)));
                 self.output.record(span, position);
                 Place {
@@ -155,7 +164,7 @@ impl Placer {
             }
             _ => self.place_other(span, id, above),
         };
-        self.places.insert(key, inside);
+        Some(inside)
     }
 
     /// Whether the call has a row already, from a span that came apart from this one.
@@ -208,7 +217,7 @@ impl Placer {
         run.is_claimed |= work != Work::None;
         if run_id != outer_id {
             run.end_like(span);
-            run.record.agent = name.to_owned();
+            run.record.agent = name.into();
             self.runs.ends.push(End::Run(run_id));
         } else if is_outermost {
             self.runs.ends.push(End::Lane(run_id, span.lane()));
@@ -250,36 +259,36 @@ impl Placer {
         place
     }
 
-    fn place_call(&mut self, mut span: Box<Received>, id: SpanId, mut above: Place) -> Place {
+    fn place_call(&mut self, span: &mut Received, id: SpanId, mut above: Place) -> Place {
         let has_no_agent = !above.is_in_agent && above.tool.is_none() && !span.is_served();
         if let Some((agent, name)) = &span.sub_agent {
             let id = key((above.run.ids.trace_id(), agent)).into();
             above = self
                 .runs
-                .sub_agent(&above, id, Some(name), &span, &self.output);
+                .sub_agent(&above, id, Some(name), span, &self.output);
         } else if has_no_agent && (span.conversation.is_some() || above.is_orphaned) {
-            above = self.owner(&span, above);
+            above = self.owner(span, above);
         }
         if self.traces_with_calls.get(key(span.trace_id)).is_none() {
             self.traces_with_calls
                 .insert(key(span.trace_id), Arc::downgrade(&above.run));
         }
         let mut position = above.position(id, span.start);
-        let run = self.runs.open(&above.run, None, &span, &self.output);
+        let run = self.runs.open(&above.run, None, span, &self.output);
         if above.tool.is_none()
-            && let Some((turn, number)) = run.turn_of(&mut span, id, &self.output)
+            && let Some((turn, number)) = run.turn_of(span, id, &self.output)
         {
             (position.parent_id, position.ancestor_id, position.turn) =
                 (Some(turn), Some(turn), number);
         }
         let mut inside = Place {
             parent_id: id,
-            call: Fingerprint::of(&span),
+            call: Fingerprint::of(span),
             ..above
         };
         if let Some(call) = span.tool_call() {
             inside.tool = Some((id, position.turn));
-            self.tool_calls.add(&span, call, id, inside.clone());
+            self.tool_calls.add(span, call, id, inside.clone());
         }
         self.output.record(span, position);
         inside
@@ -288,23 +297,23 @@ impl Placer {
     /// Puts a proxy's or server's view below the agent's. Without that, it waits or stands for the call.
     fn place_served(
         &mut self,
-        mut span: Box<Received>,
+        span: &mut Received,
         above: &Place,
         since: Instant,
         stands_in: bool,
     ) -> Option<Place> {
-        let id = self.runs.id_of(&span);
+        let id = self.runs.id_of(span);
         let Some(view) = self
             .tool_calls
-            .other_view(&span, above.tool.map(|(tool, _)| tool))
+            .other_view(span, above.tool.map(|(tool, _)| tool))
         else {
             if stands_in {
                 return Some(self.place_call(span, id, above.clone()));
             }
-            self.unmatched.push_back((span, since));
+            self.unmatched.push_back((span.take(), since));
             return None;
         };
-        let (position, call) = (view.place.position(id, span.start), Fingerprint::of(&span));
+        let (position, call) = (view.place.position(id, span.start), Fingerprint::of(span));
         let inside = Place {
             parent_id: id,
             call,
@@ -321,17 +330,17 @@ impl Placer {
 
     fn match_unmatched(&mut self, is_last: bool) {
         let mut unmatched = std::mem::take(&mut self.unmatched);
-        while let Some((span, since)) = unmatched.pop_front() {
+        while let Some((mut span, since)) = unmatched.pop_front() {
             let has_waited = self.output.now.saturating_duration_since(since) >= PATIENCE;
             let stands_in = is_last || has_waited || unmatched.len() >= MAX_UNMATCHED;
             let (key, above) = (span.key(), self.place_above(&span));
-            if let Some(inside) = self.place_served(span, &above, since, stands_in) {
+            if let Some(inside) = self.place_served(&mut span, &above, since, stands_in) {
                 self.places.insert(key, inside);
             }
         }
     }
 
-    fn place_other(&mut self, span: Box<Received>, id: SpanId, above: Place) -> Place {
+    fn place_other(&mut self, span: &mut Received, id: SpanId, above: Place) -> Place {
         let mut position = above.position(id, span.start);
         let mut inside = Place {
             parent_id: id,
@@ -345,7 +354,7 @@ impl Placer {
             position.parent_id = parent.or(position.parent_id);
             if let Some(call) = tool_call {
                 inside.tool = Some((id, None));
-                self.tool_calls.add(&span, call, id, inside.clone());
+                self.tool_calls.add(span, call, id, inside.clone());
             }
         }
         self.output.record(span, position);

@@ -35,11 +35,10 @@ fn trace_id(bytes: &[u8]) -> TraceId {
     TraceId::from_bytes(bytes.try_into().unwrap_or_default())
 }
 
-/// Boxed, because it is large and is moved often while it waits for its place.
-pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Box<Received> {
+pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Received {
     let id = span_id(&span.span_id).unwrap_or(SpanId::INVALID);
     let end = span.end_time_unix_nano.max(span.start_time_unix_nano);
-    let mut received = Box::new(Received::new(trace_id(&span.trace_id), id, library, end));
+    let mut received = Received::new(trace_id(&span.trace_id), id, library, end);
     if library == gemini_cli::LIBRARY
         || codex::LIBRARIES
             .iter()
@@ -190,7 +189,7 @@ pub(super) struct Logs {
     /// How often each record has come in this batch: parallel calls can be alike in every way.
     repeats: HashMap<u64, u32>,
     /// The tool calls that have begun, and have no result yet.
-    begun: HashMap<u64, Box<Received>>,
+    begun: HashMap<u64, Received>,
 }
 
 impl Logs {
@@ -222,8 +221,8 @@ impl Logs {
         &mut self,
         log: &LogRecord,
         library: &str,
-        mut received: Box<Received>,
-    ) -> Option<Box<Received>> {
+        mut received: Received,
+    ) -> Option<Received> {
         self.read_dialect(log, library, &mut received);
         if let Role::Call(Detail::ToolCall(call)) | Role::Note(Detail::ToolCall(call)) =
             &received.role
@@ -238,7 +237,7 @@ impl Logs {
         Some(received)
     }
 
-    pub(super) fn take_unfinished_calls(&mut self) -> impl Iterator<Item = Box<Received>> {
+    pub(super) fn take_unfinished_calls(&mut self) -> impl Iterator<Item = Received> {
         self.begun.drain().map(|(_, call)| call)
     }
 

@@ -15,9 +15,10 @@ use super::read::{self, Logs, Sender};
 use super::recent::Recent;
 use super::span_reader::SpanReader;
 use super::turn::TurnEnd;
-use super::waiting::Waiting;
+use super::waiting::{Ready, Waiting};
 use crate::adopt::received::{Attributes, Role, key};
 use crate::layer::Tracker;
+use crate::names::Name;
 use crate::record::{Outcome, Position};
 use crate::{Run, Telemetry};
 
@@ -114,12 +115,14 @@ impl Receiver {
                     continue;
                 };
                 let mut received = read::span(span, library, sender);
-                if matches!(received.role, Role::Ignored) || !self.is_new(received.key()) {
+                if matches!(received.role, Role::Ignored)
+                    || !self.seen.insert_new(received.key(), ())
+                {
                     continue;
                 }
                 self.report.has_library |= matches!(received.role, Role::Recorded(..));
                 for evaluation in read::evaluations(span, &received) {
-                    self.waiting.push(Box::new(evaluation), now);
+                    self.waiting.push(evaluation, now);
                 }
                 if tracker.spans.is_some() {
                     let scrubber = &tracker.recorder.scrubber;
@@ -150,8 +153,8 @@ impl Receiver {
             for log in scope.log_records {
                 self.report.received += 1;
                 let received = self.logs.identify(&log, library);
-                if self.is_new(received.key())
-                    && let Some(received) = self.logs.read(&log, library, Box::new(received))
+                if self.seen.insert_new(received.key(), ())
+                    && let Some(received) = self.logs.read(&log, library, received)
                 {
                     self.waiting.push(received, now);
                 }
@@ -166,7 +169,7 @@ impl Receiver {
     fn library<'a>(
         &mut self,
         scope: &'a Option<InstrumentationScope>,
-        service: &Option<String>,
+        service: &Option<Name>,
     ) -> &'a str {
         let library = scope.as_ref().map_or("", |scope| &scope.name);
         if let Some(service) = service {
@@ -178,14 +181,6 @@ impl Receiver {
         library
     }
 
-    fn is_new(&mut self, key: u64) -> bool {
-        let is_new = !self.seen.contains(key);
-        if is_new {
-            self.seen.insert(key, ());
-        }
-        is_new
-    }
-
     /// Writes the rows of the calls that have their place by `now`.
     pub fn settle(&mut self, now: Instant) {
         self.placer.output.now = now;
@@ -194,8 +189,8 @@ impl Receiver {
 
     fn pass(&mut self, last: Option<TurnEnd>) {
         let now = last.is_none().then_some(self.placer.output.now);
-        let ready = self.waiting.take(now, &self.placer);
-        self.placer.place_all(ready, last);
+        let place = |placer: &mut Placer, ready: Ready<'_>| placer.place_all(ready, last);
+        self.waiting.release(now, &mut self.placer, place);
         self.placer.output.tracker.recorder.flush_rows();
     }
 
@@ -236,7 +231,7 @@ impl Receiver {
 }
 
 /// None for the name that an SDK gives a service which has none.
-fn service(resource: &Option<Resource>) -> Option<String> {
+fn service(resource: &Option<Resource>) -> Option<Name> {
     let name = Attributes(&resource.as_ref()?.attributes).name("service.name");
     name.filter(|name| !name.starts_with("unknown_service"))
 }

@@ -14,6 +14,7 @@ use super::recent::Recent;
 use super::turn::TurnEnd;
 use super::waiting::MAX_WAITING;
 use crate::adopt::received::{Received, Role, UNNAMED, key};
+use crate::names::Name;
 use crate::record::{Detail, Outcome, Position, RunRecord};
 
 /// Past this, the half that have been idle longest are ended.
@@ -29,7 +30,7 @@ pub(super) struct Runs {
     /// The run of everything. Without one, each trace or conversation is a run.
     pub(super) command: Option<Arc<Position>>,
     /// The name of a run that has no agent's span, by the key of the instrumentation.
-    pub(super) services: Recent<String>,
+    pub(super) services: Recent<Name>,
     pub(super) ends: Vec<End>,
     /// How many have begun, apart from sub-agents' and the command's.
     pub(super) begun: u64,
@@ -71,7 +72,7 @@ impl Runs {
         let spans_traces = top.parent_id.is_none() && !matches!(top.role, Role::Agent(_));
         let (run_id, trace_id) = match top.conversation.as_ref().filter(|_| spans_traces) {
             Some(id) => (
-                id.clone(),
+                id.to_string(),
                 (u128::from(key(id)) << 64 | u128::from(key((id, id)))).into(),
             ),
             None => (top.trace_id.to_string(), top.trace_id),
@@ -108,7 +109,7 @@ impl Runs {
         output: &Output,
     ) -> &mut OpenRun {
         let run = self.open.entry(position.ids.span_id()).or_insert_with(|| {
-            let service = self.services.get(span.library).map(String::as_str);
+            let service = self.services.get(span.library).map(Name::as_str);
             let record = RunRecord {
                 agent: agent.or(service).unwrap_or(UNNAMED).into(),
                 goal: span.recorded_run.as_ref().and_then(|run| run.goal.clone()),
@@ -152,7 +153,7 @@ impl Runs {
     pub(super) fn failure(&self) -> Option<(Outcome, Option<String>)> {
         let command = self.command.as_ref()?.ids.span_id();
         let (_, outcome, error_type) = self.open.get(&command)?.ending.clone()?;
-        (outcome != Outcome::Ok).then_some((outcome, error_type))
+        (outcome != Outcome::Ok).then(|| (outcome, error_type.map(Into::into)))
     }
 
     pub(super) fn end_pass(&mut self, last: Option<TurnEnd>, output: &Output) {

@@ -9,6 +9,7 @@ use opentelemetry::trace::{SpanId, SpanKind};
 use super::waiting::Ready;
 use crate::adopt::received::{Received, Role, key};
 use crate::events::Side;
+use crate::names::Name;
 use crate::record::{Detail, ToolCallRecord, adopts_same_call};
 
 /// A log record's start is worked out from whole milliseconds, some time after its end.
@@ -18,7 +19,7 @@ const MODEL_CALLS_KEPT: usize = 16;
 
 /// Merges each call into the one around it, if that is the same call. Says for each span whether it
 /// was inside a call among them.
-pub(super) fn merge_nested(Ready { spans, parents, .. }: &mut Ready) -> Vec<bool> {
+pub(super) fn merge_nested(Ready { spans, parents, .. }: &mut Ready<'_>) -> Vec<bool> {
     let mut outer_calls: Vec<Option<usize>> = Vec::with_capacity(spans.len());
     for parent in parents.iter() {
         outer_calls.push(parent.and_then(|parent| match spans[parent].role {
@@ -31,15 +32,15 @@ pub(super) fn merge_nested(Ready { spans, parents, .. }: &mut Ready) -> Vec<bool
     let mut inside: HashMap<usize, Vec<usize>> = HashMap::default();
     for at in (0..spans.len()).rev() {
         let mut inner = inside.remove(&at).unwrap_or_default();
-        if is_sum_of(&spans[at], spans, &inner) {
+        if is_sum_of(spans[at], spans, &inner) {
             spans[at].role = Role::Other(SpanKind::Internal);
         } else {
-            inner.retain(|&inner| is_same_reply(&spans[at], &spans[inner]));
+            inner.retain(|&inner| is_same_reply(spans[at], spans[inner]));
             let (before, after) = spans.split_at_mut(at + 1);
             // Of several attempts the last decides.
             inner
                 .first()
-                .inspect(|&last| before[at].fill_from(&after[last - at - 1]));
+                .inspect(|&last| before[at].fill_from(after[last - at - 1]));
             inner
                 .iter()
                 .for_each(|&inner| spans[inner].role = Role::Other(SpanKind::Client));
@@ -47,7 +48,7 @@ pub(super) fn merge_nested(Ready { spans, parents, .. }: &mut Ready) -> Vec<bool
             inner.extend(outer_calls[at].map(|_| at));
         }
         if let Some(outer) = outer_calls[at] {
-            inner.retain(|&inner| is_same(&spans[outer], &spans[inner]));
+            inner.retain(|&inner| is_same(spans[outer], spans[inner]));
             inside.entry(outer).or_default().extend(inner);
         }
     }
@@ -59,13 +60,13 @@ fn tokens(span: &Received) -> Option<(u64, u64)> {
 }
 
 /// A model span around several is a loop or a retry if it has no usage, or has their sum.
-fn is_sum_of(outer: &Received, spans: &[Box<Received>], inner: &[usize]) -> bool {
+fn is_sum_of(outer: &Received, spans: &[&mut Received], inner: &[usize]) -> bool {
     let add = |sum: (u64, u64), more: (u64, u64)| {
         (sum.0.saturating_add(more.0), sum.1.saturating_add(more.1))
     };
     let sum = inner
         .iter()
-        .filter_map(|&at| tokens(&spans[at]))
+        .filter_map(|&at| tokens(spans[at]))
         .fold((0, 0), add);
     inner.len() > 1
         && tokens(outer).is_some_and(|own| own == (0, 0) || own.0 == sum.0 || own.1 == sum.1)
@@ -178,7 +179,7 @@ impl RecentModelCalls {
 pub(super) struct View<T> {
     pub(super) span_id: SpanId,
     pub(super) place: T,
-    name: String,
+    name: Name,
     /// The [`key`] of the model's id for the call.
     tool_call_id: Option<u64>,
     side: Side,

@@ -6,6 +6,7 @@ use super::output::{Output, ending};
 use super::place::below;
 use crate::adopt::asked::{AskedCall, Fate};
 use crate::adopt::received::{Received, Role, UnreportedTool, key};
+use crate::names::Name;
 use crate::record::{Annotations, Detail, Outcome, Position, Record};
 
 /// Why a turn is over.
@@ -26,7 +27,7 @@ pub(super) struct Turn {
     end: u64,
     /// That of its last model call. A tool's failure goes back to the model, so the turn survives it.
     outcome: Outcome,
-    error_type: Option<String>,
+    error_type: Option<Name>,
     /// The calls that its model asked for, and that no span has told of.
     unreported: Vec<AskedCall>,
     unreported_means: UnreportedTool,

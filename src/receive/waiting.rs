@@ -2,10 +2,12 @@
 //!
 //! A span is sent when it ends, so its parent comes after it, and may take hours to.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 
+use super::forest::{Forest, Link};
 use super::recent::Recent;
 use crate::adopt::received::{Received, Role, key};
 use crate::record::Outcome;
@@ -24,18 +26,51 @@ pub(super) trait Placed {
 }
 
 /// Spans whose turn it is. A parent comes before its children, and otherwise they are in order of start.
-pub(super) struct Ready {
-    #[allow(clippy::vec_box, reason = "they are large, and come and go boxed")]
-    pub(super) spans: Vec<Box<Received>>,
+pub(super) struct Ready<'a> {
+    pub(super) spans: Vec<&'a mut Received>,
     /// For each span, the position of its parent if that is among them.
     pub(super) parents: Vec<Option<usize>>,
     /// Whether some had to go without their parents, to make room.
     pub(super) overflowed: bool,
 }
 
+/// What decides when a span leaves. A pass reads these often, and the large spans hardly at all.
+struct Ticket {
+    link: Link,
+    trace: u64,
+    lane: u64,
+    arrived: Instant,
+    is_model_call: bool,
+    is_agents_tool_call: bool,
+    needs_no_parent: bool,
+    /// Whether another record has a part in it.
+    is_shared: bool,
+}
+
+impl Ticket {
+    fn new(span: &Received, arrived: Instant) -> Self {
+        Self {
+            link: Link {
+                key: span.key(),
+                parent: span.parent_key(),
+                start: span.start,
+            },
+            trace: key(span.trace_id),
+            lane: span.lane(),
+            arrived,
+            is_model_call: span.model_call().is_some(),
+            is_agents_tool_call: span.tool_call().is_some() && !span.is_served(),
+            needs_no_parent: span.is_served() || matches!(span.role, Role::Recorded(..)),
+            is_shared: span.alias.or(span.asked_by).is_some(),
+        }
+    }
+}
+
 pub(super) struct Waiting {
-    /// In order of arrival.
-    spans: Vec<(Box<Received>, Instant)>,
+    /// In order of arrival, and side by side, since memory is quickest to read in sequence.
+    spans: VecDeque<Received>,
+    /// One for each span.
+    tickets: Vec<Ticket>,
     /// A span that this many have followed has settled, however fast they came.
     lag: usize,
     left_last_time: usize,
@@ -47,7 +82,8 @@ pub(super) struct Waiting {
 impl Waiting {
     pub(super) fn new(lag: usize) -> Self {
         Self {
-            spans: Vec::new(),
+            spans: VecDeque::new(),
+            tickets: Vec::new(),
             lag,
             left_last_time: 0,
             notes: Recent::new(NOTES_KEPT),
@@ -55,20 +91,21 @@ impl Waiting {
         }
     }
 
-    pub(super) fn push(&mut self, mut span: Box<Received>, now: Instant) {
+    pub(super) fn push(&mut self, mut span: Received, now: Instant) {
         match (&span.role, span.alias) {
             (Role::Note(_), Some(alias)) => {
                 self.notes
                     .remove(alias)
                     .inspect(|earlier| span.fill_from(earlier));
-                self.notes.insert(alias, span);
+                self.notes.insert(alias, Box::new(span));
             }
             (Role::Note(_) | Role::Ignored, _) => {}
             (_, alias) => {
                 if let Some(alias) = alias.filter(|_| span.model_call().is_some()) {
                     self.model_calls.insert(alias, ());
                 }
-                self.spans.push((span, now));
+                self.tickets.push(Ticket::new(&span, now));
+                self.spans.push_back(span);
             }
         }
     }
@@ -78,14 +115,15 @@ impl Waiting {
         self.spans.len() >= self.left_last_time + self.lag.max(self.left_last_time / 2)
     }
 
-    /// Takes the spans that can be placed at `now`, or all of them if there is no more to come.
-    pub(super) fn take(&mut self, now: Option<Instant>, placed: &impl Placed) -> Ready {
-        for (span, _) in &mut self.spans {
-            if let Some(note) = span.alias.and_then(|alias| self.notes.remove(alias)) {
-                span.fill_from(&note);
-            }
-        }
-        let forest = Forest::new(&self.spans);
+    /// Hands `place` the spans that can be placed at `now`, or all if there is no more to come.
+    pub(super) fn release<P: Placed>(
+        &mut self,
+        now: Option<Instant>,
+        placed: &mut P,
+        place: impl FnOnce(&mut P, Ready<'_>),
+    ) {
+        self.apply_notes();
+        let forest = Forest::new(&self.tickets, |ticket| &ticket.link);
         let mut is_ready = match now {
             Some(now) => self.ready_tops(&forest, now, placed),
             None => vec![true; self.spans.len()],
@@ -95,80 +133,84 @@ impl Waiting {
         if overflowed {
             (forest.tops[..self.spans.len() / 2].iter()).for_each(|&top| is_ready[top] = true);
         }
+        let leaves = |at: usize| is_ready[forest.tops[at]];
 
-        let mut order: Vec<usize> = (0..self.spans.len())
-            .filter(|&at| is_ready[forest.tops[at]])
-            .collect();
-        order.sort_by_key(|&at| forest.ranks[at]);
-        let mut positions = vec![0; self.spans.len()];
-        order
-            .iter()
-            .enumerate()
-            .for_each(|(position, &at)| positions[at] = position);
-        let parents = order
-            .iter()
-            .map(|&at| Some(positions[forest.parents[at]?]))
-            .collect();
-        let mut slots: Vec<_> = self.spans.drain(..).map(Some).collect();
-        let spans = order
-            .iter()
-            .filter_map(|&at| Some(slots[at].take()?.0))
-            .collect();
-        self.spans.extend(slots.into_iter().flatten());
-        self.left_last_time = self.spans.len();
-        Ready {
+        let (order, parents) = forest.sort(leaves);
+        let mut slots: Vec<_> = self.spans.iter_mut().map(Some).collect();
+        let spans = order.iter().filter_map(|&at| slots[at].take()).collect();
+        let ready = Ready {
             spans,
             parents,
             overflowed,
+        };
+        place(placed, ready);
+        self.remove(leaves);
+    }
+
+    fn apply_notes(&mut self) {
+        let spans = self.tickets.iter_mut().zip(&mut self.spans);
+        for (ticket, span) in spans.filter(|(ticket, _)| ticket.is_shared) {
+            if let Some(note) = span.alias.and_then(|alias| self.notes.remove(alias)) {
+                span.fill_from(&note);
+                *ticket = Ticket::new(span, ticket.arrived);
+            }
         }
+    }
+
+    /// Those that leave are mostly the oldest, so the few that stay among them move to the back.
+    fn remove(&mut self, leaves: impl Fn(usize) -> bool) {
+        let mut gone = self.spans.len();
+        for at in (0..gone).rev().filter(|&at| !leaves(at)) {
+            gone -= 1;
+            if at != gone {
+                self.spans.swap(at, gone);
+                self.tickets.swap(at, gone);
+            }
+        }
+        self.spans.drain(..gone);
+        self.tickets.drain(..gone);
+        self.left_last_time = self.spans.len();
     }
 
     /// For each span at the top of a tree, whether its tree can be placed.
     fn ready_tops(&self, forest: &Forest, now: Instant, placed: &impl Placed) -> Vec<bool> {
-        let loops = self.main_loops(forest, placed);
-        let mut is_free = vec![false; self.spans.len()];
-        for (at, (span, _)) in self.spans.iter().enumerate() {
-            let is_known = |parent| placed.has_span(parent) || loops.contains(&parent);
-            let needs_no_parent = span.is_served() || matches!(span.role, Role::Recorded(..));
-            is_free[at] = forest.parents[at].is_none()
-                && (needs_no_parent || span.parent_key().is_none_or(is_known));
-        }
+        let (tickets, loops) = (&self.tickets, self.main_loops(forest, placed));
+        let has_waited =
+            |ticket: &Ticket, time| now.saturating_duration_since(ticket.arrived) >= time;
+        let is_known = |parent| placed.has_span(parent) || loops.contains(&parent);
+        let is_free = |(at, ticket): (usize, &Ticket)| {
+            forest.tops[at] == at
+                && (ticket.needs_no_parent || ticket.link.parent.is_none_or(is_known))
+        };
+        let mut is_free: Vec<_> = tickets.iter().enumerate().map(is_free).collect();
         // What began after a held call waits with it, or its turn would seem to have had no call.
         let mut held_from: HashMap<u64, u64> = HashMap::default();
-        for (at, (span, arrived)) in self.spans.iter().enumerate() {
-            if self.expects_more(span) && now.saturating_duration_since(*arrived) < PATIENCE {
+        for (at, ticket) in tickets.iter().enumerate() {
+            if ticket.is_shared
+                && self.expects_more(&self.spans[at])
+                && !has_waited(ticket, PATIENCE)
+            {
                 is_free[forest.tops[at]] = false;
-                let from = held_from.entry(span.lane()).or_insert(u64::MAX);
-                *from = span.start.min(*from);
+                let from = held_from.entry(ticket.lane).or_insert(u64::MAX);
+                *from = ticket.link.start.min(*from);
             }
-        }
-        for ((span, _), is_free) in self
-            .spans
-            .iter()
-            .zip(&mut is_free)
-            .filter(|_| !held_from.is_empty())
-        {
-            *is_free &= held_from
-                .get(&span.lane())
-                .is_none_or(|&from| span.start < from);
         }
         // What began before a settled span goes with it, so that a tool call finds its turn.
         let mut settled_until: HashMap<u64, u64> = HashMap::default();
-        for (at, (span, arrived)) in self.spans.iter().enumerate().filter(|(at, _)| is_free[*at]) {
-            if now.saturating_duration_since(*arrived) >= SETTLE || at + self.lag < self.spans.len()
-            {
-                let until = settled_until.entry(span.lane()).or_default();
-                *until = span.start.max(*until);
+        for (at, (ticket, is_free)) in tickets.iter().zip(&mut is_free).enumerate() {
+            let is_before = |&from| ticket.link.start < from;
+            *is_free = *is_free && held_from.get(&ticket.lane).is_none_or(is_before);
+            if *is_free && (at + self.lag < tickets.len() || has_waited(ticket, SETTLE)) {
+                let until = settled_until.entry(ticket.lane).or_default();
+                *until = ticket.link.start.max(*until);
             }
         }
-        let is_settled = |span: &Received| {
-            settled_until
-                .get(&span.lane())
-                .is_some_and(|&until| span.start <= until)
+        let is_settled = |ticket: &Ticket| {
+            (settled_until.get(&ticket.lane)).is_some_and(|&until| ticket.link.start <= until)
         };
-        let spans = self.spans.iter().zip(is_free);
-        spans
-            .map(|((span, _), is_free)| is_free && is_settled(span))
+        let tickets = tickets.iter().zip(is_free);
+        tickets
+            .map(|(ticket, is_free)| is_free && is_settled(ticket))
             .collect()
     }
 
@@ -187,73 +229,23 @@ impl Waiting {
     fn main_loops(&self, forest: &Forest, placed: &impl Placed) -> HashSet<u64> {
         let mut first_calls: HashMap<u64, (u64, Option<u64>)> = HashMap::default();
         let (mut with_models, mut with_tools) = (HashSet::default(), HashSet::default());
-        for (at, (span, _)) in self.spans.iter().enumerate() {
-            let missing = self.spans[forest.tops[at]].0.parent_key();
-            if span.model_call().is_some() {
+        for (ticket, &top) in self.tickets.iter().zip(&forest.tops) {
+            let missing = self.tickets[top].link.parent;
+            if ticket.is_model_call {
                 with_models.extend(missing);
-            } else if span.tool_call().is_some() && !span.is_served() {
+            } else if ticket.is_agents_tool_call {
                 with_tools.extend(missing);
             } else {
                 continue;
             }
-            let first = first_calls
-                .entry(key(span.trace_id))
-                .or_insert((span.start, missing));
-            *first = (*first).min((span.start, missing));
+            let call = (ticket.link.start, missing);
+            let first = first_calls.entry(ticket.trace).or_insert(call);
+            *first = call.min(*first);
         }
-        first_calls.retain(|&trace, _| !placed.has_call_in_trace(trace));
-        let missing = first_calls.into_values().filter_map(|(_, missing)| missing);
-        missing
-            .filter(|parent| with_models.contains(parent) && with_tools.contains(parent))
-            .collect()
-    }
-}
-
-/// How the waiting spans hang together. Each list has an entry for each span.
-struct Forest {
-    parents: Vec<Option<usize>>,
-    tops: Vec<usize>,
-    /// The start, made no earlier than the parent's, and the depth.
-    ranks: Vec<(u64, usize)>,
-}
-
-impl Forest {
-    fn new(spans: &[(Box<Received>, Instant)]) -> Self {
-        const UNSEEN: usize = usize::MAX;
-        const ON_PATH: usize = usize::MAX - 1;
-        let positions: HashMap<u64, usize> = spans
-            .iter()
-            .enumerate()
-            .map(|(at, (span, _))| (span.key(), at))
-            .collect();
-        let parent = |(span, _): &(Box<Received>, _)| positions.get(&span.parent_key()?).copied();
-        let mut parents: Vec<_> = spans.iter().map(parent).collect();
-        let (mut tops, mut ranks) = (vec![UNSEEN; spans.len()], vec![(0, 0); spans.len()]);
-        let mut path = Vec::new();
-        for first in 0..spans.len() {
-            let mut next = Some(first);
-            while let Some(at) = next.filter(|&at| tops[at] == UNSEEN) {
-                tops[at] = ON_PATH;
-                path.push(at);
-                // A cycle of ids is cut where it closes.
-                parents[at].take_if(|parent| tops[*parent] == ON_PATH);
-                next = parents[at];
-            }
-            for at in path.drain(..).rev() {
-                let start = spans[at].0.start;
-                (tops[at], ranks[at]) = match parents[at] {
-                    Some(parent) => (
-                        tops[parent],
-                        (start.max(ranks[parent].0), ranks[parent].1 + 1),
-                    ),
-                    None => (at, (start, 0)),
-                };
-            }
-        }
-        Self {
-            parents,
-            tops,
-            ranks,
-        }
+        let is_loop = |parent: &u64| with_models.contains(parent) && with_tools.contains(parent);
+        let of_trace = |(trace, (_, missing)): (u64, (u64, Option<u64>))| {
+            missing.filter(|parent| is_loop(parent) && !placed.has_call_in_trace(trace))
+        };
+        first_calls.into_iter().filter_map(of_trace).collect()
     }
 }

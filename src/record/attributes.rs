@@ -6,6 +6,7 @@ use opentelemetry::{KeyValue, Value};
 use super::outcome::{Ending, Outcome};
 use super::run_context::RunContext;
 use crate::keys;
+use crate::names::Name;
 
 pub(super) struct Attributes(Vec<KeyValue>);
 
@@ -30,6 +31,10 @@ impl Attributes {
         if let Some(value) = value {
             self.set(key, value);
         }
+    }
+
+    pub(super) fn name(&mut self, key: &'static str, name: impl Into<Option<Name>>) {
+        self.maybe(key, name.into().map(String::from));
     }
 
     pub(super) fn count(&mut self, key: &'static str, count: Option<u64>) {

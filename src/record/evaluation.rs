@@ -9,10 +9,11 @@ use super::position::{RowBase, row, text};
 use crate::events::EvalRow;
 use crate::events::row::EVALS;
 use crate::keys;
+use crate::names::Name;
 
 #[derive(Clone, Debug)]
 pub(crate) struct EvaluationRecord {
-    pub(crate) name: String,
+    pub(crate) name: Name,
     pub(crate) score: f64,
     /// Redacted before it is recorded.
     pub(crate) verdict: Option<String>,
@@ -27,7 +28,7 @@ impl EvaluationRecord {
     pub(super) fn event(&self) -> Event {
         let label = |verdict| KeyValue::new("gen_ai.evaluation.score.label", verdict);
         let mut attributes = vec![
-            KeyValue::new("gen_ai.evaluation.name", self.name.clone()),
+            KeyValue::new("gen_ai.evaluation.name", self.name.to_string()),
             KeyValue::new("gen_ai.evaluation.score.value", self.score),
         ];
         attributes.extend(self.verdict.clone().map(label));

@@ -16,6 +16,7 @@ use crate::content::Part;
 use crate::events::SpanRow;
 use crate::events::row::SPANS;
 use crate::keys;
+use crate::names::Name;
 
 /// The `error_type` of a stream that ended before its finish reason.
 pub(crate) const STREAM_CUT: &str = "stream_cut";
@@ -38,13 +39,13 @@ pub(crate) enum Wire {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ModelCallRecord {
-    pub(crate) provider: Option<String>,
-    pub(crate) model: Option<String>,
-    pub(crate) response_model: Option<String>,
-    pub(crate) purpose: Option<String>,
-    pub(crate) finish_reason: Option<String>,
+    pub(crate) provider: Option<Name>,
+    pub(crate) model: Option<Name>,
+    pub(crate) response_model: Option<Name>,
+    pub(crate) purpose: Option<Name>,
+    pub(crate) finish_reason: Option<Name>,
     pub(crate) first_chunk_ms: Option<f64>,
-    pub(crate) response_id: Option<String>,
+    pub(crate) response_id: Option<Name>,
     pub(crate) http_status: Option<u32>,
     pub(crate) tool_calls_asked: Option<u32>,
     pub(crate) attempt: Option<u32>,
@@ -218,20 +219,20 @@ impl ModelCallRecord {
 
     /// All but the operation, which a framework's span has already.
     pub(super) fn add_own_attributes(self, out: &mut Attributes) {
-        let reasons = |reason: String| Value::Array(Array::String(vec![reason.into()]));
+        let reasons = |reason: Name| Value::Array(Array::String(vec![reason.into_string().into()]));
         let usage = self.own_usage();
         let first_chunk = self.first_chunk_ms.map(|ms| ms / 1000.0);
-        out.maybe(keys::PROVIDER, self.provider);
-        out.maybe(keys::REQUEST_MODEL, self.model);
-        out.maybe(keys::RESPONSE_MODEL, self.response_model);
-        out.maybe(keys::RESPONSE_ID, self.response_id);
+        out.name(keys::PROVIDER, self.provider);
+        out.name(keys::REQUEST_MODEL, self.model);
+        out.name(keys::RESPONSE_MODEL, self.response_model);
+        out.name(keys::RESPONSE_ID, self.response_id);
         out.maybe("http.response.status_code", self.http_status.map(i64::from));
         out.maybe("turnscope.attempt", self.attempt.map(i64::from));
         out.maybe(
             "turnscope.tool_calls_asked",
             self.tool_calls_asked.map(i64::from),
         );
-        out.maybe(keys::PURPOSE, self.purpose);
+        out.name(keys::PURPOSE, self.purpose);
         out.maybe(keys::FINISH_REASONS, self.finish_reason.map(reasons));
         out.maybe("gen_ai.request.stream", first_chunk.map(|_| true));
         out.maybe("gen_ai.response.time_to_first_chunk", first_chunk);

@@ -11,6 +11,7 @@ use super::run_context::{RunContext, Shas};
 use crate::events::row::timestamp;
 use crate::events::{SpanRow, Text};
 use crate::hex::Hex;
+use crate::names::Name;
 use crate::sync::lock;
 
 #[derive(Clone, Debug)]
@@ -65,11 +66,11 @@ pub(crate) struct RowBase<'a> {
     /// None for the notice of a span that is still open.
     pub(super) ending: Option<&'a Ending>,
     pub(super) writer: Writer<'a>,
-    pub(super) ts: String,
-    pub(super) trace_id: Hex<32>,
-    pub(super) span_id: Hex<16>,
-    pub(super) parent_id: Option<Hex<16>>,
-    pub(super) ancestor_id: Option<Hex<16>>,
+    pub(super) ts: Name,
+    pub(super) trace_id: Hex<16>,
+    pub(super) span_id: Hex<8>,
+    pub(super) parent_id: Option<Hex<8>>,
+    pub(super) ancestor_id: Option<Hex<8>>,
 }
 
 /// A row of any type, from a [`RowBase`] and the keys of its own. [`text`] must be in scope.
@@ -107,7 +108,7 @@ impl<'a> RowBase<'a> {
             ending,
             writer,
             ts: timestamp(position.start),
-            trace_id: Hex::new(&position.ids.trace_id().to_bytes()),
+            trace_id: Hex::new(position.ids.trace_id().to_bytes()),
             span_id: hex(position.ids.span_id()),
             parent_id: position.parent_id.map(hex),
             ancestor_id: position.ancestor_id.map(hex),
@@ -152,6 +153,6 @@ pub(super) fn owned<T: for<'a> From<&'a str>>(text: &Option<Text<'_>>) -> Option
     text.as_deref().map(T::from)
 }
 
-pub(super) fn hex(id: SpanId) -> Hex<16> {
-    Hex::new(&id.to_bytes())
+pub(super) fn hex(id: SpanId) -> Hex<8> {
+    Hex::new(id.to_bytes())
 }

@@ -3,13 +3,14 @@
 use super::attributes::Attributes;
 use crate::events::Side;
 use crate::keys;
+use crate::names::Name;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RequestRecord {
-    pub(crate) method: String,
+    pub(crate) method: Name,
     /// What the span's name adds to the method, such as a prompt's name.
     pub(crate) target: Option<String>,
-    pub(crate) server: Option<String>,
+    pub(crate) server: Option<Name>,
     pub(crate) side: Option<Side>,
 }
 
@@ -17,12 +18,12 @@ impl RequestRecord {
     pub(super) fn span_name(&self) -> String {
         match &self.target {
             Some(target) => [&self.method, " ", target].concat(),
-            None => self.method.clone(),
+            None => self.method.to_string(),
         }
     }
 
     pub(super) fn add_attributes(self, out: &mut Attributes) {
-        out.set(keys::MCP_METHOD, self.method);
-        out.maybe(keys::SERVER, self.server);
+        out.name(keys::MCP_METHOD, self.method);
+        out.name(keys::SERVER, self.server);
     }
 }

@@ -13,16 +13,17 @@ use super::position::{Position, RowBase, row, text};
 use crate::events::row::RUNS;
 use crate::events::{RunRow, TextMap};
 use crate::keys;
+use crate::names::Name;
 use crate::redact::is_content_key;
 use crate::sync::lock;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RunRecord {
-    pub(crate) agent: String,
+    pub(crate) agent: Name,
     /// Redacted when the run starts.
     pub(crate) goal: Option<String>,
     /// For a proxy's run, the server behind it.
-    pub(crate) server: Option<String>,
+    pub(crate) server: Option<Name>,
     pub(crate) evaluations: Vec<EvaluationRecord>,
     /// Those set after the start, which the run's other spans do not have. Already redacted.
     pub(crate) late_attributes: Vec<KeyValue>,
@@ -37,10 +38,10 @@ impl RunRecord {
     ) {
         let shas = position.shas();
         out.set(keys::OPERATION, keys::INVOKE_AGENT);
-        out.set(keys::AGENT_NAME, self.agent);
+        out.name(keys::AGENT_NAME, self.agent);
         out.maybe(keys::RUN_ID, position.run_id().map(str::to_owned));
         out.maybe("turnscope.goal", self.goal);
-        out.maybe(keys::SERVER, self.server);
+        out.name(keys::SERVER, self.server);
         out.maybe(keys::PROMPT_SHA, shas.prompt);
         out.maybe(keys::TOOLS_SHA, shas.tools);
         out.set(keys::OUTCOME, outcome.word());

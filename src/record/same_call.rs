@@ -4,6 +4,7 @@ use super::detail::Detail;
 use super::model_call::{ModelCallRecord, Wire};
 use super::tool_call::ToolCallRecord;
 use crate::events::Side;
+use crate::names::Name;
 
 /// For an inner span from one of our builders, which says all that it knows at its start.
 pub(crate) fn is_same_call(outer: &Detail, inner: &Detail) -> bool {
@@ -30,7 +31,7 @@ pub(crate) fn adopts_same_call(outer: &Detail, inner: &Detail) -> bool {
 /// A call is one of its own if it is the second inside, comes after the outer one's reply, or is
 /// described otherwise.
 fn is_same_model_call(outer: &ModelCallRecord, inner: &ModelCallRecord) -> bool {
-    let agree = |a: &Option<String>, b: &Option<String>| a.is_none() || b.is_none() || a == b;
+    let agree = |a: &Option<Name>, b: &Option<Name>| a.is_none() || b.is_none() || a == b;
     if inner.wire == Wire::Reading {
         // A client layer guesses the provider, and a gateway spells `gpt-5` as `openai/gpt-5`.
         let models = outer.model.as_deref().zip(inner.model.as_deref());

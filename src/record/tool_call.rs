@@ -10,19 +10,20 @@ use super::position::{RowBase, hex, row, text};
 use crate::events::row::{EVENTS, SERVED, SPANS};
 use crate::events::{Side, SpanRow, Text, ToolRow};
 use crate::hex::Hex;
+use crate::names::Name;
 use crate::{keys, measure};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ToolCallRecord {
-    pub(crate) name: String,
-    pub(crate) server: Option<String>,
+    pub(crate) name: Name,
+    pub(crate) server: Option<Name>,
     /// None for an in-process tool, and for a call that the harness sends by its own means.
     pub(crate) side: Option<Side>,
     pub(crate) attempt: Option<u32>,
     /// The outermost side's span, if that is not this one.
     pub(crate) call_id: Option<SpanId>,
     /// The id that the model gave the call.
-    pub(crate) tool_call_id: Option<String>,
+    pub(crate) tool_call_id: Option<Name>,
     /// Fingerprints of the events files in which the client, or a proxy before us, has this call.
     pub(crate) callers_files: Vec<String>,
     pub(crate) bytes_in: Option<u64>,
@@ -100,7 +101,7 @@ impl ToolCallRecord {
     pub(super) fn add_attributes(mut self, outcome: Outcome, out: &mut Attributes) {
         let no_failure = if self.unfinished { "unfinished" } else { "ok" };
         out.set(keys::OPERATION, keys::EXECUTE_TOOL);
-        out.set(keys::TOOL_NAME, std::mem::take(&mut self.name));
+        out.name(keys::TOOL_NAME, std::mem::take(&mut self.name));
         out.set(keys::OUTCOME, outcome.channel().unwrap_or(no_failure));
         self.add_own_attributes(out);
     }
@@ -109,8 +110,8 @@ impl ToolCallRecord {
     pub(super) fn add_own_attributes(self, out: &mut Attributes) {
         let method = self.is_remote().then_some(keys::TOOLS_CALL);
         out.maybe(keys::MCP_METHOD, method);
-        out.maybe(keys::SERVER, self.server);
-        out.maybe(keys::TOOL_CALL_ID, self.tool_call_id);
+        out.name(keys::SERVER, self.server);
+        out.name(keys::TOOL_CALL_ID, self.tool_call_id);
         out.set("turnscope.attempt", i64::from(self.attempt.unwrap_or(1)));
         out.count("turnscope.bytes_in", self.bytes_in);
         out.count("turnscope.bytes_out", self.bytes_out);
@@ -145,8 +146,7 @@ impl ToolCallRecord {
 
         let shas = position.shas().or(base.writer.default_shas);
         let within_run = |hash| measure::hash_within(position.run_id().unwrap_or_default(), hash);
-        let args_hash =
-            (self.args_hash).map(|hash| Hex::<16>::new(&within_run(hash).to_be_bytes()));
+        let args_hash = (self.args_hash).map(|hash| Hex::new(within_run(hash).to_be_bytes()));
         let run = position.run.as_deref();
         let row = row!(
             base,
@@ -184,8 +184,8 @@ impl ToolCallRecord {
     #[cfg(feature = "cli")]
     pub(crate) fn from_row(row: &crate::events::Row<'_>) -> Self {
         let shared = Self {
-            name: row.tool().unwrap_or("unknown").to_owned(),
-            server: row.server().map(str::to_owned),
+            name: row.tool().unwrap_or("unknown").into(),
+            server: row.server().map(Into::into),
             // A row says `client` of an in-process tool too.
             side: row.side().filter(|&side| side != Side::Client),
             attempt: row.attempt(),

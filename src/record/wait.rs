@@ -4,15 +4,16 @@ use super::attributes::Attributes;
 use super::position::RowBase;
 use crate::events::SpanRow;
 use crate::events::row::SPANS;
+use crate::names::Name;
 
 #[derive(Clone, Debug)]
 pub(crate) struct WaitRecord {
-    pub(crate) reason: String,
+    pub(crate) reason: Name,
 }
 
 impl WaitRecord {
     pub(super) fn add_attributes(self, out: &mut Attributes) {
-        out.set("turnscope.reason", self.reason);
+        out.name("turnscope.reason", self.reason);
     }
 
     pub(crate) fn write_row(&self, base: &RowBase<'_>, out: &mut Vec<u8>) {

@@ -38,7 +38,7 @@ impl Carrier {
     }
 
     fn new(ids: &SpanContext, live: Option<&LiveSpan>, tool: Option<&str>) -> Self {
-        let span_id = Hex::<16>::new(&ids.span_id().to_bytes());
+        let span_id = Hex::new(ids.span_id().to_bytes());
         let ours = live.map(|live| own_entry(live, &span_id, tool));
         let mut tracestate = ours.unwrap_or_default();
         if let Some(vendors) = live.and_then(|live| live.vendors.as_deref()) {
@@ -68,7 +68,7 @@ fn own_entry(live: &LiveSpan, sender: &str, tool: Option<&str>) -> String {
             return;
         }
         let call_id = call.call_id.unwrap_or(live.position.ids.span_id());
-        entry.extend([";c:", &Hex::<16>::new(&call_id.to_bytes())]);
+        entry.extend([";c:", &Hex::new(call_id.to_bytes())]);
         if let Some(attempt) = call.attempt {
             entry.extend([";a:", itoa::Buffer::new().format(attempt)]);
         }

@@ -56,7 +56,7 @@ pub fn turn() -> SpanBuilder<Turn> {
 }
 
 fn id(text: impl AsRef<str>) -> Option<Arc<str>> {
-    Some(bounded(text.as_ref()).into())
+    Some(bounded(text.as_ref()))
 }
 
 fn sha(bytes: impl AsRef<[u8]>) -> Option<Arc<str>> {

@@ -62,7 +62,7 @@ impl RunRef {
     /// The run as the caller of what follows it.
     pub(super) fn caller(&self) -> Option<Caller> {
         let mut caller = Caller::parse(&self.traceparent, None)?;
-        caller.run_id = Some(bounded(&self.run_id).into());
+        caller.run_id = Some(bounded(&self.run_id));
         caller.tenant = id(&self.tenant);
         Some(caller)
     }
@@ -70,7 +70,7 @@ impl RunRef {
     /// Makes `draft` go on with this run. What it has been given already stays.
     pub(super) fn carry_into(&self, draft: &mut Draft) {
         let run = draft.run.get_or_insert_default();
-        (run.id, run.parent_id) = (Some(bounded(&self.run_id).into()), id(&self.parent_run_id));
+        (run.id, run.parent_id) = (Some(bounded(&self.run_id)), id(&self.parent_run_id));
         run.first_turn = self.next_turn;
         let own = &mut run.inherited;
         own.conversation = own.conversation.take().or(id(&self.conversation));
@@ -98,7 +98,7 @@ pub(super) fn evaluation(name: &str, score: f64, verdict: &str) -> EvaluationRec
 }
 
 fn id(text: &Option<String>) -> Option<Arc<str>> {
-    text.as_deref().map(|text| bounded(text).into())
+    text.as_deref().map(bounded)
 }
 
 impl From<String> for RunRef {

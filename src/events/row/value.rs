@@ -3,9 +3,11 @@
 use std::time::SystemTime;
 
 use jiff::Timestamp;
+use jiff::fmt::StdFmtWrite;
 use jiff::fmt::temporal::DateTimePrinter;
 
 use super::text::{Text, TextMap};
+use crate::names::Name;
 
 pub(crate) trait JsonValue {
     fn write_json(&self, out: &mut Vec<u8>);
@@ -69,7 +71,12 @@ macro_rules! through_serde {
 through_serde!(bool, u32, u64, f64);
 
 /// `time` as the `ts` key has it: UTC, milliseconds, `Z`.
-pub(crate) fn timestamp(time: SystemTime) -> String {
+pub(crate) fn timestamp(time: SystemTime) -> Name {
     const PRINTER: DateTimePrinter = DateTimePrinter::new().precision(Some(3));
-    PRINTER.timestamp_to_string(&Timestamp::try_from(time).unwrap_or_default())
+    let (time, mut text) = (
+        Timestamp::try_from(time).unwrap_or_default(),
+        Name::default(),
+    );
+    let _ = PRINTER.print_timestamp(&time, StdFmtWrite(&mut text));
+    text
 }

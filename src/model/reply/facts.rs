@@ -1,6 +1,7 @@
 //! What the readers of replies find out.
 
 use crate::model::skim::Json;
+use crate::names::Name;
 use crate::names::bounded;
 
 /// Tokens by our rule: the cache is part of `input`, and reasoning is part of `output`.
@@ -25,12 +26,12 @@ pub(crate) struct Failure {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Reply {
-    pub(crate) model: Option<String>,
-    pub(crate) id: Option<String>,
+    pub(crate) model: Option<Name>,
+    pub(crate) id: Option<Name>,
     pub(crate) tokens: Tokens,
     /// The counts are a running total, which the stream has yet to confirm as its last.
     pub(crate) is_counting: bool,
-    pub(crate) finish_reason: Option<String>,
+    pub(crate) finish_reason: Option<Name>,
     pub(crate) tool_calls: Option<u32>,
     pub(crate) failure: Option<Failure>,
     /// The stream's last event has come.

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use super::facts::{Reply, Tokens, sum};
 use super::sieve::Sieve;
 use crate::model::skim::Json;
+use crate::names::Name;
 
 /// The keys of a Chat Completions chunk that tell more than text.
 static FACTS: LazyLock<Sieve<5>> = LazyLock::new(|| {
@@ -115,7 +116,7 @@ fn read_response(response: Json<'_>, reply: &mut Reply) {
 }
 
 /// The Responses API has no finish reason, so it gets Chat's.
-fn stop(tool_calls: Option<u32>) -> String {
+fn stop(tool_calls: Option<u32>) -> Name {
     match tool_calls {
         Some(1..) => "tool_calls".into(),
         _ => "stop".into(),
