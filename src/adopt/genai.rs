@@ -1,5 +1,7 @@
 //! Reads the GenAI conventions, one attribute at a time. The last value of a key counts.
 
+use std::mem::take;
+
 use opentelemetry::{Array, Value};
 
 use crate::keys;
@@ -81,7 +83,10 @@ impl GenAi {
 
     /// The keys have been renamed twice, and frameworks of every age are in use.
     fn read_usage(&mut self, part: &str, text: &str) {
-        let number = text.trim_start_matches("Some(").trim_end_matches(')');
+        let number = text
+            .strip_prefix("Some(")
+            .unwrap_or(text)
+            .trim_end_matches(')');
         let whole = |count: &f64| *count >= 0.0 && count.fract() == 0.0;
         let count = number.parse().ok().filter(whole).map(|count| count as u64);
         self.has_usage |= part.ends_with("tokens") && count != Some(0) && text != "None";
@@ -113,13 +118,15 @@ impl GenAi {
 
     /// None until the attributes say that this is a tool or model call.
     pub(crate) fn call(&self) -> Option<Detail> {
-        (self.is_tool_call() || self.is_model_call()).then(|| self.clone().into_call())?
+        (self.is_tool_call() || self.is_model_call()).then(|| self.clone().take_call())?
     }
 
-    pub(crate) fn into_call(self) -> Option<Detail> {
+    pub(crate) fn take_call(&mut self) -> Option<Detail> {
         match self.is_tool_call() {
-            true => Some(Detail::ToolCall(self.tool)),
-            false => (self.is_model_call()).then(|| Detail::ModelCall(self.into_model_call())),
+            true => Some(Detail::ToolCall(take(&mut self.tool))),
+            false => {
+                (self.is_model_call()).then(|| Detail::ModelCall(take(self).into_model_call()))
+            }
         }
     }
 

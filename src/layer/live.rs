@@ -291,7 +291,7 @@ impl LiveSpan {
             recorder.failed_requests.add(call);
         }
         recorder.take_content(&mut record);
-        recorder.measure(&record);
+        recorder.measure(&record.detail, &record.ending);
         match state.exporter {
             Exporter::Ours => recorder.export(record, tracker.spans.as_ref()),
             Exporter::Application(context) => recorder.fill_in(record, &context),

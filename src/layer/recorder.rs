@@ -139,7 +139,7 @@ impl Recorder {
         });
     }
 
-    pub(crate) fn measure(&self, Record { detail, ending, .. }: &Record) {
+    pub(crate) fn measure(&self, detail: &Detail, ending: &Ending) {
         if let Detail::ToolCall(call) = detail {
             if call.unfinished {
                 return;

@@ -1,5 +1,6 @@
 //! Sizes and hashes of a value's compact JSON, which is never held.
 
+mod escapes;
 mod sizer;
 
 use std::hash::{BuildHasher, RandomState};
@@ -9,6 +10,7 @@ use serde::Serialize;
 use serde_transcode::Transcoder;
 use sha2::{Digest, Sha256};
 
+pub(crate) use self::escapes::needs_escapes;
 use self::sizer::Sizer;
 
 /// Random for each process and never stored, so that a hash does not give short arguments away.

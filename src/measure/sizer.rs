@@ -9,6 +9,8 @@ use foldhash::quality::RandomState;
 use serde::ser::{self, Error as _, Serialize};
 use serde_json::Error;
 
+use super::escapes::added_by_escapes;
+
 /// Quick, and not secret: `hash_within` is what keeps a hash from being guessed at.
 static MIXER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
@@ -100,21 +102,6 @@ impl Sizer {
         object.add(value);
         object.close()
     }
-}
-
-fn added_by_escapes(text: &[u8]) -> usize {
-    // Short enough for counters of one byte, which is what makes this quick.
-    let in_chunk = |chunk: &[u8]| {
-        let (mut escaped, mut in_hex) = (0_u8, 0_u8);
-        for &byte in chunk {
-            let is_control = byte < b' ';
-            let has_letter = (byte.wrapping_sub(8) < 6) & (byte != 11);
-            escaped += u8::from(is_control | (byte == b'"') | (byte == b'\\'));
-            in_hex += u8::from(is_control & !has_letter);
-        }
-        usize::from(escaped) + 4 * usize::from(in_hex)
-    };
-    text.chunks(224).map(in_chunk).sum()
 }
 
 /// An array, or an object, whose hash is a sum so that the order of its members does not matter.

@@ -17,6 +17,7 @@ mod receiver;
 mod recent;
 mod runs;
 mod same_call;
+mod seen;
 mod span_reader;
 mod turn;
 mod waiting;

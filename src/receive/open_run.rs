@@ -12,7 +12,7 @@ use super::output::{Output, ending};
 use super::turn::{Turn, TurnEnd};
 use crate::adopt::received::{Received, key};
 use crate::names::Name;
-use crate::record::{Annotations, Detail, Outcome, Position, Record, RunRecord};
+use crate::record::{Detail, Outcome, Position, RunRecord};
 
 /// Past this many agents at work in one run, their turns are ended.
 const MAX_LANES: usize = 10_000;
@@ -148,19 +148,21 @@ impl OpenRun {
         self.end_turns(how, output);
         self.check_tools(output);
         let (_, outcome, error_type) = self.ending.unwrap_or((0, Outcome::Ok, None));
-        output.end(Record {
-            position: Position {
-                start: time(self.start),
-                ..(*self.position).clone()
-            },
-            detail: Detail::Run(Box::new(self.record)),
-            ending: ending(
-                outcome,
-                error_type,
-                false,
-                self.end.saturating_sub(self.start),
-            ),
-            annotations: Annotations::default(),
-        });
+        let position = Position {
+            start: time(self.start),
+            ..(*self.position).clone()
+        };
+        let ending = ending(
+            outcome,
+            error_type,
+            false,
+            self.end.saturating_sub(self.start),
+        );
+        output.end(
+            position,
+            &mut Detail::Run(Box::new(self.record)),
+            ending,
+            None,
+        );
     }
 }

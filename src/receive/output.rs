@@ -9,7 +9,7 @@ use crate::events::write::journal::Urgency;
 use crate::health::{Alert, AlertKind};
 use crate::layer::Tracker;
 use crate::names::Name;
-use crate::record::{Detail, Ending, Outcome, Position, Record};
+use crate::record::{Annotations, Detail, Ending, Outcome, Position, Record};
 
 /// What has been given a row.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
@@ -65,34 +65,22 @@ pub(super) struct Output {
 impl Output {
     /// Writes the row which says that a run, turn or call has begun.
     pub(super) fn open(&self, position: &Position, detail: &Detail) {
-        let recorder = &self.tracker.recorder;
-        if let Some(journal) = &recorder.journal {
-            journal.write(Urgency::Soon, self.now, |lines| {
-                recorder.write_row(position, detail, None, lines)
-            });
-        }
+        self.write_row(position, detail, None);
     }
 
     pub(super) fn record(&self, span: &mut Received, position: Position) {
-        let mut annotations = span
-            .annotations
-            .take()
-            .map_or_else(Default::default, |boxed| *boxed);
         let (mut outcome, took) = (span.outcome, span.end.saturating_sub(span.start));
-        let mut detail = match std::mem::replace(&mut span.role, Role::Ignored) {
-            Role::Call(detail) => {
-                annotations.name = None;
-                detail
-            }
-            Role::Other(kind) | Role::Recorded(kind, _) => Detail::Application(kind),
+        let detail = match &mut span.role {
+            Role::Call(detail) => detail,
+            Role::Other(kind) | Role::Recorded(kind, _) => &mut Detail::Application(kind.clone()),
             _ => return,
         };
-        if let Detail::ToolCall(call) = &mut detail {
+        if let Detail::ToolCall(call) = detail {
             if call.unfinished {
-                return self.open(&position, &detail);
+                return self.open(&position, detail);
             }
             outcome = call.conclude(outcome, false);
-        } else if let Detail::ModelCall(call) = &mut detail {
+        } else if let Detail::ModelCall(call) = detail {
             let status = span.error_type.as_ref().and_then(|kind| kind.parse().ok());
             call.http_status = call
                 .http_status
@@ -100,33 +88,44 @@ impl Output {
         }
         let of_tool = matches!(detail, Detail::ToolCall(_));
         let ending = ending(outcome, span.error_type.take(), of_tool, took);
-        self.end(Record {
-            position,
-            detail,
-            ending,
-            annotations,
-        });
+        self.end(position, detail, ending, span.annotations.take());
     }
 
-    pub(super) fn end(&self, record: Record) {
-        self.totals.borrow_mut().add(&record.detail);
+    /// Writes the row. `detail` is large, and is taken only if the span is exported.
+    pub(super) fn end(
+        &self,
+        position: Position,
+        detail: &mut Detail,
+        ending: Ending,
+        annotations: Option<Box<Annotations>>,
+    ) {
+        self.totals.borrow_mut().add(detail);
         let recorder = &self.tracker.recorder;
-        if let Some(journal) = recorder
-            .journal
-            .as_ref()
-            .filter(|_| record.detail.has_row())
-        {
+        if detail.has_row() {
+            self.write_row(&position, detail, Some(&ending));
+        }
+        recorder.measure(detail, &ending);
+        if let Some(sink) = &self.tracker.spans {
+            let mut annotations = *annotations.unwrap_or_default();
+            // A call is named as ours are.
+            annotations.name.take_if(|_| detail.has_row());
+            let record = Record {
+                position,
+                detail: std::mem::replace(detail, Detail::Turn),
+                ending,
+                annotations,
+            };
+            recorder.export(record, Some(sink));
+        }
+    }
+
+    fn write_row(&self, position: &Position, detail: &Detail, ending: Option<&Ending>) {
+        let recorder = &self.tracker.recorder;
+        if let Some(journal) = &recorder.journal {
             journal.write(Urgency::Soon, self.now, |lines| {
-                recorder.write_row(
-                    &record.position,
-                    &record.detail,
-                    Some(&record.ending),
-                    lines,
-                );
+                recorder.write_row(position, detail, ending, lines)
             });
         }
-        recorder.measure(&record);
-        recorder.export(record, self.tracker.spans.as_ref());
     }
 
     /// Says that some evidence of a run is missing, so that no gate judges it.

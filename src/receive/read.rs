@@ -77,7 +77,7 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Received {
     received.conversation =
         (attributes.name(keys::CONVERSATION_ID)).or_else(|| attributes.name("session.id"));
     read_failure(span, &facts, &mut received);
-    received.role = role(span, facts, sender);
+    received.role = role(span, &mut facts, sender);
 
     openinference::read_structure(library, span, &mut received);
     if let Role::Call(Detail::ModelCall(call)) = &mut received.role {
@@ -139,7 +139,7 @@ fn read_failure(span: &Span, facts: &GenAi, received: &mut Received) {
     }
 }
 
-fn role(span: &Span, mut facts: GenAi, sender: Sender) -> Role {
+fn role(span: &Span, facts: &mut GenAi, sender: Sender) -> Role {
     let attributes = Attributes(&span.attributes);
     let is_mcp_call = attributes.is(keys::MCP_METHOD, keys::TOOLS_CALL);
     let operation = facts.operation.as_deref();
@@ -157,15 +157,12 @@ fn role(span: &Span, mut facts: GenAi, sender: Sender) -> Role {
     if is_old_model_call && facts.tool.name.is_empty() {
         facts.operation = Some(keys::CHAT.into());
     }
-    match facts.into_call() {
-        Some(Detail::ToolCall(mut call)) => {
-            call.side = match (sender, kind(span)) {
-                (Sender::Proxy, _) => Some(Side::Proxy),
-                (_, SpanKind::Server) => Some(Side::Server),
-                _ => is_mcp_call.then_some(Side::Client),
-            };
-            Role::Call(Detail::ToolCall(call))
-        }
+    facts.tool.side = match (sender, kind(span)) {
+        (Sender::Proxy, _) => Some(Side::Proxy),
+        (_, SpanKind::Server) => Some(Side::Server),
+        _ => is_mcp_call.then_some(Side::Client),
+    };
+    match facts.take_call() {
         Some(call) => Role::Call(call),
         None => Role::Other(kind(span)),
     }

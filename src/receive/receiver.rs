@@ -12,7 +12,7 @@ use super::forward;
 use super::output::{Output, Totals};
 use super::placer::Placer;
 use super::read::{self, Logs, Sender};
-use super::recent::Recent;
+use super::seen::Seen;
 use super::span_reader::SpanReader;
 use super::turn::TurnEnd;
 use super::waiting::{Ready, Waiting};
@@ -22,8 +22,6 @@ use crate::names::Name;
 use crate::record::{Outcome, Position};
 use crate::{Run, Telemetry};
 
-/// How many spans and log records are remembered, to know a batch that comes again.
-const IDS_KEPT: usize = 100_000;
 /// How many spans may follow one before it no longer waits for others of its call or turn. A file's
 /// order says less about time than a stream's.
 const LAG_OF_STREAMS: usize = 1024;
@@ -48,7 +46,7 @@ pub struct Report {
 pub struct Receiver {
     report: Report,
     gaps: u32,
-    seen: Recent<()>,
+    seen: Seen,
     logs: Logs,
     waiting: Waiting,
     placer: Placer,
@@ -79,7 +77,7 @@ impl Receiver {
         Self {
             report: Report::default(),
             gaps: 0,
-            seen: Recent::new(IDS_KEPT),
+            seen: Seen::default(),
             logs: Logs::default(),
             waiting: Waiting::new(lag),
             placer: Placer::new(output, run.map(Arc::new)),
@@ -116,7 +114,7 @@ impl Receiver {
                 };
                 let mut received = read::span(span, library, sender);
                 if matches!(received.role, Role::Ignored)
-                    || !self.seen.insert_new(received.key(), ())
+                    || !self.seen.is_new(received.trace_id, received.span_id)
                 {
                     continue;
                 }
@@ -153,7 +151,7 @@ impl Receiver {
             for log in scope.log_records {
                 self.report.received += 1;
                 let received = self.logs.identify(&log, library);
-                if self.seen.insert_new(received.key(), ())
+                if self.seen.is_new(received.trace_id, received.span_id)
                     && let Some(received) = self.logs.read(&log, library, received)
                 {
                     self.waiting.push(received, now);

@@ -30,15 +30,6 @@ impl<T> Recent<T> {
         self.newer.insert(key, value);
     }
 
-    /// Inserts `value` unless the key is known, and says whether it did.
-    pub(super) fn insert_new(&mut self, key: u64, value: T) -> bool {
-        let is_new = !self.contains(key);
-        if is_new {
-            self.insert(key, value);
-        }
-        is_new
-    }
-
     pub(super) fn get(&mut self, key: u64) -> Option<&T> {
         if !self.newer.contains_key(&key) {
             let value = self.older.remove(&key)?;

@@ -1,104 +1,143 @@
 //! Decodes each span into the memory of the one before.
 
-use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use opentelemetry_proto::tonic::trace::v1::Span;
-use prost::encoding::{DecodeContext, WireType, decode_key};
-use prost::{DecodeError, Message};
+use prost::Message;
+use prost::encoding::WireType::LengthDelimited;
+use prost::encoding::{DecodeContext, decode_key, decode_varint};
 
-/// The field number of `Span.attributes`.
+// Field numbers in `Span`, `KeyValue` and `AnyValue`.
+const TRACE_ID: u32 = 1;
+const SPAN_ID: u32 = 2;
+const PARENT_SPAN_ID: u32 = 4;
 const ATTRIBUTES: u32 = 9;
+const KEY: u32 = 1;
+const VALUE: u32 = 2;
+const STRING_VALUE: u32 = 1;
 
+/// Ids and text attributes are copied here, since the generated decoder allocates for each. It
+/// reads everything else.
 #[derive(Default)]
 pub(super) struct SpanReader {
     span: Span,
-    /// Attributes of earlier spans. Two strings for each are most of what decoding would allocate.
+    /// The attributes that earlier spans had beyond this one's.
     spare: Vec<KeyValue>,
 }
 
 impl SpanReader {
     /// None if the span is damaged, or its ids are not valid.
     pub(super) fn read(&mut self, bytes: &[u8]) -> Option<&Span> {
-        self.decode(bytes).ok()?;
+        self.decode(bytes)?;
         let Span {
             trace_id, span_id, ..
         } = &self.span;
         (trace_id.len() == 16 && span_id.len() == 8 && *span_id != [0; 8]).then_some(&self.span)
     }
 
-    fn decode(&mut self, mut bytes: &[u8]) -> Result<(), DecodeError> {
-        self.spare.extend(self.span.attributes.drain(..).rev());
-        self.span.clear();
+    fn decode(&mut self, mut bytes: &[u8]) -> Option<()> {
+        let span = &mut self.span;
+        let (mut attributes, mut count) = (std::mem::take(&mut span.attributes), 0);
+        span.clear();
         while !bytes.is_empty() {
-            match decode_key(&mut bytes)? {
-                (ATTRIBUTES, WireType::LengthDelimited) => {
-                    let mut pair = self.spare.pop().map(emptied).unwrap_or_default();
-                    pair.merge_length_delimited(&mut bytes)?;
-                    self.span.attributes.push(pair);
+            match decode_key(&mut bytes).ok()? {
+                (TRACE_ID, LengthDelimited) => {
+                    delimited(&mut bytes)?.clone_into(&mut span.trace_id)
                 }
-                (field, wire_type) => (self.span).merge_field(
-                    field,
-                    wire_type,
-                    &mut bytes,
-                    DecodeContext::default(),
-                )?,
+                (SPAN_ID, LengthDelimited) => delimited(&mut bytes)?.clone_into(&mut span.span_id),
+                (PARENT_SPAN_ID, LengthDelimited) => {
+                    delimited(&mut bytes)?.clone_into(&mut span.parent_span_id)
+                }
+                (ATTRIBUTES, LengthDelimited) => {
+                    if count == attributes.len() {
+                        attributes.push(self.spare.pop().unwrap_or_default());
+                    }
+                    decode_pair(delimited(&mut bytes)?, &mut attributes[count])?;
+                    count += 1;
+                }
+                (field, wire_type) => {
+                    let context = DecodeContext::default();
+                    span.merge_field(field, wire_type, &mut bytes, context)
+                        .ok()?
+                }
             }
         }
-        Ok(())
+        self.spare.extend(attributes.drain(count..).rev());
+        span.attributes = attributes;
+        Some(())
     }
 }
 
-/// An empty string stays as the value, which readers take for none.
-fn emptied(mut pair: KeyValue) -> KeyValue {
-    let mut value = pair.value.take();
-    pair.clear();
-    if let Some(Value::StringValue(text)) = value.as_mut().and_then(|any| any.value.as_mut()) {
-        text.clear();
-        pair.value = value;
+fn decode_pair(bytes: &[u8], pair: &mut KeyValue) -> Option<()> {
+    match (text_pair(bytes), &mut pair.value) {
+        (
+            Some((key, text)),
+            Some(AnyValue {
+                value: Some(Value::StringValue(old)),
+            }),
+        ) if pair.key_strindex == 0 => overwrite(&mut pair.key, key).and(overwrite(old, text)),
+        _ => {
+            pair.clear();
+            pair.merge(bytes).ok()
+        }
     }
-    pair
+}
+
+/// None unless the attribute is a key, then a string, and no more.
+fn text_pair(mut bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let key = field(KEY, &mut bytes)?;
+    let mut value = field(VALUE, &mut bytes)?;
+    let text = field(STRING_VALUE, &mut value)?;
+    (bytes.is_empty() && value.is_empty()).then_some((key, text))
+}
+
+/// Spans of one kind repeat their keys and many values, which need no second check.
+fn overwrite(text: &mut String, bytes: &[u8]) -> Option<()> {
+    if text.as_bytes() != bytes {
+        str::from_utf8(bytes).ok()?.clone_into(text);
+    }
+    Some(())
+}
+
+#[inline]
+fn field<'a>(number: u32, bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    (decode_key(bytes).ok()? == (number, LengthDelimited)).then(|| delimited(bytes))?
+}
+
+#[inline]
+fn delimited<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = decode_varint(bytes).ok()?.try_into().ok()?;
+    bytes.split_off(..length)
 }
 
 #[cfg(test)]
 mod tests {
-    use opentelemetry_proto::tonic::common::v1::{AnyValue, ArrayValue};
+    use opentelemetry_proto::tonic::common::v1::ArrayValue;
 
     use super::*;
-    use crate::adopt::received::text;
 
     fn random_pair(rng: &mut fastrand::Rng) -> KeyValue {
-        let value = match rng.u8(..4) {
-            0 => Some(Value::StringValue("x".repeat(rng.usize(..9)))),
+        let value = match rng.u8(..8) {
+            0 => None,
             1 => Some(Value::IntValue(rng.i64(..))),
             2 => Some(Value::ArrayValue(ArrayValue {
                 values: vec![AnyValue::default()],
             })),
-            _ => None,
+            _ => Some(Value::StringValue(
+                "é".repeat(rng.choice([0, 1, 2, 70]).unwrap()),
+            )),
         };
         KeyValue {
-            key: "k".repeat(rng.usize(..3)),
-            value: (rng.u8(..5) > 0).then_some(AnyValue { value }),
-            ..KeyValue::default()
+            key: "k".repeat(rng.usize(..4)),
+            value: (rng.u8(..9) > 0).then_some(AnyValue { value }),
+            key_strindex: (rng.u8(..9) == 0).into(),
         }
     }
 
     #[test]
-    fn nothing_of_one_span_shows_in_the_next() {
+    fn each_span_reads_as_the_generated_decoder_reads_it_damaged_or_not() {
         let (mut rng, mut reader) = (fastrand::Rng::with_seed(3), SpanReader::default());
-        let meaning = |span: &Span| {
-            let pair = |pair: &KeyValue| {
-                (
-                    pair.key.clone(),
-                    pair.value.as_ref().and_then(text).map(String::from),
-                )
-            };
-            let rest = Span {
-                attributes: Vec::new(),
-                ..span.clone()
-            };
-            (Vec::from_iter(span.attributes.iter().map(pair)), rest)
-        };
-        for _ in 0..2000 {
+        for _ in 0..20_000 {
             let span = Span {
                 trace_id: vec![1; 16],
                 span_id: vec![2; 8],
@@ -107,9 +146,17 @@ mod tests {
                 attributes: (0..rng.usize(..6)).map(|_| random_pair(&mut rng)).collect(),
                 ..Span::default()
             };
-            let bytes = span.encode_to_vec();
-            reader.read(&bytes[..rng.usize(..bytes.len())]);
-            assert_eq!(meaning(reader.read(&bytes).unwrap()), meaning(&span));
+            let mut bytes = span.encode_to_vec();
+            let at = rng.usize(..bytes.len());
+            match rng.u8(..8) {
+                0 => bytes.truncate(at),
+                1 => bytes[at] = rng.u8(..),
+                // In protobuf, a field that comes again replaces or extends the first.
+                2 => bytes.extend_from_within(..),
+                _ => {}
+            }
+            let read = reader.decode(&bytes).map(|()| &reader.span);
+            assert_eq!(read, Span::decode(&*bytes).ok().as_ref(), "{bytes:?}");
         }
     }
 }

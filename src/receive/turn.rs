@@ -7,7 +7,7 @@ use super::place::below;
 use crate::adopt::asked::{AskedCall, Fate};
 use crate::adopt::received::{Received, Role, UnreportedTool, key};
 use crate::names::Name;
-use crate::record::{Annotations, Detail, Outcome, Position, Record};
+use crate::record::{Detail, Outcome, Position};
 
 /// Why a turn is over.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -115,18 +115,10 @@ impl Turn {
                 }
                 Fate::Invalid | Fate::Unknown => (Outcome::Error, Some("not_run".into())),
             };
-            output.end(Record {
-                position,
-                ending: ending(call.conclude(outcome, false), error_type, true, 0),
-                detail: Detail::ToolCall(call),
-                annotations: Annotations::default(),
-            });
+            let ending = ending(call.conclude(outcome, false), error_type, true, 0);
+            output.end(position, &mut Detail::ToolCall(call), ending, None);
         }
-        output.end(Record {
-            position,
-            detail: Detail::Turn,
-            ending: ending(self.outcome, self.error_type, false, self.end - self.start),
-            annotations: Annotations::default(),
-        });
+        let ending = ending(self.outcome, self.error_type, false, self.end - self.start);
+        output.end(position, &mut Detail::Turn, ending, None);
     }
 }

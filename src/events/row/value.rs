@@ -7,6 +7,7 @@ use jiff::fmt::StdFmtWrite;
 use jiff::fmt::temporal::DateTimePrinter;
 
 use super::text::{Text, TextMap};
+use crate::measure::needs_escapes;
 use crate::names::Name;
 
 pub(crate) trait JsonValue {
@@ -23,21 +24,6 @@ impl JsonValue for Text<'_> {
             out.extend_from_slice(self.as_bytes());
             out.push(b'"');
         }
-    }
-}
-
-/// Ids and names need none. The test of a chunk has no branch, so it is vectorised.
-#[inline]
-fn needs_escapes(text: &[u8]) -> bool {
-    let is_special = |byte| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-    let any_in = |bytes: &[u8]| {
-        bytes
-            .iter()
-            .fold(false, |any, &byte| any | is_special(byte))
-    };
-    match text.last_chunk::<16>() {
-        Some(last) => any_in(last) || text.as_chunks::<16>().0.iter().any(|chunk| any_in(chunk)),
-        None => any_in(text),
     }
 }
 

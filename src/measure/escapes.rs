@@ -1,0 +1,67 @@
+//! What JSON has to escape in a string. No test of a chunk has a branch, so each is vectorised.
+
+/// Ids and names need none.
+#[inline]
+pub(crate) fn needs_escapes(text: &[u8]) -> bool {
+    match text.len() {
+        0..4 => any_in(text),
+        4..8 => any_in_ends::<4>(text),
+        8..16 => any_in_ends::<8>(text),
+        16..=32 => any_in_ends::<16>(text),
+        _ => any_in_ends::<16>(text) || text.as_chunks::<16>().0.iter().any(|chunk| any_in(chunk)),
+    }
+}
+
+#[inline]
+fn any_in_ends<const BYTES: usize>(text: &[u8]) -> bool {
+    any_in(&text[..BYTES]) | any_in(&text[text.len() - BYTES..])
+}
+
+#[inline]
+fn any_in(bytes: &[u8]) -> bool {
+    (bytes.iter()).fold(false, |any, &byte| any | is_escaped(byte))
+}
+
+/// With its second bit flipped, a quote comes straight after the control characters.
+#[inline]
+fn is_escaped(byte: u8) -> bool {
+    (byte ^ 2 <= b' ') | (byte == b'\\')
+}
+
+/// How many bytes longer the escapes make it.
+pub(super) fn added_by_escapes(text: &[u8]) -> usize {
+    if !needs_escapes(text) {
+        return 0;
+    }
+    // Short enough for counters of one byte, which is what makes this quick.
+    let in_chunk = |chunk: &[u8]| {
+        let (mut escaped, mut in_hex) = (0_u8, 0_u8);
+        for &byte in chunk {
+            let has_letter = (byte.wrapping_sub(8) < 6) & (byte != 11);
+            escaped += u8::from(is_escaped(byte));
+            in_hex += u8::from((byte < b' ') & !has_letter);
+        }
+        usize::from(escaped) + 4 * usize::from(in_hex)
+    };
+    text.chunks(224).map(in_chunk).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_character_at_any_place_counts_as_serde_json_writes_it() {
+        for length in 0..70 {
+            for (at, character) in
+                (0..=length).flat_map(|at| ('\0'..'\u{82}').map(move |c| (at, c)))
+            {
+                let mut text = "x".repeat(length);
+                text.insert(at, character);
+                let added = serde_json::to_string(&text).unwrap().len() - 2 - text.len();
+                assert_eq!(added_by_escapes(text.as_bytes()), added, "{text:?}");
+                assert_eq!(needs_escapes(text.as_bytes()), added > 0, "{text:?}");
+            }
+        }
+    }
+}
