@@ -1,4 +1,4 @@
-//! Random trace and span ids.
+//! Random trace and span ids, and their text.
 
 use std::sync::LazyLock;
 
@@ -6,6 +6,9 @@ use opentelemetry::trace::{SpanId, TraceId};
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
 
 use crate::fork::{self, PerProcess};
+
+/// Room for `BYTES` bytes in lower-case hex, with no allocation.
+pub(crate) type Hex<const BYTES: usize> = const_hex::Buffer<BYTES>;
 
 /// A forked child inherits the generator's state, and would repeat its parent's ids without this.
 fn salt() -> u64 {

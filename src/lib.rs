@@ -41,7 +41,6 @@ pub mod events;
 mod export;
 mod fork;
 mod health;
-mod hex;
 mod ids;
 mod keys;
 mod layer;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceId, TraceState};
 use percent_encoding::percent_decode_str;
 
-use crate::hex::Hex;
+use crate::ids::Hex;
 
 pub(crate) const VENDOR: &str = "turnscope";
 /// W3C allows 256 characters for a key or a value, and 32 entries.
@@ -91,10 +91,11 @@ impl Caller {
 }
 
 pub(crate) fn traceparent(ids: &SpanContext) -> String {
-    let trace_id = Hex::new(ids.trace_id().to_bytes());
-    let span_id = Hex::new(ids.span_id().to_bytes());
-    let flags = Hex::new([ids.trace_flags().to_u8()]);
-    ["00-", &trace_id, "-", &span_id, "-", &flags].concat()
+    let (mut trace_id, mut span_id, mut flags) = (Hex::new(), Hex::new(), Hex::new());
+    let trace_id = trace_id.format(&ids.trace_id().to_bytes());
+    let span_id = span_id.format(&ids.span_id().to_bytes());
+    let flags = flags.format(&[ids.trace_flags().to_u8()]);
+    ["00-", trace_id, "-", span_id, "-", flags].concat()
 }
 
 fn is_valid_entry(key: &str, value: &str) -> bool {

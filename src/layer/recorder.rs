@@ -21,8 +21,8 @@ use crate::fork::PerProcess;
 use crate::health::{Alert, Alerts, Counts};
 use crate::names::Name;
 use crate::record::{
-    Detail, Ended, Ending, EvaluationRecord, History, Position, Record, RowBase, Scrubber, Shas,
-    Writer, write_turn_row,
+    Detail, Ended, Ending, EvaluationRecord, History, IdDigits, Position, Record, RowBase,
+    Scrubber, Shas, Writer, write_turn_row,
 };
 use crate::sync::lock;
 
@@ -104,7 +104,8 @@ impl Recorder {
             file_fingerprint: self.file_fingerprint(),
             default_shas: &self.default_shas,
         };
-        let base = RowBase::new(position, ending, writer);
+        let mut digits = IdDigits::default();
+        let base = RowBase::new(position, ending, writer, &mut digits);
         match detail {
             Detail::Run(run) => run.write_row(&base, lines.span_row()),
             Detail::Turn => write_turn_row(&base, lines.span_row()),

@@ -3,23 +3,15 @@
 /// Ids and names need none.
 #[inline]
 pub(crate) fn needs_escapes(text: &[u8]) -> bool {
-    match text.len() {
-        0..4 => any_in(text),
-        4..8 => any_in_ends::<4>(text),
-        8..16 => any_in_ends::<8>(text),
-        16..=32 => any_in_ends::<16>(text),
-        _ => any_in_ends::<16>(text) || text.as_chunks::<16>().0.iter().any(|chunk| any_in(chunk)),
+    match text.last_chunk() {
+        Some(last) => any_in(last) || text.as_chunks().0.iter().any(any_in),
+        None => text.iter().any(|&byte| is_escaped(byte)),
     }
 }
 
 #[inline]
-fn any_in_ends<const BYTES: usize>(text: &[u8]) -> bool {
-    any_in(&text[..BYTES]) | any_in(&text[text.len() - BYTES..])
-}
-
-#[inline]
-fn any_in(bytes: &[u8]) -> bool {
-    (bytes.iter()).fold(false, |any, &byte| any | is_escaped(byte))
+fn any_in(chunk: &[u8; 16]) -> bool {
+    (chunk.iter()).fold(false, |any, &byte| any | is_escaped(byte))
 }
 
 /// With its second bit flipped, a quote comes straight after the control characters.

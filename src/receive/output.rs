@@ -89,6 +89,7 @@ impl Output {
         let of_tool = matches!(detail, Detail::ToolCall(_));
         let ending = ending(outcome, span.error_type.take(), of_tool, took);
         self.end(position, detail, ending, span.annotations.take());
+        span.role = Role::Ignored;
     }
 
     /// Writes the row. `detail` is large, and is taken only if the span is exported.

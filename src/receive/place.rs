@@ -7,6 +7,7 @@ use opentelemetry::trace::{SpanContext, SpanId};
 use super::forward::time;
 use super::same_call::Fingerprint;
 use crate::adopt::received::{Received, key};
+use crate::ids::Hex;
 use crate::record::{Position, RunContext};
 
 /// Where the children of a span go.
@@ -46,8 +47,9 @@ impl Place {
 
     /// The position of a run that works for this one.
     pub(super) fn sub_run(&self, id: SpanId, span: &Received) -> Position {
-        let derived = || format!("{:016x}{id}", key(self.run.run_id()));
-        let mut context = run_context(span, derived);
+        let derived = u128::from(key(self.run.run_id())) << 64
+            | u128::from(u64::from_be_bytes(id.to_bytes()));
+        let mut context = run_context(span, Hex::new().format(&derived.to_be_bytes()));
         if let Some(outer) = &self.run.run {
             context.work_for(outer);
         }
@@ -60,10 +62,10 @@ impl Place {
 }
 
 /// Of a run that begins with `span`, and gets `new_id` unless turnscope once recorded it.
-pub(super) fn run_context(span: &Received, new_id: impl FnOnce() -> String) -> RunContext {
+pub(super) fn run_context(span: &Received, new_id: &str) -> RunContext {
     let mut context = RunContext::default();
     let recorded = span.recorded_run.as_ref();
-    context.id = Some(recorded.map_or_else(new_id, |run| run.id.clone()).into());
+    context.id = Some(recorded.map_or(new_id, |run| &run.id).into());
     context.inherited.attributes = recorded.map_or_else(Vec::new, |run| run.attributes.clone());
     context
 }

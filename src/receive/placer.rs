@@ -169,8 +169,9 @@ impl Placer {
 
     /// Whether the call has a row already, from a span that came apart from this one.
     fn is_repeat(&mut self, span: &Received, above: &Place) -> bool {
-        let is_inside_itself = (above.call.zip(Fingerprint::of(span)))
-            .is_some_and(|(outer, inner)| outer.covers(inner));
+        let is_inside_itself = above
+            .call
+            .is_some_and(|outer| Fingerprint::of(span).is_some_and(|inner| outer.covers(inner)));
         !span.is_served()
             && (is_inside_itself
                 || self.model_calls.is_repeat(span)

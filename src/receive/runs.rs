@@ -84,7 +84,7 @@ impl Runs {
         if let Some(open) = self.open.get(&span_id) {
             return Arc::clone(&open.position);
         }
-        let mut context = run_context(top, || run_id);
+        let mut context = run_context(top, &run_id);
         context.inherited.conversation = top.conversation.as_deref().map(Into::into);
         let ids = SpanContext::new(
             trace_id,

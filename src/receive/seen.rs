@@ -1,10 +1,11 @@
 //! The spans and log records that have come, to know a batch that comes again.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet, HashSetExt};
 use opentelemetry::trace::{SpanId, TraceId};
 
 /// At least this many are remembered, and at most twice as many.
 const IDS_KEPT: usize = 100_000;
+const MAX_GUESS: usize = 28;
 
 /// By trace, since a trace's spans come together. In one table, each would miss the processor's cache.
 type Ids = HashMap<TraceId, HashSet<SpanId>>;
@@ -14,6 +15,8 @@ pub(super) struct Seen {
     newer: Ids,
     older: Ids,
     in_newer: usize,
+    /// How many spans the last span's trace has.
+    last_size: usize,
 }
 
 impl Seen {
@@ -23,7 +26,14 @@ impl Seen {
             .older
             .get(&trace)
             .is_some_and(|spans| spans.contains(&span));
-        let is_new = !is_old && self.newer.entry(trace).or_default().insert(span);
+        if is_old {
+            return false;
+        }
+        // An agent's traces are much alike, and growing a set costs more than filling it.
+        let room = || HashSet::with_capacity(self.last_size.min(MAX_GUESS));
+        let spans = self.newer.entry(trace).or_insert_with(room);
+        let is_new = spans.insert(span);
+        self.last_size = spans.len();
         self.in_newer += usize::from(is_new);
         if self.in_newer == IDS_KEPT {
             std::mem::swap(&mut self.newer, &mut self.older);

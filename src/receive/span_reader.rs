@@ -5,16 +5,16 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::Message;
 use prost::encoding::WireType::LengthDelimited;
-use prost::encoding::{DecodeContext, decode_key, decode_varint};
+use prost::encoding::{DecodeContext, decode_key};
 
 // Field numbers in `Span`, `KeyValue` and `AnyValue`.
 const TRACE_ID: u32 = 1;
 const SPAN_ID: u32 = 2;
 const PARENT_SPAN_ID: u32 = 4;
 const ATTRIBUTES: u32 = 9;
-const KEY: u32 = 1;
-const VALUE: u32 = 2;
-const STRING_VALUE: u32 = 1;
+const KEY: u8 = 1;
+const VALUE: u8 = 2;
+const STRING_VALUE: u8 = 1;
 
 /// Ids and text attributes are copied here, since the generated decoder allocates for each. It
 /// reads everything else.
@@ -99,15 +99,20 @@ fn overwrite(text: &mut String, bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
-#[inline]
-fn field<'a>(number: u32, bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    (decode_key(bytes).ok()? == (number, LengthDelimited)).then(|| delimited(bytes))?
+fn field<'a>(number: u8, bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    *bytes = bytes.strip_prefix(&[number << 3 | LengthDelimited as u8])?;
+    delimited(bytes)
 }
 
-#[inline]
+#[inline(always)]
 fn delimited<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = decode_varint(bytes).ok()?.try_into().ok()?;
-    bytes.split_off(..length)
+    let (length, mut rest) = match *bytes {
+        [short @ ..0x80, rest @ ..] => (usize::from(*short), rest),
+        mut rest => (prost::decode_length_delimiter(&mut rest).ok()?, rest),
+    };
+    let field = rest.split_off(..length)?;
+    *bytes = rest;
+    Some(field)
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use super::outcome::Ending;
 use super::run_context::{RunContext, Shas};
 use crate::events::row::timestamp;
 use crate::events::{SpanRow, Text};
-use crate::hex::Hex;
+use crate::ids::Hex;
 use crate::names::Name;
 use crate::sync::lock;
 
@@ -60,6 +60,10 @@ pub(crate) struct Writer<'a> {
     pub(crate) default_shas: &'a Shas,
 }
 
+/// Room for the ids of a [`RowBase`].
+#[derive(Default)]
+pub(crate) struct IdDigits(Hex<16>, [Hex<8>; 3]);
+
 /// What the rows of all kinds share, as text that a row can borrow.
 pub(crate) struct RowBase<'a> {
     pub(super) position: &'a Position,
@@ -67,10 +71,10 @@ pub(crate) struct RowBase<'a> {
     pub(super) ending: Option<&'a Ending>,
     pub(super) writer: Writer<'a>,
     pub(super) ts: Name,
-    pub(super) trace_id: Hex<16>,
-    pub(super) span_id: Hex<8>,
-    pub(super) parent_id: Option<Hex<8>>,
-    pub(super) ancestor_id: Option<Hex<8>>,
+    pub(super) trace_id: &'a str,
+    pub(super) span_id: &'a str,
+    pub(super) parent_id: Option<&'a str>,
+    pub(super) ancestor_id: Option<&'a str>,
 }
 
 /// A row of any type, from a [`RowBase`] and the keys of its own. [`text`] must be in scope.
@@ -83,8 +87,8 @@ macro_rules! row {
             error_type: base.ending.and_then(|ending| text(&ending.error_type)),
             run_id: position.run_id().map(Into::into),
             tenant: position.run.as_ref().and_then(|run| text(&run.inherited.tenant)),
-            trace_id: Some((*base.trace_id).into()),
-            span_id: Some((*base.span_id).into()),
+            trace_id: Some(base.trace_id.into()),
+            span_id: Some(base.span_id.into()),
             parent_span_id: text(&base.parent_id),
             ancestor_span_id: text(&base.ancestor_id),
             sampled: Some(position.ids.is_sampled()),
@@ -102,16 +106,17 @@ impl<'a> RowBase<'a> {
         position: &'a Position,
         ending: Option<&'a Ending>,
         writer: Writer<'a>,
+        IdDigits(trace, [span, parent, ancestor]): &'a mut IdDigits,
     ) -> Self {
         Self {
             position,
             ending,
             writer,
             ts: timestamp(position.start),
-            trace_id: Hex::new(position.ids.trace_id().to_bytes()),
-            span_id: hex(position.ids.span_id()),
-            parent_id: position.parent_id.map(hex),
-            ancestor_id: position.ancestor_id.map(hex),
+            trace_id: trace.format(&position.ids.trace_id().to_bytes()),
+            span_id: hex(position.ids.span_id(), span),
+            parent_id: position.parent_id.map(|id| hex(id, parent)),
+            ancestor_id: position.ancestor_id.map(|id| hex(id, ancestor)),
         }
     }
 
@@ -153,6 +158,6 @@ pub(super) fn owned<T: for<'a> From<&'a str>>(text: &Option<Text<'_>>) -> Option
     text.as_deref().map(T::from)
 }
 
-pub(super) fn hex(id: SpanId) -> Hex<8> {
-    Hex::new(id.to_bytes())
+pub(super) fn hex(id: SpanId, digits: &mut Hex<8>) -> &str {
+    digits.format(&id.to_bytes())
 }

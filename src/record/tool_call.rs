@@ -9,7 +9,7 @@ use super::outcome::Outcome;
 use super::position::{RowBase, hex, row, text};
 use crate::events::row::{EVENTS, SERVED, SPANS};
 use crate::events::{Side, SpanRow, Text, ToolRow};
-use crate::hex::Hex;
+use crate::ids::Hex;
 use crate::names::Name;
 use crate::{keys, measure};
 
@@ -125,10 +125,11 @@ impl ToolCallRecord {
 
     /// A call that ended gets a tool row. One that is open or goes on gets a `spans.v1` row.
     pub(crate) fn write_row(&self, base: &RowBase<'_>, out: &mut Vec<u8>) {
-        let (position, outer_id) = (base.position, self.call_id.map(hex));
+        let (position, mut outer_id, mut hash_digits) = (base.position, Hex::new(), Hex::new());
         let tool = Some(self.name.as_str().into());
         let side = Some(self.side.unwrap_or(Side::Client).as_str().into());
-        let call_id = Some(outer_id.as_deref().unwrap_or(&base.span_id).into());
+        let call_id = self.call_id.map(|id| hex(id, &mut outer_id));
+        let call_id = Some(call_id.unwrap_or(base.span_id).into());
         let (server, label) = (text(&self.server), text(&self.label));
         let attempt = self.attempt.or(Some(1));
         let Some(ending) = base.ending.filter(|_| !self.unfinished) else {
@@ -146,7 +147,8 @@ impl ToolCallRecord {
 
         let shas = position.shas().or(base.writer.default_shas);
         let within_run = |hash| measure::hash_within(position.run_id().unwrap_or_default(), hash);
-        let args_hash = (self.args_hash).map(|hash| Hex::new(within_run(hash).to_be_bytes()));
+        let args_hash =
+            (self.args_hash).map(|hash| hash_digits.format(&within_run(hash).to_be_bytes()));
         let run = position.run.as_deref();
         let row = row!(
             base,

@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::handle::RawHandle;
 use super::parent::live_around;
-use crate::hex::Hex;
+use crate::ids::Hex;
 use crate::layer::LiveSpan;
 use crate::propagation::{MAX_ENTRIES, MAX_FILES, MAX_VALUE, VENDOR, traceparent};
 use crate::record::Detail;
@@ -38,8 +38,9 @@ impl Carrier {
     }
 
     fn new(ids: &SpanContext, live: Option<&LiveSpan>, tool: Option<&str>) -> Self {
-        let span_id = Hex::new(ids.span_id().to_bytes());
-        let ours = live.map(|live| own_entry(live, &span_id, tool));
+        let mut digits = Hex::new();
+        let span_id = &*digits.format(&ids.span_id().to_bytes());
+        let ours = live.map(|live| own_entry(live, span_id, tool));
         let mut tracestate = ours.unwrap_or_default();
         if let Some(vendors) = live.and_then(|live| live.vendors.as_deref()) {
             tracestate.extend([",", vendors]);
@@ -68,7 +69,7 @@ fn own_entry(live: &LiveSpan, sender: &str, tool: Option<&str>) -> String {
             return;
         }
         let call_id = call.call_id.unwrap_or(live.position.ids.span_id());
-        entry.extend([";c:", &Hex::new(call_id.to_bytes())]);
+        entry.extend([";c:", Hex::new().format(&call_id.to_bytes())]);
         if let Some(attempt) = call.attempt {
             entry.extend([";a:", itoa::Buffer::new().format(attempt)]);
         }

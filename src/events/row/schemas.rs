@@ -4,11 +4,12 @@ use serde::Deserialize;
 
 use super::field::{FieldValue, read_field};
 use super::text::{Text, TextMap};
-use super::value::JsonValue;
+use super::value::{JsonValue, Plain};
 
-/// Declares a row type, and how it is written after its schema tag.
+/// Declares a row type, and how it is written after its schema tag. A key `as Plain` never holds
+/// a user's text.
 macro_rules! row {
-    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $ty:ty,)* }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $ty:ty $(as $form:ident)?,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
         #[serde(default, bound(deserialize = "'de: 'a"))]
@@ -40,6 +41,7 @@ macro_rules! row {
                 $(
                     if let Some(value) = &self.$field {
                         out.extend_from_slice(concat!(",\"", stringify!($field), "\":").as_bytes());
+                        $(let value = $form(value);)?
                         value.write_json(out);
                     } else {
                         out.extend_from_slice(concat!(",\"", stringify!($field), "\":null").as_bytes());
@@ -63,19 +65,19 @@ macro_rules! span_row {
                 /// The start in microseconds since 1970.
                 start_us: u64,
                 /// The trace id, in hex.
-                trace_id: Text<'a>,
+                trace_id: Text<'a> as Plain,
                 /// The span id, in hex.
-                span_id: Text<'a>,
+                span_id: Text<'a> as Plain,
                 /// The parent's span id, in hex.
-                parent_span_id: Text<'a>,
+                parent_span_id: Text<'a> as Plain,
                 /// The span id of the nearest ancestor that has a row.
-                ancestor_span_id: Text<'a>,
+                ancestor_span_id: Text<'a> as Plain,
                 /// Whether the span was meant for export.
                 sampled: bool,
                 /// The service that wrote the row.
                 service: Text<'a>,
                 /// A random id of the process that wrote the row.
-                writer: Text<'a>,
+                writer: Text<'a> as Plain,
                 /// The run's tenant.
                 tenant: Text<'a>,
                 /// As the `error.type` attribute.
@@ -96,9 +98,9 @@ span_row! {
     /// A tool call that ended: `events.v1` or `served.v1`.
     ToolRow {
         /// `tools/call`.
-        mcp_method: Text<'a>,
+        mcp_method: Text<'a> as Plain,
         /// The start, as RFC 3339.
-        ts: Text<'a>,
+        ts: Text<'a> as Plain,
         /// The tool's name.
         tool: Text<'a>,
         /// How long the call took.
@@ -126,11 +128,11 @@ span_row! {
         /// The MCP server; none for an in-process tool.
         server: Text<'a>,
         /// `client`, `proxy` or `server`.
-        side: Text<'a>,
+        side: Text<'a> as Plain,
         /// Shared by all sides of the call: the outermost side's span id.
-        call_id: Text<'a>,
+        call_id: Text<'a> as Plain,
         /// Equal for equal arguments within a run.
-        args_hash: Text<'a>,
+        args_hash: Text<'a> as Plain,
         /// A short text from the harness, such as a path.
         label: Text<'a>,
         /// Whether policy refused the call before its effect.
@@ -150,9 +152,9 @@ span_row! {
     /// A run's start, or its completion marker: `runs.v1`.
     RunRow {
         /// `start` or `end`.
-        event: Text<'a>,
+        event: Text<'a> as Plain,
         /// The run's start, as RFC 3339.
-        ts: Text<'a>,
+        ts: Text<'a> as Plain,
         /// The agent's name.
         agent: Text<'a>,
         /// The redacted goal.
@@ -172,7 +174,7 @@ span_row! {
         /// How long the run took.
         latency_ms: f64,
         /// `ok`, `error`, `crash` or `cancelled`.
-        outcome: Text<'a>,
+        outcome: Text<'a> as Plain,
         /// How many turns this writer started.
         turns: u32,
         /// How many tool rows this writer wrote for the run before the marker.
@@ -196,25 +198,25 @@ span_row! {
     /// A turn, model call or wait that ended, or notice of a span that is still open: `spans.v1`.
     SpanRow {
         /// `open` or `end`.
-        event: Text<'a>,
+        event: Text<'a> as Plain,
         /// `turn`, `model_call`, `wait` or `tool`.
-        kind: Text<'a>,
+        kind: Text<'a> as Plain,
         /// The start, as RFC 3339.
-        ts: Text<'a>,
+        ts: Text<'a> as Plain,
         /// The turn, from 0.
         turn: u32,
         /// How long the span took.
         latency_ms: f64,
         /// `ok`, `error`, `crash` or `cancelled`.
-        outcome: Text<'a>,
+        outcome: Text<'a> as Plain,
         /// The tool's name.
         tool: Text<'a>,
         /// The tool's MCP server.
         server: Text<'a>,
         /// `client`, `proxy` or `server`.
-        side: Text<'a>,
+        side: Text<'a> as Plain,
         /// Shared by all sides of a tool call.
-        call_id: Text<'a>,
+        call_id: Text<'a> as Plain,
         /// The attempt of a tool call or model call, from 1.
         attempt: u32,
         /// The tool call's label.
@@ -274,7 +276,7 @@ span_row! {
     /// An evaluation of a run: `evals.v1`. Its `parent_span_id` is the run's span.
     EvalRow {
         /// When it was recorded, as RFC 3339.
-        ts: Text<'a>,
+        ts: Text<'a> as Plain,
         /// What it judged.
         name: Text<'a>,
         /// Its score.
@@ -319,9 +321,9 @@ row! {
     /// An alert: `alerts.v1`.
     AlertRow {
         /// When it was raised, as RFC 3339.
-        ts: Text<'a>,
+        ts: Text<'a> as Plain,
         /// What happened, such as `export_failing`.
-        kind: Text<'a>,
+        kind: Text<'a> as Plain,
         /// The cause, in words.
         message: Text<'a>,
         /// How many spans it concerns.
@@ -331,6 +333,6 @@ row! {
         /// The service that wrote the row.
         service: Text<'a>,
         /// A random id of the process that wrote the row.
-        writer: Text<'a>,
+        writer: Text<'a> as Plain,
     }
 }

@@ -20,10 +20,21 @@ impl JsonValue for Text<'_> {
             // Writing to a `Vec` cannot fail.
             let _ = serde_json::to_writer(out, &**self);
         } else {
-            out.push(b'"');
-            out.extend_from_slice(self.as_bytes());
-            out.push(b'"');
+            Plain(self).write_json(out);
         }
+    }
+}
+
+/// Text that needs no escapes, such as hex digits, a time or a word of our own.
+pub(crate) struct Plain<'a>(pub(crate) &'a str);
+
+impl JsonValue for Plain<'_> {
+    #[inline]
+    fn write_json(&self, out: &mut Vec<u8>) {
+        debug_assert!(!needs_escapes(self.0.as_bytes()));
+        out.push(b'"');
+        out.extend_from_slice(self.0.as_bytes());
+        out.push(b'"');
     }
 }
 

@@ -10,7 +10,7 @@ use crate::fork::PerProcess;
 use crate::health::{Alert, AlertKind, Alerts};
 use crate::sync::lock;
 
-const MAX_WAITING_BYTES: usize = 64 * 1024;
+const MAX_WAITING_BYTES: usize = 256 * 1024;
 
 /// When rows must reach the operating system.
 #[derive(Clone, Copy, PartialEq, Eq)]
