@@ -2,6 +2,9 @@
 
 use foldhash::HashMap;
 
+/// About this many spans stay in the processor's cache while they are looked at and placed.
+const GROUP: usize = 64;
+
 /// A span's key, its parent's, and its start.
 pub(super) struct Link {
     pub(super) key: u64,
@@ -55,17 +58,28 @@ impl Forest {
         }
     }
 
-    /// The spans of the `chosen` trees, parents first and otherwise by start; and where in that
-    /// order the parent of each is.
-    pub(super) fn sort(&self, chosen: impl Fn(usize) -> bool) -> (Vec<usize>, Vec<Option<usize>>) {
+    /// Visits the spans of the `chosen` trees, parents first and otherwise by start. Each group
+    /// holds whole trees, and comes with the position in it of each span's parent.
+    pub(super) fn in_groups(
+        &self,
+        chosen: impl Fn(usize) -> bool,
+        mut visit: impl FnMut(&[usize], Vec<Option<usize>>),
+    ) {
         let mut order: Vec<usize> = (0..self.tops.len()).filter(|&at| chosen(at)).collect();
         order.sort_by_key(|&at| self.ranks[at]);
-        let mut positions = vec![0; self.tops.len()];
+        let (mut positions, mut tree_ends) = (vec![0; self.tops.len()], vec![0; self.tops.len()]);
         for (position, &at) in order.iter().enumerate() {
-            positions[at] = position;
+            (positions[at], tree_ends[self.tops[at]]) = (position, position + 1);
         }
-        let parent = |&at: &usize| Some(positions[self.parents[at]?]);
-        let parents = order.iter().map(parent).collect();
-        (order, parents)
+        let (mut start, mut end) = (0, 0);
+        for (position, &at) in order.iter().enumerate() {
+            end = end.max(tree_ends[at]);
+            if end == position + 1 && (end - start >= GROUP || end == order.len()) {
+                let group = &order[start..end];
+                let parent = |&at: &usize| Some(positions[self.parents[at]?] - start);
+                visit(group, group.iter().map(parent).collect());
+                start = end;
+            }
+        }
     }
 }

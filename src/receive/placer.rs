@@ -46,25 +46,8 @@ impl Placed for Placer {
     fn has_call_in_trace(&self, trace: u64) -> bool {
         self.traces_with_calls.contains(trace)
     }
-}
 
-impl Placer {
-    pub(super) fn new(output: Output, command: Option<Arc<Position>>) -> Self {
-        Self {
-            output,
-            runs: Runs::new(command),
-            places: Recent::new(PLACES_KEPT),
-            traces_with_calls: Recent::new(MAX_OPEN_RUNS),
-            conversations: Recent::new(MAX_OPEN_RUNS),
-            model_calls: RecentModelCalls::default(),
-            tool_calls: RecentToolCalls::new(),
-            unmatched: VecDeque::new(),
-        }
-    }
-
-    /// `last` says how open turns end, if no more spans will come.
-    pub(super) fn place_all(&mut self, mut ready: Ready<'_>, last: Option<TurnEnd>) {
-        self.tool_calls.trim();
+    fn add(&mut self, mut ready: Ready<'_>) {
         let are_compared = merge_nested(&mut ready);
         let are_paused = endings::complete(&mut ready);
         let work = find_work(&mut ready, self);
@@ -88,8 +71,28 @@ impl Placer {
                 self.places.insert(span, place);
             }
         }
+    }
+}
+
+impl Placer {
+    pub(super) fn new(output: Output, command: Option<Arc<Position>>) -> Self {
+        Self {
+            output,
+            runs: Runs::new(command),
+            places: Recent::new(PLACES_KEPT),
+            traces_with_calls: Recent::new(MAX_OPEN_RUNS),
+            conversations: Recent::new(MAX_OPEN_RUNS),
+            model_calls: RecentModelCalls::default(),
+            tool_calls: RecentToolCalls::new(),
+            unmatched: VecDeque::new(),
+        }
+    }
+
+    /// `last` says how open turns end, if no more spans will come.
+    pub(super) fn end_pass(&mut self, last: Option<TurnEnd>) {
         self.match_unmatched(last.is_some());
         self.runs.end_pass(last, &self.output);
+        self.tool_calls.trim();
     }
 
     /// A parent that has not come is taken to be at the top of the run.

@@ -15,7 +15,7 @@ use super::read::{self, Logs, Sender};
 use super::seen::Seen;
 use super::span_reader::SpanReader;
 use super::turn::TurnEnd;
-use super::waiting::{Ready, Waiting};
+use super::waiting::Waiting;
 use crate::adopt::received::{Attributes, Role, key};
 use crate::layer::Tracker;
 use crate::names::Name;
@@ -114,7 +114,7 @@ impl Receiver {
                 };
                 let mut received = read::span(span, library, sender);
                 if matches!(received.role, Role::Ignored)
-                    || !self.seen.is_new(received.trace_id, received.span_id)
+                    || !self.seen.is_new(key(received.trace_id), received.key())
                 {
                     continue;
                 }
@@ -151,7 +151,7 @@ impl Receiver {
             for log in scope.log_records {
                 self.report.received += 1;
                 let received = self.logs.identify(&log, library);
-                if self.seen.is_new(received.trace_id, received.span_id)
+                if self.seen.is_new(key(received.trace_id), received.key())
                     && let Some(received) = self.logs.read(&log, library, received)
                 {
                     self.waiting.push(received, now);
@@ -187,8 +187,8 @@ impl Receiver {
 
     fn pass(&mut self, last: Option<TurnEnd>) {
         let now = last.is_none().then_some(self.placer.output.now);
-        let place = |placer: &mut Placer, ready: Ready<'_>| placer.place_all(ready, last);
-        self.waiting.release(now, &mut self.placer, place);
+        self.waiting.release(now, &mut self.placer);
+        self.placer.end_pass(last);
         self.placer.output.tracker.recorder.flush_rows();
     }
 

@@ -35,10 +35,11 @@ impl<T> Recent<T> {
     }
 
     pub(super) fn get(&mut self, key: u64) -> Option<&T> {
-        if !self.newer.contains_key(&key) {
-            let value = self.older.swap_remove(&key)?;
-            self.insert(key, value);
+        if let Some(at) = self.newer.get_index_of(&key) {
+            return Some(&self.newer[at]);
         }
+        let value = self.older.swap_remove(&key)?;
+        self.insert(key, value);
         self.newer.get(&key)
     }
 

@@ -28,6 +28,9 @@ pub(super) fn merge_nested(Ready { spans, parents, .. }: &mut Ready<'_>) -> Vec<
             _ => outer_calls[parent],
         }));
     }
+    if outer_calls.iter().all(Option::is_none) {
+        return vec![false; spans.len()];
+    }
     // The calls directly inside each span that may be the same call, the latest first.
     let mut inside: HashMap<usize, Vec<usize>> = HashMap::default();
     for at in (0..spans.len()).rev() {

@@ -1,5 +1,7 @@
 //! Decodes each span into the memory of the one before.
 
+use std::mem::take;
+
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use opentelemetry_proto::tonic::trace::v1::Span;
@@ -21,8 +23,11 @@ const STRING_VALUE: u8 = 1;
 #[derive(Default)]
 pub(super) struct SpanReader {
     span: Span,
-    /// The attributes that earlier spans had beyond this one's.
-    spare: Vec<KeyValue>,
+    /// Earlier spans' attributes, by the first letter of the name. That tells most kinds apart,
+    /// and spans of a kind repeat their keys and many values.
+    earlier: [Vec<KeyValue>; 32],
+    /// Where those of `span` came from.
+    kind: usize,
 }
 
 impl SpanReader {
@@ -37,8 +42,11 @@ impl SpanReader {
 
     fn decode(&mut self, mut bytes: &[u8]) -> Option<()> {
         let span = &mut self.span;
-        let (mut attributes, mut count) = (std::mem::take(&mut span.attributes), 0);
+        if !span.attributes.is_empty() {
+            self.earlier[self.kind] = take(&mut span.attributes);
+        }
         span.clear();
+        let mut count = 0;
         while !bytes.is_empty() {
             match decode_key(&mut bytes).ok()? {
                 (TRACE_ID, LengthDelimited) => {
@@ -49,10 +57,14 @@ impl SpanReader {
                     delimited(&mut bytes)?.clone_into(&mut span.parent_span_id)
                 }
                 (ATTRIBUTES, LengthDelimited) => {
-                    if count == attributes.len() {
-                        attributes.push(self.spare.pop().unwrap_or_default());
+                    if count == 0 {
+                        self.kind = usize::from(span.name.bytes().next().unwrap_or(0) % 32);
+                        span.attributes = take(&mut self.earlier[self.kind]);
                     }
-                    decode_pair(delimited(&mut bytes)?, &mut attributes[count])?;
+                    if count == span.attributes.len() {
+                        span.attributes.push(KeyValue::default());
+                    }
+                    decode_pair(delimited(&mut bytes)?, &mut span.attributes[count])?;
                     count += 1;
                 }
                 (field, wire_type) => {
@@ -62,36 +74,25 @@ impl SpanReader {
                 }
             }
         }
-        self.spare.extend(attributes.drain(count..).rev());
-        span.attributes = attributes;
+        span.attributes.truncate(count);
         Some(())
     }
 }
 
 fn decode_pair(bytes: &[u8], pair: &mut KeyValue) -> Option<()> {
-    match (text_pair(bytes), &mut pair.value) {
-        (
-            Some((key, text)),
-            Some(AnyValue {
-                value: Some(Value::StringValue(old)),
-            }),
-        ) if pair.key_strindex == 0 => overwrite(&mut pair.key, key).and(overwrite(old, text)),
-        _ => {
-            pair.clear();
-            pair.merge(bytes).ok()
-        }
+    let Some([key, value]) = only([KEY, VALUE], bytes) else {
+        return KeyValue::decode(bytes).ok().map(|whole| *pair = whole);
+    };
+    let any = pair.value.get_or_insert_default();
+    match (only([STRING_VALUE], value), &mut any.value) {
+        (Some([text]), Some(Value::StringValue(old))) => overwrite(old, text)?,
+        _ => *any = AnyValue::decode(value).ok()?,
     }
+    pair.key_strindex = 0;
+    overwrite(&mut pair.key, key)
 }
 
-/// None unless the attribute is a key, then a string, and no more.
-fn text_pair(mut bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let key = field(KEY, &mut bytes)?;
-    let mut value = field(VALUE, &mut bytes)?;
-    let text = field(STRING_VALUE, &mut value)?;
-    (bytes.is_empty() && value.is_empty()).then_some((key, text))
-}
-
-/// Spans of one kind repeat their keys and many values, which need no second check.
+/// Text that is there already needs no second check.
 fn overwrite(text: &mut String, bytes: &[u8]) -> Option<()> {
     if text.as_bytes() != bytes {
         str::from_utf8(bytes).ok()?.clone_into(text);
@@ -99,9 +100,15 @@ fn overwrite(text: &mut String, bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
-fn field<'a>(number: u8, bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    *bytes = bytes.strip_prefix(&[number << 3 | LengthDelimited as u8])?;
-    delimited(bytes)
+/// None unless the message is these fields in this order, as SDKs write it, and no more.
+#[inline]
+fn only<const N: usize>(numbers: [u8; N], mut bytes: &[u8]) -> Option<[&[u8]; N]> {
+    let mut fields = [bytes; N];
+    for (number, field) in numbers.into_iter().zip(&mut fields) {
+        bytes = bytes.strip_prefix(&[number << 3 | LengthDelimited as u8])?;
+        *field = delimited(&mut bytes)?;
+    }
+    bytes.is_empty().then_some(fields)
 }
 
 #[inline(always)]
@@ -147,7 +154,7 @@ mod tests {
                 trace_id: vec![1; 16],
                 span_id: vec![2; 8],
                 parent_span_id: vec![3; 8 * rng.usize(..2)],
-                name: "n".repeat(rng.usize(..3)),
+                name: rng.choice(["", "chat", "tool"]).unwrap().into(),
                 attributes: (0..rng.usize(..6)).map(|_| random_pair(&mut rng)).collect(),
                 ..Span::default()
             };

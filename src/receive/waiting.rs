@@ -19,10 +19,11 @@ const SETTLE: Duration = Duration::from_secs(1);
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 const NOTES_KEPT: usize = 50_000;
 
-/// What has left the waiting list.
+/// Where spans go when they leave the waiting list.
 pub(super) trait Placed {
     fn has_span(&self, key: u64) -> bool;
     fn has_call_in_trace(&self, key: u64) -> bool;
+    fn add(&mut self, ready: Ready<'_>);
 }
 
 /// Spans whose turn it is. A parent comes before its children, and otherwise they are in order of start.
@@ -115,13 +116,8 @@ impl Waiting {
         self.spans.len() >= self.left_last_time + self.lag.max(self.left_last_time / 2)
     }
 
-    /// Hands `place` the spans that can be placed at `now`, or all if there is no more to come.
-    pub(super) fn release<P: Placed>(
-        &mut self,
-        now: Option<Instant>,
-        placed: &mut P,
-        place: impl FnOnce(&mut P, Ready<'_>),
-    ) {
+    /// Hands over the spans that can be placed at `now`, or all if there is no more to come.
+    pub(super) fn release(&mut self, now: Option<Instant>, placed: &mut impl Placed) {
         self.apply_notes();
         let forest = Forest::new(&self.tickets, |ticket| &ticket.link);
         let mut is_ready = match now {
@@ -135,15 +131,15 @@ impl Waiting {
         }
         let leaves = |at: usize| is_ready[forest.tops[at]];
 
-        let (order, parents) = forest.sort(leaves);
         let mut slots: Vec<_> = self.spans.iter_mut().map(Some).collect();
-        let spans = order.iter().filter_map(|&at| slots[at].take()).collect();
-        let ready = Ready {
-            spans,
-            parents,
-            overflowed,
-        };
-        place(placed, ready);
+        forest.in_groups(leaves, |group, parents| {
+            let spans = group.iter().filter_map(|&at| slots[at].take());
+            placed.add(Ready {
+                spans: spans.collect(),
+                parents,
+                overflowed,
+            });
+        });
         self.remove(leaves);
     }
 
