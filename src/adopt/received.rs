@@ -25,6 +25,22 @@ pub(crate) fn key(value: impl Hash) -> u64 {
     FixedState::default().hash_one(value).max(1)
 }
 
+/// The [`key`] of a trace, and that of a span in it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct SpanKey {
+    pub(crate) trace: u64,
+    pub(crate) span: u64,
+}
+
+impl SpanKey {
+    pub(crate) fn new(trace: TraceId, span: SpanId) -> Self {
+        Self {
+            trace: key(trace),
+            span: key((trace, span)),
+        }
+    }
+}
+
 /// Some libraries put a sentence where a kind or a label belongs, and that may quote content.
 pub(crate) fn is_word(text: &str) -> bool {
     (1..=MAX_WORD_BYTES).contains(&text.len())
@@ -160,12 +176,12 @@ impl Received {
         std::mem::take(&mut self.asked)
     }
 
-    pub(crate) fn key(&self) -> u64 {
-        key((self.trace_id, self.span_id))
+    pub(crate) fn key(&self) -> SpanKey {
+        SpanKey::new(self.trace_id, self.span_id)
     }
 
-    pub(crate) fn parent_key(&self) -> Option<u64> {
-        Some(key((self.trace_id, self.parent_id?)))
+    pub(crate) fn parent_key(&self) -> Option<SpanKey> {
+        Some(SpanKey::new(self.trace_id, self.parent_id?))
     }
 
     /// Tells apart the agents that work at the same time in one run.

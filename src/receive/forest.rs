@@ -2,13 +2,15 @@
 
 use foldhash::HashMap;
 
+use crate::adopt::received::SpanKey;
+
 /// About this many spans stay in the processor's cache while they are looked at and placed.
 const GROUP: usize = 64;
 
 /// A span's key, its parent's, and its start.
 pub(super) struct Link {
-    pub(super) key: u64,
-    pub(super) parent: Option<u64>,
+    pub(super) key: SpanKey,
+    pub(super) parent: Option<SpanKey>,
     pub(super) start: u64,
 }
 
@@ -25,9 +27,9 @@ impl Forest {
     pub(super) fn new<T>(spans: &[T], link: impl Fn(&T) -> &Link) -> Self {
         const UNSEEN: usize = usize::MAX;
         const ON_PATH: usize = usize::MAX - 1;
-        let keys = spans.iter().map(|span| link(span).key);
+        let keys = spans.iter().map(|span| link(span).key.span);
         let positions: HashMap<u64, usize> = keys.zip(0..spans.len()).collect();
-        let parent = |span| positions.get(&link(span).parent?).copied();
+        let parent = |span| positions.get(&link(span).parent?.span).copied();
         let mut parents: Vec<_> = spans.iter().map(parent).collect();
         let (mut tops, mut ranks) = (vec![UNSEEN; spans.len()], vec![(0, 0); spans.len()]);
         let mut path = Vec::new();

@@ -11,11 +11,12 @@ use super::endings;
 use super::output::Output;
 use super::place::{Place, below};
 use super::recent::Recent;
+use super::recent_spans::RecentSpans;
 use super::runs::{End, MAX_OPEN_RUNS, Runs};
 use super::same_call::{Fingerprint, RecentModelCalls, RecentToolCalls, merge_nested};
 use super::turn::TurnEnd;
 use super::waiting::{PATIENCE, Placed, Ready};
-use crate::adopt::received::{Received, Role, key};
+use crate::adopt::received::{Received, Role, SpanKey, key};
 use crate::record::{Detail, Position, RunRecord};
 
 const PLACES_KEPT: usize = 25_000;
@@ -27,7 +28,7 @@ const UNTRACED_RESUME: &str = "the agent's trace ends in a pause for approval. T
 pub(super) struct Placer {
     pub(super) output: Output,
     pub(super) runs: Runs,
-    places: Recent<Place>,
+    places: RecentSpans<Place>,
     /// The run that each trace's first call went to, and that of each conversation. A run that
     /// has ended is known for as long as one of its places is.
     traces_with_calls: Recent<Weak<Position>>,
@@ -38,8 +39,9 @@ pub(super) struct Placer {
 }
 
 impl Placed for Placer {
-    fn has_span(&self, span: u64) -> bool {
-        let is_command = |run: &Arc<Position>| span == key((run.ids.trace_id(), run.ids.span_id()));
+    fn has_span(&self, span: SpanKey) -> bool {
+        let is_command =
+            |run: &Arc<Position>| span == SpanKey::new(run.ids.trace_id(), run.ids.span_id());
         self.places.contains(span) || self.runs.command.as_ref().is_some_and(is_command)
     }
 
@@ -51,24 +53,17 @@ impl Placed for Placer {
         let are_compared = merge_nested(&mut ready);
         let are_paused = endings::complete(&mut ready);
         let work = find_work(&mut ready, self);
-        let mut places: Vec<(u64, Option<Place>)> = Vec::with_capacity(ready.spans.len());
         for (at, span) in ready.spans.into_iter().enumerate() {
-            let in_pass = ready.parents[at].and_then(|parent| places[parent].1.clone());
-            let mut above = in_pass.unwrap_or_else(|| self.place_above(span));
+            let mut above = self.place_above(span);
             above.call.take_if(|_| are_compared[at]);
             let is_orphan = ready.overflowed && matches!(span.role, Role::Call(_));
             let run = above.run.ids.span_id();
             if are_paused[at] {
                 self.output.gap(above.run.run_id(), UNTRACED_RESUME);
             }
-            places.push((span.key(), self.place(span, above, work[at])));
+            self.place(span, above, work[at]);
             if is_orphan {
                 self.runs.report_overflow(run, &self.output);
-            }
-        }
-        for (span, place) in places {
-            if let Some(place) = place {
-                self.places.insert(span, place);
             }
         }
     }
@@ -79,7 +74,7 @@ impl Placer {
         Self {
             output,
             runs: Runs::new(command),
-            places: Recent::new(PLACES_KEPT),
+            places: RecentSpans::new(PLACES_KEPT),
             traces_with_calls: Recent::new(MAX_OPEN_RUNS),
             conversations: Recent::new(MAX_OPEN_RUNS),
             model_calls: RecentModelCalls::default(),
@@ -98,7 +93,7 @@ impl Placer {
     /// A parent that has not come is taken to be at the top of the run.
     fn place_above(&mut self, span: &Received) -> Place {
         if let Some(place) = span.parent_key().and_then(|parent| self.places.get(parent)) {
-            return place.clone();
+            return place;
         }
         let mut top = Place::top_of(self.runs.around(span));
         // These never wait for their parents, so they say nothing of where those are.
@@ -112,9 +107,8 @@ impl Placer {
         top
     }
 
-    /// Gives the place of the span's children. An evaluation has none.
-    fn place(&mut self, span: &mut Received, above: Place, work: Work) -> Option<Place> {
-        let id = self.runs.id_of(span);
+    fn place(&mut self, span: &mut Received, above: Place, work: Work) {
+        let (id, key) = (self.runs.id_of(span), span.key());
         let ends_trace = span.parent_id.is_none() && span.conversation.is_none();
         if ends_trace && self.runs.command.is_none() {
             self.runs.ends.push(End::Run(above.run.ids.span_id()));
@@ -136,8 +130,7 @@ impl Placer {
                 // A failed sub-agent does not fail a run, but a failed evaluation of one must.
                 let run = self.runs.command.as_ref().unwrap_or(&above.run);
                 let position = below(run, id, span.start);
-                self.output.record(span, position);
-                return None;
+                return self.output.record(span, position);
             }
             Role::Call(_) if span.is_served() => {
                 // What the server does inside the call goes below this span, wherever that ends up.
@@ -167,7 +160,7 @@ impl Placer {
             }
             _ => self.place_other(span, id, above),
         };
-        Some(inside)
+        self.places.insert(key, inside);
     }
 
     /// Whether the call has a row already, from a span that came apart from this one.

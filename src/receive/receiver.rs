@@ -12,16 +12,18 @@ use super::forward;
 use super::output::{Output, Totals};
 use super::placer::Placer;
 use super::read::{self, Logs, Sender};
-use super::seen::Seen;
+use super::recent_spans::RecentSpans;
 use super::span_reader::SpanReader;
 use super::turn::TurnEnd;
 use super::waiting::Waiting;
-use crate::adopt::received::{Attributes, Role, key};
+use crate::adopt::received::{Attributes, Role, SpanKey, key};
 use crate::layer::Tracker;
 use crate::names::Name;
 use crate::record::{Outcome, Position};
 use crate::{Run, Telemetry};
 
+/// How many spans and log records are remembered, to know a batch that comes again.
+const IDS_KEPT: usize = 100_000;
 /// How many spans may follow one before it no longer waits for others of its call or turn. A file's
 /// order says less about time than a stream's.
 const LAG_OF_STREAMS: usize = 1024;
@@ -46,7 +48,7 @@ pub struct Report {
 pub struct Receiver {
     report: Report,
     gaps: u32,
-    seen: Seen,
+    seen: RecentSpans<()>,
     logs: Logs,
     waiting: Waiting,
     placer: Placer,
@@ -77,7 +79,7 @@ impl Receiver {
         Self {
             report: Report::default(),
             gaps: 0,
-            seen: Seen::default(),
+            seen: RecentSpans::new(IDS_KEPT),
             logs: Logs::default(),
             waiting: Waiting::new(lag),
             placer: Placer::new(output, run.map(Arc::new)),
@@ -113,9 +115,7 @@ impl Receiver {
                     continue;
                 };
                 let mut received = read::span(span, library, sender);
-                if matches!(received.role, Role::Ignored)
-                    || !self.seen.is_new(key(received.trace_id), received.key())
-                {
+                if matches!(received.role, Role::Ignored) || !self.is_new(received.key()) {
                     continue;
                 }
                 self.report.has_library |= matches!(received.role, Role::Recorded(..));
@@ -151,7 +151,7 @@ impl Receiver {
             for log in scope.log_records {
                 self.report.received += 1;
                 let received = self.logs.identify(&log, library);
-                if self.seen.is_new(key(received.trace_id), received.key())
+                if self.is_new(received.key())
                     && let Some(received) = self.logs.read(&log, library, received)
                 {
                     self.waiting.push(received, now);
@@ -177,6 +177,14 @@ impl Receiver {
                 .insert(key(library), service.clone());
         }
         library
+    }
+
+    fn is_new(&mut self, key: SpanKey) -> bool {
+        let is_new = !self.seen.contains(key);
+        if is_new {
+            self.seen.insert(key, ());
+        }
+        is_new
     }
 
     /// Writes the rows of the calls that have their place by `now`.

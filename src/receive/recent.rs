@@ -1,24 +1,20 @@
 //! A map that forgets, so that memory stays flat however long a command runs.
 
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
-
-/// Its values lie in order of arrival, so that they are written and dropped in sequence.
-type Generation<T> = IndexMap<u64, T, RandomState>;
+use foldhash::HashMap;
 
 /// Holds at least the last `capacity` keys that were inserted or looked up, and at most twice that.
 pub(super) struct Recent<T> {
     capacity: usize,
-    newer: Generation<T>,
-    older: Generation<T>,
+    newer: HashMap<u64, T>,
+    older: HashMap<u64, T>,
 }
 
 impl<T> Recent<T> {
     pub(super) fn new(capacity: usize) -> Self {
         Self {
             capacity,
-            newer: Generation::default(),
-            older: Generation::default(),
+            newer: HashMap::default(),
+            older: HashMap::default(),
         }
     }
 
@@ -35,16 +31,15 @@ impl<T> Recent<T> {
     }
 
     pub(super) fn get(&mut self, key: u64) -> Option<&T> {
-        if let Some(at) = self.newer.get_index_of(&key) {
-            return Some(&self.newer[at]);
+        if !self.newer.contains_key(&key) {
+            let value = self.older.remove(&key)?;
+            self.insert(key, value);
         }
-        let value = self.older.swap_remove(&key)?;
-        self.insert(key, value);
         self.newer.get(&key)
     }
 
     pub(super) fn remove(&mut self, key: u64) -> Option<T> {
-        let older = self.older.swap_remove(&key);
-        self.newer.swap_remove(&key).or(older)
+        let older = self.older.remove(&key);
+        self.newer.remove(&key).or(older)
     }
 }

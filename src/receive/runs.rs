@@ -55,7 +55,7 @@ impl Runs {
     /// A span's id in the trace that it is exported in. All traces of a command become one.
     pub(super) fn id_of(&self, span: &Received) -> SpanId {
         match self.command.as_ref().map(|run| run.ids.trace_id()) {
-            Some(ours) if ours != span.trace_id => key((ours, span.key())).into(),
+            Some(ours) if ours != span.trace_id => key((ours, span.key().span)).into(),
             _ => span.span_id,
         }
     }

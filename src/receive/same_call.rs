@@ -219,7 +219,7 @@ impl<T> RecentToolCalls<T> {
         } else {
             &mut self.of_agents
         };
-        views.push_front(View {
+        views.push_back(View {
             span_id,
             place,
             name: call.name.clone(),
@@ -234,8 +234,9 @@ impl<T> RecentToolCalls<T> {
     }
 
     pub(super) fn trim(&mut self) {
-        self.of_agents.truncate(TOOL_CALLS_KEPT);
-        self.of_servers.truncate(TOOL_CALLS_KEPT);
+        for views in [&mut self.of_agents, &mut self.of_servers] {
+            views.drain(..views.len().saturating_sub(TOOL_CALLS_KEPT));
+        }
     }
 
     /// Another side's view of the call in `span`. `inside` is the tool call that the span is below.
@@ -252,34 +253,37 @@ impl<T> RecentToolCalls<T> {
         let of_agents =
             self.of_agents
                 .iter_mut()
+                .rev()
                 .take(if span.is_served() { usize::MAX } else { 0 });
-        let views = of_agents.chain(&mut self.of_servers).filter(|view| {
-            let (theirs, ours) = (
-                (&*view.name, view.time),
-                (&*call.name, (span.start, span.end)),
-            );
-            let (outer, inner) = if view.side < side {
-                (theirs, ours)
-            } else {
-                (ours, theirs)
-            };
-            // A call has a second view from one side only if it was sent twice.
-            let slack = if view.matched.contains(&side) {
-                0
-            } else {
-                SLACK_NANOS
-            };
-            let is_within = outer.1.0 <= inner.1.0.saturating_add(slack)
-                && inner.1.1 <= outer.1.1.saturating_add(slack);
-            let ids = view.tool_call_id.zip(call.tool_call_id.as_ref().map(key));
-            view.side != side
-                && (is_within || inside == Some(view.span_id))
-                && ids.map_or_else(
-                    || is_named(outer.0, inner.0),
-                    |(theirs, ours)| theirs == ours,
-                )
-                && (span.is_served() || !view.matched.contains(&side))
-        });
+        let views = of_agents
+            .chain(self.of_servers.iter_mut().rev())
+            .filter(|view| {
+                let (theirs, ours) = (
+                    (&*view.name, view.time),
+                    (&*call.name, (span.start, span.end)),
+                );
+                let (outer, inner) = if view.side < side {
+                    (theirs, ours)
+                } else {
+                    (ours, theirs)
+                };
+                // A call has a second view from one side only if it was sent twice.
+                let slack = if view.matched.contains(&side) {
+                    0
+                } else {
+                    SLACK_NANOS
+                };
+                let is_within = outer.1.0 <= inner.1.0.saturating_add(slack)
+                    && inner.1.1 <= outer.1.1.saturating_add(slack);
+                let ids = view.tool_call_id.zip(call.tool_call_id.as_ref().map(key));
+                view.side != side
+                    && (is_within || inside == Some(view.span_id))
+                    && ids.map_or_else(
+                        || is_named(outer.0, inner.0),
+                        |(theirs, ours)| theirs == ours,
+                    )
+                    && (span.is_served() || !view.matched.contains(&side))
+            });
         let view = views.min_by_key(|view| {
             let distance = view
                 .time

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::forest::{Forest, Link};
 use super::recent::Recent;
-use crate::adopt::received::{Received, Role, key};
+use crate::adopt::received::{Received, Role, SpanKey};
 use crate::record::Outcome;
 
 pub(super) const MAX_WAITING: usize = 100_000;
@@ -21,7 +21,7 @@ const NOTES_KEPT: usize = 50_000;
 
 /// Where spans go when they leave the waiting list.
 pub(super) trait Placed {
-    fn has_span(&self, key: u64) -> bool;
+    fn has_span(&self, key: SpanKey) -> bool;
     fn has_call_in_trace(&self, key: u64) -> bool;
     fn add(&mut self, ready: Ready<'_>);
 }
@@ -38,7 +38,6 @@ pub(super) struct Ready<'a> {
 /// What decides when a span leaves. A pass reads these often, and the large spans hardly at all.
 struct Ticket {
     link: Link,
-    trace: u64,
     lane: u64,
     arrived: Instant,
     is_model_call: bool,
@@ -56,7 +55,6 @@ impl Ticket {
                 parent: span.parent_key(),
                 start: span.start,
             },
-            trace: key(span.trace_id),
             lane: span.lane(),
             arrived,
             is_model_call: span.model_call().is_some(),
@@ -222,8 +220,8 @@ impl Waiting {
 
     /// The missing parents that need not be waited for. If a trace's first call hangs from one, along
     /// with both model and tool calls, that is the main agent's span, which ends last of all.
-    fn main_loops(&self, forest: &Forest, placed: &impl Placed) -> HashSet<u64> {
-        let mut first_calls: HashMap<u64, (u64, Option<u64>)> = HashMap::default();
+    fn main_loops(&self, forest: &Forest, placed: &impl Placed) -> HashSet<SpanKey> {
+        let mut first_calls: HashMap<u64, (u64, Option<SpanKey>)> = HashMap::default();
         let (mut with_models, mut with_tools) = (HashSet::default(), HashSet::default());
         for (ticket, &top) in self.tickets.iter().zip(&forest.tops) {
             let missing = self.tickets[top].link.parent;
@@ -235,11 +233,12 @@ impl Waiting {
                 continue;
             }
             let call = (ticket.link.start, missing);
-            let first = first_calls.entry(ticket.trace).or_insert(call);
+            let first = first_calls.entry(ticket.link.key.trace).or_insert(call);
             *first = call.min(*first);
         }
-        let is_loop = |parent: &u64| with_models.contains(parent) && with_tools.contains(parent);
-        let of_trace = |(trace, (_, missing)): (u64, (u64, Option<u64>))| {
+        let is_loop =
+            |parent: &SpanKey| with_models.contains(parent) && with_tools.contains(parent);
+        let of_trace = |(trace, (_, missing)): (u64, (u64, Option<SpanKey>))| {
             missing.filter(|parent| is_loop(parent) && !placed.has_call_in_trace(trace))
         };
         first_calls.into_iter().filter_map(of_trace).collect()
