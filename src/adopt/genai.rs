@@ -88,7 +88,8 @@ impl GenAi {
             .unwrap_or(text)
             .trim_end_matches(')');
         let whole = |count: &f64| *count >= 0.0 && count.fract() == 0.0;
-        let count = number.parse().ok().filter(whole).map(|count| count as u64);
+        let from_float = || number.parse().ok().filter(whole).map(|count| count as u64);
+        let count = number.parse().ok().or_else(from_float);
         self.has_usage |= part.ends_with("tokens") && count != Some(0) && text != "None";
         let usage = &mut self.model.usage;
         let tokens = match part {

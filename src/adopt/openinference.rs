@@ -68,8 +68,12 @@ pub(crate) fn read(
 }
 
 /// Adds what the conventions have no key for.
-pub(crate) fn read_structure(library: &str, sent: &Span, span: &mut Received) {
-    let attributes = Attributes(&sent.attributes);
+pub(crate) fn read_structure(
+    library: &str,
+    sent: &Span,
+    attributes: Attributes<'_>,
+    span: &mut Received,
+) {
     let is_agents_sdk = library.ends_with(".openai_agents");
     if is_agents_sdk || library.ends_with(".langchain") {
         span.unreported_tool = UnreportedTool::Harmless;
@@ -88,7 +92,7 @@ pub(crate) fn read_structure(library: &str, sent: &Span, span: &mut Received) {
             let mut raised = sent
                 .events
                 .iter()
-                .filter_map(|event| Attributes(&event.attributes).text("exception.type"));
+                .filter_map(|event| Attributes::new(&event.attributes).text("exception.type"));
             if raised.any(|kind| kind.ends_with("GraphInterrupt")) {
                 span.pause();
             }
@@ -107,7 +111,7 @@ pub(crate) fn read_structure(library: &str, sent: &Span, span: &mut Received) {
 }
 
 fn asked_calls(attributes: Attributes<'_>) -> Vec<AskedCall> {
-    let keys = attributes.0.iter().map(|pair| &pair.key);
+    let keys = attributes.pairs.iter().map(|pair| &pair.key);
     let outputs = keys.filter(|key| key.starts_with("llm.output_messages."));
     let calls = outputs.filter_map(|key| key.strip_suffix(".function.name"));
     let calls = calls.map(|call| {
@@ -123,7 +127,7 @@ fn asked_calls(attributes: Attributes<'_>) -> Vec<AskedCall> {
     let calls = calls.filter(|call| !unmade.iter().any(|other| other.has_id_of(call)));
     asked::checked(calls.chain(unmade.iter().cloned()), || {
         let is_tool = |pair: &&KeyValue| pair.key.starts_with("llm.tools.");
-        let tools = attributes.0.iter().filter(is_tool);
+        let tools = attributes.pairs.iter().filter(is_tool);
         tools
             .map(|pair| serde_json::from_str(&text(pair.value.as_ref()?)?).ok())
             .collect()

@@ -255,13 +255,31 @@ impl Received {
 
 /// The attributes of a span, a log record or a resource. The last value of a key counts.
 #[derive(Clone, Copy)]
-pub(crate) struct Attributes<'a>(pub(crate) &'a [KeyValue]);
+pub(crate) struct Attributes<'a> {
+    pub(super) pairs: &'a [KeyValue],
+    /// The [`bit_of`] each key. Most keys that are asked for are another dialect's, and absent.
+    bits: u64,
+}
+
+fn bit_of(key: &str) -> u64 {
+    1 << ((key.len() + usize::from(key.bytes().next().unwrap_or(0))) % 64)
+}
 
 impl<'a> Attributes<'a> {
+    pub(crate) fn new(pairs: &'a [KeyValue]) -> Self {
+        let bits = pairs.iter().fold(0, |bits, pair| bits | bit_of(&pair.key));
+        Self { pairs, bits }
+    }
+
+    #[inline]
+    fn find(self, key: &str) -> Option<&'a KeyValue> {
+        (self.bits & bit_of(key) != 0).then(|| self.pairs.iter().rfind(|pair| pair.key == key))?
+    }
+
     /// The value as text, which is JSON for a list or a map. An empty one counts as none.
+    #[inline]
     pub(crate) fn text(self, key: &str) -> Option<Cow<'a, str>> {
-        let pair = self.0.iter().rev().find(|pair| pair.key == key)?;
-        text(pair.value.as_ref()?)
+        text(self.find(key)?.value.as_ref()?)
     }
 
     /// Gives `facts` the value of each of a dialect's keys, under the conventions' key for it.
@@ -274,13 +292,15 @@ impl<'a> Attributes<'a> {
     }
 
     pub(crate) fn has(self, key: &str) -> bool {
-        self.0.iter().any(|pair| pair.key == key)
+        self.find(key).is_some()
     }
 
+    #[inline]
     pub(crate) fn name(self, key: &str) -> Option<Name> {
         self.text(key).map(|text| bounded(&text))
     }
 
+    #[inline]
     pub(crate) fn count(self, key: &str) -> Option<u64> {
         self.text(key)?.parse().ok()
     }

@@ -21,8 +21,8 @@ use crate::fork::PerProcess;
 use crate::health::{Alert, Alerts, Counts};
 use crate::names::Name;
 use crate::record::{
-    Detail, Ended, Ending, EvaluationRecord, History, IdDigits, Position, Record, RowBase,
-    Scrubber, Shas, Writer, write_turn_row,
+    Detail, Ended, Ending, EvaluationRecord, History, Position, Record, RowBase, Scrubber, Shas,
+    Writer, write_turn_row,
 };
 use crate::sync::lock;
 
@@ -98,21 +98,24 @@ impl Recorder {
         ending: Option<&Ending>,
         lines: &mut Lines,
     ) {
+        if !detail.has_row() {
+            return;
+        }
         let writer = Writer {
             service: &self.service,
             id: self.writer(),
             file_fingerprint: self.file_fingerprint(),
             default_shas: &self.default_shas,
         };
-        let mut digits = IdDigits::default();
-        let base = RowBase::new(position, ending, writer, &mut digits);
+        let (text, out) = lines.span_row();
+        let base = RowBase::new(position, ending, writer, text);
         match detail {
-            Detail::Run(run) => run.write_row(&base, lines.span_row()),
-            Detail::Turn => write_turn_row(&base, lines.span_row()),
-            Detail::ModelCall(call) => call.write_row(&base, lines.span_row()),
-            Detail::ToolCall(call) => call.write_row(&base, lines.span_row()),
-            Detail::Wait(wait) => wait.write_row(&base, lines.span_row()),
-            Detail::Evaluation(evaluation) => evaluation.write_row(&base, lines.span_row()),
+            Detail::Run(run) => run.write_row(&base, out),
+            Detail::Turn => write_turn_row(&base, out),
+            Detail::ModelCall(call) => call.write_row(&base, out),
+            Detail::ToolCall(call) => call.write_row(&base, out),
+            Detail::Wait(wait) => wait.write_row(&base, out),
+            Detail::Evaluation(evaluation) => evaluation.write_row(&base, out),
             Detail::Request(_) | Detail::Application(_) => {}
         }
         // A run's marker declares how many rows there are, so that a reader can miss one.

@@ -1,11 +1,21 @@
 //! What JSON has to escape in a string. No test of a chunk has a branch, so each is vectorised.
 
+/// For texts that are shorter than a chunk.
+static IS_ESCAPED: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < table.len() {
+        table[byte] = is_escaped(byte as u8);
+        byte += 1;
+    }
+    table
+};
+
 /// Ids and names need none.
 #[inline]
 pub(crate) fn needs_escapes(text: &[u8]) -> bool {
     match text.last_chunk() {
         Some(last) => any_in(last) || text.as_chunks().0.iter().any(any_in),
-        None => text.iter().any(|&byte| is_escaped(byte)),
+        None => text.iter().any(|&byte| IS_ESCAPED[usize::from(byte)]),
     }
 }
 
@@ -16,7 +26,7 @@ fn any_in(chunk: &[u8; 16]) -> bool {
 
 /// With its second bit flipped, a quote comes straight after the control characters.
 #[inline]
-fn is_escaped(byte: u8) -> bool {
+const fn is_escaped(byte: u8) -> bool {
     (byte ^ 2 <= b' ') | (byte == b'\\')
 }
 

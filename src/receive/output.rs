@@ -102,9 +102,7 @@ impl Output {
     ) {
         self.totals.borrow_mut().add(detail);
         let recorder = &self.tracker.recorder;
-        if detail.has_row() {
-            self.write_row(&position, detail, Some(&ending));
-        }
+        self.write_row(&position, detail, Some(&ending));
         recorder.measure(detail, &ending);
         if let Some(sink) = &self.tracker.spans {
             let mut annotations = *annotations.unwrap_or_default();

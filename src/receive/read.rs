@@ -51,7 +51,7 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Received {
         .filter(|&start| start > 0)
         .unwrap_or(end);
 
-    let (attributes, mut facts) = (Attributes(&span.attributes), GenAi::default());
+    let (attributes, mut facts) = (Attributes::new(&span.attributes), GenAi::default());
     openinference::read(
         library,
         &span.name,
@@ -77,9 +77,9 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Received {
     received.conversation =
         (attributes.name(keys::CONVERSATION_ID)).or_else(|| attributes.name("session.id"));
     read_failure(span, &facts, &mut received);
-    received.role = role(span, &mut facts, sender);
+    received.role = role(span, attributes, &mut facts, sender);
 
-    openinference::read_structure(library, span, &mut received);
+    openinference::read_structure(library, span, attributes, &mut received);
     if let Role::Call(Detail::ModelCall(call)) = &mut received.role {
         received.asked.extend(asked::read(attributes));
         call.tool_calls_asked = u32::try_from(
@@ -115,7 +115,7 @@ pub(super) fn evaluations(span: &Span, owner: &Received) -> Vec<Received> {
     });
     let read = |(index, event): (usize, &span::Event)| Received {
         parent_id: Some(owner.span_id),
-        role: evaluation::read(Attributes(&event.attributes), event.time_unix_nano),
+        role: evaluation::read(Attributes::new(&event.attributes), event.time_unix_nano),
         ..Received::new(
             owner.trace_id,
             key((owner.span_id, index)).into(),
@@ -134,13 +134,12 @@ fn read_failure(span: &Span, facts: &GenAi, received: &mut Received) {
     if has_error_status || facts.error_type.is_some() || facts.outcome == Some(Outcome::Error) {
         let mut events = span.events.iter().rev();
         let exception =
-            events.find_map(|event| Attributes(&event.attributes).text("exception.type"));
+            events.find_map(|event| Attributes::new(&event.attributes).text("exception.type"));
         received.fail(facts.error_type.as_deref().or(exception.as_deref()));
     }
 }
 
-fn role(span: &Span, facts: &mut GenAi, sender: Sender) -> Role {
-    let attributes = Attributes(&span.attributes);
+fn role(span: &Span, attributes: Attributes<'_>, facts: &mut GenAi, sender: Sender) -> Role {
     let is_mcp_call = attributes.is(keys::MCP_METHOD, keys::TOOLS_CALL);
     let operation = facts.operation.as_deref();
     if matches!(operation, Some(keys::INVOKE_AGENT | "invoke_workflow")) {
@@ -239,7 +238,7 @@ impl Logs {
     }
 
     fn read_dialect(&mut self, log: &LogRecord, library: &str, received: &mut Received) {
-        let attributes = Attributes(&log.attributes);
+        let attributes = Attributes::new(&log.attributes);
         let event = (attributes.text("event.name")).unwrap_or(log.event_name.as_str().into());
         if event == keys::EVALUATION_EVENT {
             received.trace_id = trace_id(&log.trace_id);

@@ -238,6 +238,6 @@ impl Receiver {
 
 /// None for the name that an SDK gives a service which has none.
 fn service(resource: &Option<Resource>) -> Option<Name> {
-    let name = Attributes(&resource.as_ref()?.attributes).name("service.name");
+    let name = Attributes::new(&resource.as_ref()?.attributes).name("service.name");
     name.filter(|name| !name.starts_with("unknown_service"))
 }

@@ -14,9 +14,9 @@ const TRACE_ID: u32 = 1;
 const SPAN_ID: u32 = 2;
 const PARENT_SPAN_ID: u32 = 4;
 const ATTRIBUTES: u32 = 9;
-const KEY: u8 = 1;
-const VALUE: u8 = 2;
-const STRING_VALUE: u8 = 1;
+const KEY: u32 = 1;
+const VALUE: u32 = 2;
+const STRING_VALUE: u32 = 1;
 
 /// Ids and text attributes are copied here, since the generated decoder allocates for each. It
 /// reads everything else.
@@ -48,7 +48,14 @@ impl SpanReader {
         span.clear();
         let mut count = 0;
         while !bytes.is_empty() {
-            match decode_key(&mut bytes).ok()? {
+            let field = match after_tag(ATTRIBUTES, bytes) {
+                Some(rest) => {
+                    bytes = rest;
+                    (ATTRIBUTES, LengthDelimited)
+                }
+                None => decode_key(&mut bytes).ok()?,
+            };
+            match field {
                 (TRACE_ID, LengthDelimited) => {
                     delimited(&mut bytes)?.clone_into(&mut span.trace_id)
                 }
@@ -102,13 +109,18 @@ fn overwrite(text: &mut String, bytes: &[u8]) -> Option<()> {
 
 /// None unless the message is these fields in this order, as SDKs write it, and no more.
 #[inline]
-fn only<const N: usize>(numbers: [u8; N], mut bytes: &[u8]) -> Option<[&[u8]; N]> {
+fn only<const N: usize>(numbers: [u32; N], mut bytes: &[u8]) -> Option<[&[u8]; N]> {
     let mut fields = [bytes; N];
     for (number, field) in numbers.into_iter().zip(&mut fields) {
-        bytes = bytes.strip_prefix(&[number << 3 | LengthDelimited as u8])?;
+        bytes = after_tag(number, bytes)?;
         *field = delimited(&mut bytes)?;
     }
     bytes.is_empty().then_some(fields)
+}
+
+/// Tags of fields below 16 take one byte.
+fn after_tag(number: u32, bytes: &[u8]) -> Option<&[u8]> {
+    bytes.strip_prefix(&[(number << 3) as u8 | LengthDelimited as u8])
 }
 
 #[inline(always)]

@@ -90,6 +90,7 @@ impl Waiting {
         }
     }
 
+    #[inline]
     pub(super) fn push(&mut self, mut span: Received, now: Instant) {
         match (&span.role, span.alias) {
             (Role::Note(_), Some(alias)) => {
@@ -221,6 +222,10 @@ impl Waiting {
     /// The missing parents that need not be waited for. If a trace's first call hangs from one, along
     /// with both model and tool calls, that is the main agent's span, which ends last of all.
     fn main_loops(&self, forest: &Forest, placed: &impl Placed) -> HashSet<SpanKey> {
+        let has_no_parent = |&top: &usize| self.tickets[top].link.parent.is_none();
+        if forest.tops.iter().all(has_no_parent) {
+            return HashSet::default();
+        }
         let mut first_calls: HashMap<u64, (u64, Option<SpanKey>)> = HashMap::default();
         let (mut with_models, mut with_tools) = (HashSet::default(), HashSet::default());
         for (ticket, &top) in self.tickets.iter().zip(&forest.tops) {

@@ -33,7 +33,7 @@ pub(crate) use self::history::History;
 pub(crate) use self::model_call::{ModelCallRecord, STREAM_CUT, Wire};
 pub use self::outcome::Outcome;
 pub(crate) use self::outcome::{Ending, millis};
-pub(crate) use self::position::{IdDigits, Position, RowBase, Writer};
+pub(crate) use self::position::{Position, RowBase, RowText, Writer};
 pub(crate) use self::reading::Reading;
 pub(crate) use self::request::RequestRecord;
 pub(crate) use self::run::RunRecord;

@@ -8,10 +8,9 @@ use opentelemetry::trace::{SpanContext, SpanId};
 
 use super::outcome::Ending;
 use super::run_context::{RunContext, Shas};
-use crate::events::row::timestamp;
+use crate::events::row::Timestamps;
 use crate::events::{SpanRow, Text};
 use crate::ids::Hex;
-use crate::names::Name;
 use crate::sync::lock;
 
 #[derive(Clone, Debug)]
@@ -60,9 +59,9 @@ pub(crate) struct Writer<'a> {
     pub(crate) default_shas: &'a Shas,
 }
 
-/// Room for the ids of a [`RowBase`].
+/// Room for the time and the ids of a [`RowBase`].
 #[derive(Default)]
-pub(crate) struct IdDigits(Hex<16>, [Hex<8>; 3]);
+pub(crate) struct RowText(Timestamps, Hex<16>, [Hex<8>; 3]);
 
 /// What the rows of all kinds share, as text that a row can borrow.
 pub(crate) struct RowBase<'a> {
@@ -70,7 +69,7 @@ pub(crate) struct RowBase<'a> {
     /// None for the notice of a span that is still open.
     pub(super) ending: Option<&'a Ending>,
     pub(super) writer: Writer<'a>,
-    pub(super) ts: Name,
+    pub(super) ts: &'a str,
     pub(super) trace_id: &'a str,
     pub(super) span_id: &'a str,
     pub(super) parent_id: Option<&'a str>,
@@ -82,7 +81,7 @@ macro_rules! row {
     ($base:expr, $row:ident { $($own:tt)* }) => {{
         let (base, position) = ($base, $base.position);
         $row {
-            ts: Some(base.ts.as_str().into()),
+            ts: Some(base.ts.into()),
             start_us: base.start_us(),
             error_type: base.ending.and_then(|ending| text(&ending.error_type)),
             run_id: position.run_id().map(Into::into),
@@ -106,13 +105,13 @@ impl<'a> RowBase<'a> {
         position: &'a Position,
         ending: Option<&'a Ending>,
         writer: Writer<'a>,
-        IdDigits(trace, [span, parent, ancestor]): &'a mut IdDigits,
+        RowText(timestamps, trace, [span, parent, ancestor]): &'a mut RowText,
     ) -> Self {
         Self {
             position,
             ending,
             writer,
-            ts: timestamp(position.start),
+            ts: timestamps.format(position.start),
             trace_id: trace.format(&position.ids.trace_id().to_bytes()),
             span_id: hex(position.ids.span_id(), span),
             parent_id: position.parent_id.map(|id| hex(id, parent)),

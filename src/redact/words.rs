@@ -116,7 +116,10 @@ pub(super) fn is_identifier(c: char) -> bool {
 
 /// The last character boundary at or below `index`.
 pub(crate) fn boundary_below(text: &str, index: usize) -> usize {
-    (0..=index.min(text.len()))
+    if index >= text.len() {
+        return text.len();
+    }
+    (0..=index)
         .rfind(|&i| text.is_char_boundary(i))
         .unwrap_or(0)
 }

@@ -5,6 +5,7 @@ mod any;
 mod field;
 mod schemas;
 mod text;
+mod timestamp;
 mod value;
 
 pub use any::{Row, Side};
@@ -14,4 +15,4 @@ pub(crate) use field::read_field;
 pub(crate) use schemas::{ALERTS, EVALS, EVENTS, RUNS, SERVED, SPANS};
 pub use schemas::{AlertRow, EvalRow, RunRow, SpanRow, ToolRow};
 pub use text::{Text, TextMap};
-pub(crate) use value::timestamp;
+pub(crate) use timestamp::{Timestamps, timestamp};

@@ -1,14 +1,7 @@
 //! How each type of value is written into a row.
 
-use std::time::SystemTime;
-
-use jiff::Timestamp;
-use jiff::fmt::StdFmtWrite;
-use jiff::fmt::temporal::DateTimePrinter;
-
 use super::text::{Text, TextMap};
 use crate::measure::needs_escapes;
-use crate::names::Name;
 
 pub(crate) trait JsonValue {
     fn write_json(&self, out: &mut Vec<u8>);
@@ -66,14 +59,3 @@ macro_rules! through_serde {
 
 // serde_json writes a whole float as `2.0`, which keeps DuckDB from inferring integers.
 through_serde!(bool, u32, u64, f64);
-
-/// `time` as the `ts` key has it: UTC, milliseconds, `Z`.
-pub(crate) fn timestamp(time: SystemTime) -> Name {
-    const PRINTER: DateTimePrinter = DateTimePrinter::new().precision(Some(3));
-    let (time, mut text) = (
-        Timestamp::try_from(time).unwrap_or_default(),
-        Name::default(),
-    );
-    let _ = PRINTER.print_timestamp(&time, StdFmtWrite(&mut text));
-    text
-}

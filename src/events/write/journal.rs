@@ -8,6 +8,7 @@ use std::time::Instant;
 use super::file::EventsFile;
 use crate::fork::PerProcess;
 use crate::health::{Alert, AlertKind, Alerts};
+use crate::record::RowText;
 use crate::sync::lock;
 
 const MAX_WAITING_BYTES: usize = 256 * 1024;
@@ -27,13 +28,14 @@ pub(crate) enum Urgency {
 pub(crate) struct Lines {
     bytes: Vec<u8>,
     span_rows: u64,
+    text: RowText,
 }
 
 impl Lines {
     /// Room for a row that counts as lost if it cannot be written.
-    pub(crate) fn span_row(&mut self) -> &mut Vec<u8> {
+    pub(crate) fn span_row(&mut self) -> (&mut RowText, &mut Vec<u8>) {
         self.span_rows += 1;
-        &mut self.bytes
+        (&mut self.text, &mut self.bytes)
     }
 
     pub(crate) fn alert_row(&mut self) -> &mut Vec<u8> {
