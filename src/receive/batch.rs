@@ -172,8 +172,25 @@ impl JsonMessage {
             normalize(&mut value);
             // serde's message would quote the value, which may be content.
             let reason = "it is not OTLP JSON: an id is not in hex, or a field has the wrong type";
-            serde_json::from_value(value).map_err(|_| reason.into())
+            Self::deserialize(&value).or_else(|_| {
+                blank_damaged_spans(&mut value);
+                Self::deserialize(&value).map_err(|_| reason.into())
+            })
         })
+    }
+}
+
+/// A blank span is left out and reported, and takes no other with it.
+fn blank_damaged_spans(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(blank_damaged_spans),
+        Value::Object(fields) => match fields.get_mut("spans") {
+            Some(Value::Array(spans)) => (spans.iter_mut())
+                .filter(|span| trace::Span::deserialize(&**span).is_err())
+                .for_each(|span| *span = json!({})),
+            _ => fields.values_mut().for_each(blank_damaged_spans),
+        },
+        _ => {}
     }
 }
 

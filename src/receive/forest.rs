@@ -67,7 +67,8 @@ impl Forest {
         chosen: impl Fn(usize) -> bool,
         mut visit: impl FnMut(&[usize], Vec<Option<usize>>),
     ) {
-        let mut order: Vec<usize> = (0..self.tops.len()).filter(|&at| chosen(at)).collect();
+        let mut order = Vec::from_iter(0..self.tops.len());
+        order.retain(|&at| chosen(at));
         order.sort_by_key(|&at| self.ranks[at]);
         let (mut positions, mut tree_ends) = (vec![0; self.tops.len()], vec![0; self.tops.len()]);
         for (position, &at) in order.iter().enumerate() {

@@ -16,6 +16,7 @@ mod read;
 mod receiver;
 mod recent;
 mod recent_spans;
+mod run_history;
 mod runs;
 mod same_call;
 mod span_reader;

@@ -9,55 +9,55 @@ use opentelemetry::trace::SpanId;
 
 use super::forward::time;
 use super::output::{Output, ending};
+use super::run_history::{PastTurn, RunHistory};
 use super::turn::{Turn, TurnEnd};
 use crate::adopt::received::{Received, key};
-use crate::names::Name;
-use crate::record::{Detail, Outcome, Position, RunRecord};
+use crate::record::{Outcome, Position};
 
 /// Past this many agents at work in one run, their turns are ended.
 const MAX_LANES: usize = 10_000;
 
 struct Lane {
     current: Turn,
-    /// The start, id and number of the turn before, for a tool call that outlasted it.
-    previous: Option<(u64, SpanId, Option<u32>)>,
+    /// The turn before, for a tool call that outlasted it.
+    previous: Option<PastTurn>,
+}
+
+impl Lane {
+    fn finish(self, how: TurnEnd, run: &Position, output: &Output) -> [Option<PastTurn>; 2] {
+        let last = self.current.as_past();
+        self.current.finish(how, run, output);
+        [Some(last), self.previous]
+    }
 }
 
 pub(super) struct OpenRun {
     pub(super) position: Arc<Position>,
-    pub(super) record: RunRecord,
-    /// When and how the last of its outermost agents ended. An earlier one may have been retried.
-    pub(super) ending: Option<(u64, Outcome, Option<Name>)>,
+    pub(super) history: RunHistory,
     /// Whether an agent has given it its turns.
     pub(super) is_claimed: bool,
+    /// That agent, if its calls came after its span.
+    pub(super) late_owner: Option<SpanId>,
     has_tool_calls: bool,
     may_lack_tool_calls: bool,
     pub(super) has_gap: bool,
-    pub(super) start: u64,
-    pub(super) end: u64,
     lanes: HashMap<u64, Lane>,
     latest_lane: u64,
 }
 
 impl OpenRun {
-    pub(super) fn new(position: Arc<Position>, record: RunRecord) -> Self {
+    pub(super) fn new(position: Arc<Position>, history: RunHistory) -> Self {
         Self {
             position,
-            record,
-            ending: None,
+            history,
             is_claimed: false,
+            late_owner: None,
             has_tool_calls: false,
             may_lack_tool_calls: false,
             has_gap: false,
-            start: u64::MAX,
-            end: 0,
             lanes: HashMap::default(),
             latest_lane: 0,
         }
-    }
-
-    pub(super) fn cover(&mut self, span: &Received) {
-        (self.start, self.end) = (self.start.min(span.start), self.end.max(span.end));
     }
 
     /// The id and number of the turn that the call with this `id` begins or belongs to.
@@ -72,24 +72,20 @@ impl OpenRun {
             self.begin_turn(call, id, output);
         }
         let own = Some(call.lane()).filter(|lane| self.lanes.contains_key(lane));
-        let Lane { current, previous } = self.lanes.get_mut(&own.unwrap_or(self.latest_lane))?;
+        let Some(Lane { current, previous }) = self.lanes.get_mut(&own.unwrap_or(self.latest_lane))
+        else {
+            let began_in_time = self
+                .history
+                .ending
+                .as_ref()
+                .is_some_and(|(end, ..)| call.start <= *end);
+            return turn_at(call, &self.history.last_turns).filter(|_| began_in_time);
+        };
         if call.start < current.start && call.model_call().is_none() {
-            return previous
-                .filter(|&(start, ..)| start <= call.start)
-                .map(|(_, id, number)| (id, number));
+            return turn_at(call, &[*previous]);
         }
         current.add(call);
         Some((current.id, current.number))
-    }
-
-    pub(super) fn end_like(&mut self, agent: &Received) {
-        if self
-            .ending
-            .as_ref()
-            .is_none_or(|(end, ..)| *end <= agent.end)
-        {
-            self.ending = Some((agent.end, agent.outcome, agent.error_type.clone()));
-        }
     }
 
     /// A gate must not take tools that are not traced for tools that were not called.
@@ -117,7 +113,7 @@ impl OpenRun {
             .map(|lane| lane.current);
         let number = self.position.run.as_ref().map(|run| run.next_turn());
         let current = Turn::new(key(("turn", id)).into(), number, call.start);
-        let previous = last.as_ref().map(|turn| (turn.start, turn.id, turn.number));
+        let previous = last.as_ref().map(Turn::as_past);
         self.lanes
             .insert(self.latest_lane, Lane { current, previous });
         if let Some(turn) = last {
@@ -134,35 +130,37 @@ impl OpenRun {
 
     pub(super) fn end_lane(&mut self, lane: u64, output: &Output) {
         if let Some(lane) = self.lanes.remove(&lane) {
-            lane.current.finish(TurnEnd::Last, &self.position, output);
+            self.history.last_turns = lane.finish(TurnEnd::Last, &self.position, output);
         }
     }
 
     pub(super) fn end_turns(&mut self, how: TurnEnd, output: &Output) {
         for (_, lane) in self.lanes.drain() {
-            lane.current.finish(how, &self.position, output);
+            self.history.last_turns = lane.finish(how, &self.position, output);
         }
     }
 
-    pub(super) fn finish(mut self, how: TurnEnd, output: &Output) {
+    pub(super) fn finish(mut self, how: TurnEnd, output: &Output) -> RunHistory {
         self.end_turns(how, output);
         self.check_tools(output);
-        let (_, outcome, error_type) = self.ending.unwrap_or((0, Outcome::Ok, None));
+        let history = self.history;
+        let (_, outcome, error_type) = history.ending.clone().unwrap_or((0, Outcome::Ok, None));
         let position = Position {
-            start: time(self.start),
+            start: time(history.start),
             ..(*self.position).clone()
         };
-        let ending = ending(
-            outcome,
-            error_type,
-            false,
-            self.end.saturating_sub(self.start),
-        );
-        output.end(
-            position,
-            &mut Detail::Run(Box::new(self.record)),
-            ending,
-            None,
-        );
+        let took = history.end.saturating_sub(history.start);
+        let ending = ending(outcome, error_type, false, took);
+        output.end(position, &mut history.detail(), ending, None);
+        history
     }
+}
+
+/// The id and number of the turn in which `call` began, among `turns`, which go back in time.
+fn turn_at(call: &Received, turns: &[Option<PastTurn>]) -> Option<(SpanId, Option<u32>)> {
+    let &(_, id, number) = turns
+        .iter()
+        .flatten()
+        .find(|(start, ..)| *start <= call.start)?;
+    Some((id, number))
 }

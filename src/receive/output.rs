@@ -22,15 +22,20 @@ pub struct Totals {
     pub model_calls: u64,
     /// Tool calls.
     pub tool_calls: u64,
+    /// Those of the tool calls that failed.
+    pub failed_tool_calls: u64,
     /// Input and output tokens.
     pub tokens: u64,
 }
 
 impl Totals {
-    fn add(&mut self, detail: &Detail) {
+    fn add(&mut self, detail: &Detail, outcome: Outcome) {
         match detail {
             Detail::Turn => self.turns += 1,
-            Detail::ToolCall(call) if call.call_id.is_none() => self.tool_calls += 1,
+            Detail::ToolCall(call) if call.call_id.is_none() => {
+                self.tool_calls += 1;
+                self.failed_tool_calls += u64::from(outcome != Outcome::Ok);
+            }
             Detail::ModelCall(call) => {
                 let (input, output) = call.usage.totals();
                 self.tokens = self.tokens.saturating_add(input.saturating_add(output));
@@ -100,7 +105,7 @@ impl Output {
         ending: Ending,
         annotations: Option<Box<Annotations>>,
     ) {
-        self.totals.borrow_mut().add(detail);
+        self.totals.borrow_mut().add(detail, ending.outcome);
         let recorder = &self.tracker.recorder;
         self.write_row(&position, detail, Some(&ending));
         recorder.measure(detail, &ending);

@@ -20,6 +20,8 @@ pub(super) struct Place {
     /// The call that they are inside, with no agent between.
     pub(super) call: Option<Fingerprint>,
     pub(super) is_in_agent: bool,
+    /// The agent that they are inside, if it had no calls when its span came, and so has no run yet.
+    pub(super) idle_agent: Option<SpanId>,
     /// Whether a span above them has not come, and may be an agent's.
     pub(super) is_orphaned: bool,
 }
@@ -32,6 +34,7 @@ impl Place {
             tool: None,
             call: None,
             is_in_agent: false,
+            idle_agent: None,
             is_orphaned: false,
         }
     }
@@ -66,6 +69,7 @@ pub(super) fn run_context(span: &Received, new_id: &str) -> RunContext {
     let mut context = RunContext::default();
     let recorded = span.recorded_run.as_ref();
     context.id = Some(recorded.map_or(new_id, |run| &run.id).into());
+    context.inherited.conversation = span.conversation.as_deref().map(Into::into);
     context.inherited.attributes = recorded.map_or_else(Vec::new, |run| run.attributes.clone());
     context
 }

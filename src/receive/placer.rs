@@ -186,7 +186,7 @@ impl Placer {
         let is_outermost = !above.is_in_agent && above.tool.is_none();
         let outer = self.runs.open(&above.run, Some(name), span, &self.output);
         if is_outermost {
-            outer.end_like(span);
+            outer.history.end_like(span);
         }
         let (outer_id, is_taken) = (above.run.ids.span_id(), outer.is_claimed);
         let place = match work {
@@ -213,8 +213,8 @@ impl Placer {
         );
         run.is_claimed |= work != Work::None;
         if run_id != outer_id {
-            run.end_like(span);
-            run.record.agent = name.into();
+            run.history.end_like(span);
+            run.history.agent = name.into();
             self.runs.ends.push(End::Run(run_id));
         } else if is_outermost {
             self.runs.ends.push(End::Lane(run_id, span.lane()));
@@ -222,10 +222,30 @@ impl Placer {
         if span.parent_id.is_none() && self.runs.command.is_none() {
             self.runs.ends.push(End::Run(outer_id));
         }
+        let is_idle = work == Work::None && run_id == outer_id;
+        if is_idle {
+            self.runs.add_idle_agent(id, name, span);
+        }
         Place {
             call: None,
             is_in_agent: true,
+            idle_agent: is_idle.then_some(id),
             ..place
+        }
+    }
+
+    /// The run of an agent whose calls come after its span.
+    fn wake(&mut self, agent: SpanId, call: &Received, above: Place) -> Place {
+        let outer = self.runs.open(&above.run, None, call, &self.output);
+        if !std::mem::replace(&mut outer.is_claimed, true) {
+            outer.late_owner = Some(agent);
+        }
+        match outer.late_owner == Some(agent) {
+            true => above,
+            false => Place {
+                is_in_agent: true,
+                ..self.runs.sub_agent(&above, agent, None, call, &self.output)
+            },
         }
     }
 
@@ -263,6 +283,8 @@ impl Placer {
             above = self
                 .runs
                 .sub_agent(&above, id, Some(name), span, &self.output);
+        } else if let Some(agent) = above.idle_agent.take() {
+            above = self.wake(agent, span, above);
         } else if has_no_agent && (span.conversation.is_some() || above.is_orphaned) {
             above = self.owner(span, above);
         }

@@ -38,6 +38,8 @@ pub struct Report {
     pub totals: Totals,
     /// The spans and log records that came, usable or not.
     pub received: u64,
+    /// How often a request or a part of one was refused.
+    pub gaps: u32,
     /// Whether a turnscope library sent spans, whose rows it writes itself.
     pub has_library: bool,
     /// How the outermost agent failed, if it did, and the kind of error.
@@ -47,7 +49,6 @@ pub struct Report {
 /// Turns OTLP into records.
 pub struct Receiver {
     report: Report,
-    gaps: u32,
     seen: RecentSpans<()>,
     logs: Logs,
     waiting: Waiting,
@@ -78,7 +79,6 @@ impl Receiver {
         };
         Self {
             report: Report::default(),
-            gaps: 0,
             seen: RecentSpans::new(IDS_KEPT),
             logs: Logs::default(),
             waiting: Waiting::new(lag),
@@ -202,13 +202,13 @@ impl Receiver {
 
     /// Records that some of the run's evidence is missing.
     pub fn report_gap(&mut self, reason: &str) {
-        self.gaps = self.gaps.saturating_add(1);
+        self.report.gaps = self.report.gaps.saturating_add(1);
         if let Some(run) = self
             .placer
             .runs
             .command
             .as_ref()
-            .filter(|_| self.gaps <= MAX_GAPS)
+            .filter(|_| self.report.gaps <= MAX_GAPS)
         {
             self.placer.output.gap(run.run_id(), reason);
         }

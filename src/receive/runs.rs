@@ -11,11 +11,12 @@ use super::open_run::OpenRun;
 use super::output::Output;
 use super::place::{Place, run_context};
 use super::recent::Recent;
+use super::run_history::RunHistory;
 use super::turn::TurnEnd;
 use super::waiting::MAX_WAITING;
 use crate::adopt::received::{Received, Role, UNNAMED, key};
 use crate::names::Name;
-use crate::record::{Detail, Outcome, Position, RunRecord};
+use crate::record::{Outcome, Position};
 
 /// Past this, the half that have been idle longest are ended.
 pub(super) const MAX_OPEN_RUNS: usize = 10_000;
@@ -35,12 +36,14 @@ pub(super) struct Runs {
     /// How many have begun, apart from sub-agents' and the command's.
     pub(super) begun: u64,
     open: HashMap<SpanId, OpenRun>,
+    /// Of the runs that have ended and the agents that have none, for a call that comes late.
+    histories: Recent<RunHistory>,
 }
 
 impl Runs {
     pub(super) fn new(command: Option<Arc<Position>>) -> Self {
         let open = command.iter().map(|run| {
-            let open = OpenRun::new(Arc::clone(run), RunRecord::default());
+            let open = OpenRun::new(Arc::clone(run), RunHistory::new(UNNAMED));
             (run.ids.span_id(), open)
         });
         Self {
@@ -49,6 +52,7 @@ impl Runs {
             services: Recent::new(1024),
             ends: Vec::new(),
             begun: 0,
+            histories: Recent::new(MAX_OPEN_RUNS),
         }
     }
 
@@ -84,8 +88,7 @@ impl Runs {
         if let Some(open) = self.open.get(&span_id) {
             return Arc::clone(&open.position);
         }
-        let mut context = run_context(top, &run_id);
-        context.inherited.conversation = top.conversation.as_deref().map(Into::into);
+        let context = run_context(top, &run_id);
         let ids = SpanContext::new(
             trace_id,
             span_id,
@@ -109,17 +112,20 @@ impl Runs {
         output: &Output,
     ) -> &mut OpenRun {
         let run = self.open.entry(position.ids.span_id()).or_insert_with(|| {
-            let service = self.services.get(span.library).map(Name::as_str);
-            let record = RunRecord {
-                agent: agent.or(service).unwrap_or(UNNAMED).into(),
-                goal: span.recorded_run.as_ref().and_then(|run| run.goal.clone()),
-                ..RunRecord::default()
-            };
-            self.begun += u64::from(position.parent_id.is_none());
-            output.open(position, &Detail::Run(Box::new(record.clone())));
-            OpenRun::new(Arc::clone(position), record)
+            let history = self
+                .histories
+                .remove(key(position.ids.span_id()))
+                .unwrap_or_else(|| {
+                    self.begun += u64::from(position.parent_id.is_none());
+                    let service = self.services.get(span.library).map(Name::as_str);
+                    let mut history = RunHistory::new(agent.or(service).unwrap_or(UNNAMED));
+                    history.goal = span.recorded_run.as_ref().and_then(|run| run.goal.clone());
+                    history
+                });
+            output.open(position, &history.detail());
+            OpenRun::new(Arc::clone(position), history)
         });
-        run.cover(span);
+        run.history.cover(span);
         run
     }
 
@@ -138,6 +144,14 @@ impl Runs {
         Place::top_of(position)
     }
 
+    /// Remembers an agent that has made no call so far.
+    pub(super) fn add_idle_agent(&mut self, id: SpanId, name: &str, span: &Received) {
+        let mut history = RunHistory::new(name);
+        history.cover(span);
+        history.end_like(span);
+        self.histories.insert(key(id), history);
+    }
+
     pub(super) fn report_overflow(&mut self, run: SpanId, output: &Output) {
         if let Some(run) = self.open.get_mut(&run).filter(|run| !run.has_gap) {
             run.has_gap = true;
@@ -152,7 +166,7 @@ impl Runs {
     /// How the last outermost agent of the command's run failed, if it did.
     pub(super) fn failure(&self) -> Option<(Outcome, Option<String>)> {
         let command = self.command.as_ref()?.ids.span_id();
-        let (_, outcome, error_type) = self.open.get(&command)?.ending.clone()?;
+        let (_, outcome, error_type) = self.open.get(&command)?.history.ending.clone()?;
         (outcome != Outcome::Ok).then(|| (outcome, error_type.map(Into::into)))
     }
 
@@ -170,7 +184,9 @@ impl Runs {
         }
         if is_last || self.open.len() > MAX_OPEN_RUNS {
             // Of two that end together, the later start is a sub-agent's.
-            let by_end = |(&id, run): (&SpanId, &OpenRun)| ((run.end, Reverse(run.start)), id);
+            let by_end = |(&id, run): (&SpanId, &OpenRun)| {
+                ((run.history.end, Reverse(run.history.start)), id)
+            };
             let mut runs: Vec<_> = self.open.iter().map(by_end).collect();
             runs.sort_by_key(|&(order, _)| order);
             runs.truncate(if is_last { runs.len() } else { runs.len() / 2 });
@@ -189,7 +205,7 @@ impl Runs {
             run.end_turns(how, output);
             run.check_tools(output);
         } else if let Some(run) = self.open.remove(&id) {
-            run.finish(how, output);
+            self.histories.insert(key(id), run.finish(how, output));
         }
     }
 }

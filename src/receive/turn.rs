@@ -4,6 +4,7 @@ use opentelemetry::trace::SpanId;
 
 use super::output::{Output, ending};
 use super::place::below;
+use super::run_history::PastTurn;
 use crate::adopt::asked::{AskedCall, Fate};
 use crate::adopt::received::{Received, Role, UnreportedTool, key};
 use crate::names::Name;
@@ -67,6 +68,10 @@ impl Turn {
             // The agent has put its calls off, until someone approves them.
             self.unreported.retain(|call| call.fate != Fate::Unknown);
         }
+    }
+
+    pub(super) fn as_past(&self) -> PastTurn {
+        (self.start, self.id, self.number)
     }
 
     pub(super) fn has_failed(&self) -> bool {

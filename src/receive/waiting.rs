@@ -132,9 +132,10 @@ impl Waiting {
 
         let mut slots: Vec<_> = self.spans.iter_mut().map(Some).collect();
         forest.in_groups(leaves, |group, parents| {
-            let spans = group.iter().filter_map(|&at| slots[at].take());
+            let mut spans = Vec::with_capacity(group.len());
+            spans.extend(group.iter().filter_map(|&at| slots[at].take()));
             placed.add(Ready {
-                spans: spans.collect(),
+                spans,
                 parents,
                 overflowed,
             });

@@ -84,7 +84,7 @@ impl Saved {
         let batch = batch.with_context(|| format!("in its message {number}"))?;
         ensure!(
             batch.is_whole(),
-            "in its message {number}: a trace id must have 32 hex digits, and a span id 16"
+            "in its message {number}: a span is damaged. Its trace id must have 32 hex digits, its span id 16, and each field the type that OTLP gives it"
         );
         for (signal, bytes) in batch.into_protobuf() {
             self.file

@@ -215,6 +215,10 @@ fn end_run(run: Open<Run>, status: ExitStatus, report: &Report) -> Option<String
 }
 
 fn nothing_usable(report: &Report, command: &[OsString]) -> String {
+    if report.gaps > 0 {
+        return "no model call or tool call could be read, so the gates can't judge this run"
+            .into();
+    }
     let what = match report.received {
         0 => "the command sent no telemetry".to_owned(),
         received => format!(

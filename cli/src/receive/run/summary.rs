@@ -21,22 +21,20 @@ pub(super) fn line(run_id: &str, rows: Option<&Rows>, totals: &Totals, prices: &
         rows.with_run(run_id, Some(prices), MAX_BYTES_READ, read_back)
             .ok()
     });
-    from_rows.unwrap_or_else(|| {
-        let Totals {
-            turns,
-            model_calls,
-            tool_calls,
-            tokens,
-            ..
-        } = *totals;
-        let counts = [
-            (turns, "turn"),
-            (model_calls, "model call"),
-            (tool_calls, "tool call"),
-            (tokens, "token"),
-        ];
-        counts.map(|(number, noun)| count(number, noun)).join(", ")
-    })
+    from_rows.unwrap_or_else(|| format!("{}, {}", steps(totals), count(totals.tokens, "token")))
+}
+
+fn steps(totals: &Totals) -> String {
+    let failed = match totals.failed_tool_calls {
+        0 => String::new(),
+        calls => format!(" ({calls} failed)"),
+    };
+    format!(
+        "{}, {}, {}{failed}",
+        count(totals.turns, "turn"),
+        count(totals.model_calls, "model call"),
+        count(totals.tool_calls, "tool call"),
+    )
 }
 
 fn describe(inputs: &Inputs, picked: &Picked, prices: &Prices) -> Result<String> {
@@ -51,10 +49,13 @@ fn describe(inputs: &Inputs, picked: &Picked, prices: &Prices) -> Result<String>
         Ok(())
     })?;
     let counts = &run.counts;
-    let failed = match counts.errors {
-        0 => String::new(),
-        errors => format!(" ({errors} failed)"),
-    };
+    let steps = steps(&Totals {
+        turns: turns as u64,
+        model_calls: counts.models.calls,
+        tool_calls: counts.calls,
+        failed_tool_calls: counts.errors,
+        ..Totals::default()
+    });
     let tokens = match counts.tokens() {
         Some(tokens @ 1..) => count(tokens, "token"),
         _ => "unknown tokens".into(),
@@ -67,10 +68,7 @@ fn describe(inputs: &Inputs, picked: &Picked, prices: &Prices) -> Result<String>
         format!(" ({})", kinds.join(", "))
     };
     Ok(format!(
-        "{}, {}, {}{failed}, {tokens}, cost {}, {found}{kinds}",
-        count(turns, "turn"),
-        count(counts.models.calls, "model call"),
-        count(counts.calls, "tool call"),
+        "{steps}, {tokens}, cost {}, {found}{kinds}",
         prices.show(run.cost()),
     ))
 }

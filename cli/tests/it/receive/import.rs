@@ -92,7 +92,7 @@ fn a_bad_file_is_named_with_its_fault_and_nothing_is_written() {
         (good.replace("0000000000000002", "02"), "span id 16"),
         (
             good.replace("0000000000000002", "AAAAAAAAAAI="),
-            "not in hex",
+            "32 hex digits",
         ),
         (r#"{"schema":"events.v1"}"#.into(), "needs no import"),
         (r#"{"spans":[]}"#.into(), "no resourceSpans"),

@@ -118,6 +118,45 @@ fn a_refused_request_is_a_gap_that_no_gate_judges() {
 }
 
 #[test]
+fn a_damaged_span_in_json_is_a_gap_and_takes_no_other_with_it() {
+    for (key, value) in [
+        ("spanId", json!("zz")),
+        ("endTimeUnixNano", json!("soon")),
+        ("attributes", json!("a secret")),
+        ("name", json!(7)),
+    ] {
+        let mut damaged = chat(9, (90, 0), (0, 1));
+        damaged[key] = value;
+        let mut traced = Traced::start();
+        let body = traces("framework", &[vec![damaged], small_run()].concat()).to_string();
+        assert_eq!(
+            post(&traced.url("/v1/traces"), &[JSON], body.as_bytes()).0,
+            200
+        );
+        let ran = traced.exit(0);
+        ran.expect(0, "spans were left out");
+        assert!(!ran.stderr.contains("a secret"));
+        assert_eq!(shape(&traced.folder), SMALL_RUN);
+    }
+}
+
+#[test]
+fn a_command_whose_requests_were_all_refused_is_not_said_to_have_sent_none() {
+    let mut traced = Traced::start();
+    assert_eq!(post(&traced.url("/v1/traces"), &[JSON], b"[]").0, 400);
+    traced
+        .exit(0)
+        .expect(0, "no model call or tool call could be read");
+}
+
+#[test]
+fn the_last_line_counts_failed_calls_without_the_file() {
+    let mut traced = Traced::with("run --events-file off", &[]);
+    traced.spans(&small_run());
+    traced.exit(0).expect(0, "2 tool calls (1 failed)");
+}
+
+#[test]
 fn json_as_collectors_and_javascript_write_it_is_read() {
     let mut spans = small_run();
     spans[0]["kind"] = "SPAN_KIND_CLIENT".into();

@@ -57,6 +57,53 @@ fn an_agents_late_span_finds_the_run_that_its_calls_went_to() {
 }
 
 #[test]
+fn a_call_that_outlasts_its_agent_joins_its_turn_and_changes_neither_name_nor_failure() {
+    let (first, second) = (invocation("a", (101, 0)), invocation("b", (201, 0)));
+    let mut traced = Traced::start();
+    traced.spans(&[first[0].clone(), first[2].clone()]);
+    traced.spans(&[second[0].clone(), failed(second[2].clone(), "")]);
+    eventually(|| (rows(&traced.folder, "runs.v1").len() == 3).then_some(()));
+    traced.spans(&[
+        tool("slow", (103, 101), (103, 900)),
+        tool("slow", (203, 201), (203, 900)),
+    ]);
+    assert_eq!(
+        traced.finish(),
+        "turn[model:101 slow] run:b!error[turn[model:201 slow]]"
+    );
+}
+
+#[test]
+fn agents_whose_spans_come_long_before_their_calls_still_have_a_run_each() {
+    let (first, second) = (invocation("a", (101, 0)), invocation("b", (201, 0)));
+    let mut traced = Traced::start();
+    // Its row shows that the agents' spans have been placed.
+    let later = tool("later", (300, 0), (300, 301));
+    traced.spans(&[first[2].clone(), second[2].clone(), later]);
+    eventually(|| rows(&traced.folder, "events.v1").pop());
+    traced.spans(&[&first[..2], &second[..2]].concat());
+    assert_eq!(
+        traced.finish(),
+        "turn[model:101 look] run:b[turn[model:201 look]] later"
+    );
+}
+
+#[test]
+fn a_sub_agent_keeps_its_conversation() {
+    let mut spans = [invocation("a", (101, 0)), invocation("b", (201, 0))].concat();
+    for span in &mut spans[3..] {
+        *span = with(span.take(), json!({"gen_ai.conversation.id": "chat-7"}));
+    }
+    let mut traced = Traced::start();
+    traced.spans(&spans);
+    traced.finish();
+    assert_eq!(
+        rows(&traced.folder, "events.v1")[1]["conversation_id"],
+        "chat-7"
+    );
+}
+
+#[test]
 fn a_graph_inside_a_tool_is_a_sub_agent() {
     let graph = span(
         "child",
