@@ -5,7 +5,7 @@ use std::mem::take;
 use opentelemetry::{Array, Value};
 
 use crate::keys;
-use crate::measure::measure_text;
+use crate::measure::{measure_text, size_of_text};
 use crate::names::Name;
 use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage, bounded};
 
@@ -47,7 +47,7 @@ impl GenAi {
             keys::TOOL_CALL_ID => tool.tool_call_id = name(),
             keys::SERVER => tool.server = name(),
             keys::TOOL_ARGUMENTS => (tool.bytes_in, tool.args_hash) = measure_text(text).unzip(),
-            keys::TOOL_RESULT => tool.bytes_out = measure_text(text).map(|(bytes, _)| bytes),
+            keys::TOOL_RESULT => tool.bytes_out = size_of_text(text),
             keys::PROVIDER => model.provider = name(),
             "gen_ai.system" => model.provider = model.provider.take().or_else(name),
             keys::REQUEST_MODEL => model.model = name(),

@@ -18,22 +18,34 @@ static SECRET: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 /// None if the value cannot be serialised.
 pub(crate) fn size(value: &(impl Serialize + ?Sized)) -> Option<u64> {
-    let mut sizer = Sizer::new(false);
-    value.serialize(&mut sizer).ok().map(|_| sizer.bytes)
+    measure(value, false).map(|(bytes, _)| bytes)
 }
 
 /// The hash does not depend on the order of object keys. Only [`hash_within`] may reveal it.
 pub(crate) fn size_and_hash(value: &(impl Serialize + ?Sized)) -> Option<(u64, u64)> {
-    let mut sizer = Sizer::new(true);
+    measure(value, true)
+}
+
+fn measure(value: &(impl Serialize + ?Sized), hashes: bool) -> Option<(u64, u64)> {
+    let mut sizer = Sizer::new(hashes);
     let hash = value.serialize(&mut sizer).ok()?;
     Some((sizer.bytes, hash))
 }
 
 /// The size and hash of JSON text, or of other text as a JSON string.
 pub(crate) fn measure_text(text: &str) -> Option<(u64, u64)> {
+    measure_json_or_text(text, true)
+}
+
+/// As [`measure_text`], with no hash.
+pub(crate) fn size_of_text(text: &str) -> Option<u64> {
+    measure_json_or_text(text, false).map(|(bytes, _)| bytes)
+}
+
+fn measure_json_or_text(text: &str, hashes: bool) -> Option<(u64, u64)> {
     let as_json = || {
         let mut json = serde_json::Deserializer::from_str(text);
-        size_and_hash(&Transcoder::new(&mut json)).filter(|_| json.end().is_ok())
+        measure(&Transcoder::new(&mut json), hashes).filter(|_| json.end().is_ok())
     };
     // A parser's error costs more than measuring a short text.
     let first = text.trim_start().bytes().next();
@@ -44,7 +56,7 @@ pub(crate) fn measure_text(text: &str) -> Option<(u64, u64)> {
     may_be_json
         .then(as_json)
         .flatten()
-        .or_else(|| size_and_hash(text))
+        .or_else(|| measure(text, hashes))
 }
 
 /// Ties an arguments hash to one run, so that equal arguments cannot be matched across runs.

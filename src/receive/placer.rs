@@ -53,8 +53,15 @@ impl Placed for Placer {
         let are_compared = merge_nested(&mut ready);
         let are_paused = endings::complete(&mut ready);
         let work = find_work(&mut ready, self);
+        // Siblings mostly follow each other, so the last parent's place is kept at hand.
+        let mut last: Option<(Option<usize>, Place)> = None;
         for (at, span) in ready.spans.into_iter().enumerate() {
-            let mut above = self.place_above(span);
+            let parent = ready.parents[at];
+            last.take_if(|(last, _)| parent.is_none() || *last != parent);
+            let mut above = last
+                .get_or_insert_with(|| (parent, self.place_above(span)))
+                .1
+                .clone();
             above.call.take_if(|_| are_compared[at]);
             let is_orphan = ready.overflowed && matches!(span.role, Role::Call(_));
             let run = above.run.ids.span_id();

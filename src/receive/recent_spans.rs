@@ -50,11 +50,23 @@ impl<T: Clone> RecentSpans<T> {
 }
 
 struct Generation<T> {
-    /// For each trace, how many of its spans are listed, and where the last is.
-    traces: HashMap<u64, (u32, Option<u32>)>,
+    traces: HashMap<u64, List>,
     listed: Vec<Listed<T>>,
     /// The spans that came after their trace's list was full.
     others: HashMap<u64, T>,
+}
+
+/// Of one trace.
+#[derive(Default)]
+struct List {
+    length: u32,
+    last: Option<u32>,
+    /// The [`bit_of`] each of its spans, which spares most searches for an absent one.
+    bits: u64,
+}
+
+fn bit_of(span: u64) -> u64 {
+    1 << (span % 64)
 }
 
 struct Listed<T> {
@@ -75,27 +87,31 @@ impl<T> Generation<T> {
 
     /// The value that was inserted last.
     fn get(&self, SpanKey { trace, span }: SpanKey) -> Option<&T> {
-        let &(count, last) = self.traces.get(&trace)?;
-        let other = (count == LISTED_PER_TRACE).then(|| self.others.get(&span));
+        let list = self.traces.get(&trace)?;
+        let other = (list.length == LISTED_PER_TRACE).then(|| self.others.get(&span));
         other.flatten().or_else(|| {
             let entry = |at: Option<u32>| self.listed.get(at? as usize);
-            let mut listed = successors(entry(last), |later| entry(later.before));
+            let mut listed = successors(
+                entry(list.last.filter(|_| list.bits & bit_of(span) != 0)),
+                |later| entry(later.before),
+            );
             Some(&listed.find(|listed| listed.span == span)?.value)
         })
     }
 
     fn insert(&mut self, SpanKey { trace, span }: SpanKey, value: T) {
-        let (count, last) = self.traces.entry(trace).or_default();
-        if *count == LISTED_PER_TRACE {
+        let list = self.traces.entry(trace).or_default();
+        if list.length == LISTED_PER_TRACE {
             self.others.insert(span, value);
         } else {
-            let before = last.replace(self.listed.len() as u32);
+            let before = list.last.replace(self.listed.len() as u32);
             self.listed.push(Listed {
                 span,
                 before,
                 value,
             });
-            *count += 1;
+            list.length += 1;
+            list.bits |= bit_of(span);
         }
     }
 

@@ -10,6 +10,7 @@ use crate::record::{Detail, Outcome, RunRecord};
 /// The start, id and number of a turn that is over.
 pub(super) type PastTurn = (u64, SpanId, Option<u32>);
 
+#[derive(Clone)]
 pub(super) struct RunHistory {
     pub(super) agent: Name,
     pub(super) goal: Option<String>,

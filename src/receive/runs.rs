@@ -11,10 +11,11 @@ use super::open_run::OpenRun;
 use super::output::Output;
 use super::place::{Place, run_context};
 use super::recent::Recent;
+use super::recent_spans::RecentSpans;
 use super::run_history::RunHistory;
 use super::turn::TurnEnd;
 use super::waiting::MAX_WAITING;
-use crate::adopt::received::{Received, Role, UNNAMED, key};
+use crate::adopt::received::{Received, Role, SpanKey, UNNAMED, key};
 use crate::names::Name;
 use crate::record::{Outcome, Position};
 
@@ -27,6 +28,12 @@ pub(super) enum End {
     Lane(SpanId, u64),
 }
 
+/// A run may span several traces, so its id stands for the trace too.
+fn history_key(run: SpanId) -> SpanKey {
+    let span = key(run);
+    SpanKey { trace: span, span }
+}
+
 pub(super) struct Runs {
     /// The run of everything. Without one, each trace or conversation is a run.
     pub(super) command: Option<Arc<Position>>,
@@ -37,7 +44,7 @@ pub(super) struct Runs {
     pub(super) begun: u64,
     open: HashMap<SpanId, OpenRun>,
     /// Of the runs that have ended and the agents that have none, for a call that comes late.
-    histories: Recent<RunHistory>,
+    histories: RecentSpans<RunHistory>,
 }
 
 impl Runs {
@@ -52,7 +59,7 @@ impl Runs {
             services: Recent::new(1024),
             ends: Vec::new(),
             begun: 0,
-            histories: Recent::new(MAX_OPEN_RUNS),
+            histories: RecentSpans::new(MAX_OPEN_RUNS),
         }
     }
 
@@ -114,7 +121,7 @@ impl Runs {
         let run = self.open.entry(position.ids.span_id()).or_insert_with(|| {
             let history = self
                 .histories
-                .remove(key(position.ids.span_id()))
+                .get(history_key(position.ids.span_id()))
                 .unwrap_or_else(|| {
                     self.begun += u64::from(position.parent_id.is_none());
                     let service = self.services.get(span.library).map(Name::as_str);
@@ -149,7 +156,7 @@ impl Runs {
         let mut history = RunHistory::new(name);
         history.cover(span);
         history.end_like(span);
-        self.histories.insert(key(id), history);
+        self.histories.insert(history_key(id), history);
     }
 
     pub(super) fn report_overflow(&mut self, run: SpanId, output: &Output) {
@@ -205,7 +212,8 @@ impl Runs {
             run.end_turns(how, output);
             run.check_tools(output);
         } else if let Some(run) = self.open.remove(&id) {
-            self.histories.insert(key(id), run.finish(how, output));
+            self.histories
+                .insert(history_key(id), run.finish(how, output));
         }
     }
 }

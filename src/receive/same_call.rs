@@ -245,7 +245,9 @@ impl<T> RecentToolCalls<T> {
         span: &Received,
         inside: Option<SpanId>,
     ) -> Option<&View<T>> {
-        let call = span.tool_call()?;
+        let call = span
+            .tool_call()
+            .filter(|_| span.is_served() || !self.of_servers.is_empty())?;
         let side = call
             .side
             .filter(|_| span.is_served())

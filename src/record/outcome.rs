@@ -103,5 +103,5 @@ pub(crate) struct Ending {
 
 /// Milliseconds, to the microsecond.
 pub(crate) fn millis(duration: Duration) -> f64 {
-    duration.as_micros() as f64 / 1000.0
+    duration.as_micros() as u64 as f64 / 1000.0
 }
