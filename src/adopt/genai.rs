@@ -83,10 +83,7 @@ impl GenAi {
 
     /// The keys have been renamed twice, and frameworks of every age are in use.
     fn read_usage(&mut self, part: &str, text: &str) {
-        let number = text
-            .strip_prefix("Some(")
-            .unwrap_or(text)
-            .trim_end_matches(')');
+        let number = text.trim_start_matches("Some(").trim_end_matches(')');
         let whole = |count: &f64| *count >= 0.0 && count.fract() == 0.0;
         let from_float = || number.parse().ok().filter(whole).map(|count| count as u64);
         let count = number.parse().ok().or_else(from_float);
