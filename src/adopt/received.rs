@@ -159,6 +159,19 @@ impl Received {
         std::mem::replace(self, Self::new(self.trace_id, self.span_id, "", self.end))
     }
 
+    /// For the agent of this name, a copy of where it is and how it ended.
+    pub(crate) fn agents_outline(&self, name: &str) -> Self {
+        Self {
+            role: Role::Agent(name.into()),
+            parent_id: self.parent_id,
+            start: self.start,
+            outcome: self.outcome,
+            error_type: self.error_type.clone(),
+            conversation: self.conversation.clone(),
+            ..Self::new(self.trace_id, self.span_id, "", self.end)
+        }
+    }
+
     /// A call with a purpose, such as an embedding or a title, is no step of the agent's loop.
     pub(crate) fn begins_turn(&self) -> bool {
         self.model_call().is_some_and(|call| call.purpose.is_none())

@@ -1,15 +1,18 @@
 //! From other programs' OTLP to rows and spans: what `turnscope run` and `import` do.
 //!
 //! A span is read (`read`), waits for its parent (`waiting`), is merged with other views of the same
-//! call (`same_call`), and gets its place in a run and a turn (`placer`, `runs`, `open_run`, `turn`).
+//! call (`same_call`), and gets its place in a run and a turn (`placer`, `owners`, `runs`,
+//! `open_run`, `turn`).
 
 mod agents;
 mod batch;
+mod doubt;
 mod endings;
 mod forest;
 mod forward;
 mod open_run;
 mod output;
+mod owners;
 mod place;
 mod placer;
 mod read;

@@ -9,7 +9,7 @@ use opentelemetry::trace::SpanId;
 
 use super::forward::time;
 use super::output::{Output, ending};
-use super::run_history::{PastTurn, RunHistory};
+use super::run_history::RunHistory;
 use super::turn::{Turn, TurnEnd};
 use crate::adopt::received::{Received, key};
 use crate::record::{Outcome, Position};
@@ -17,32 +17,22 @@ use crate::record::{Outcome, Position};
 /// Past this many agents at work in one run, their turns are ended.
 const MAX_LANES: usize = 10_000;
 
-struct Lane {
-    current: Turn,
-    /// The turn before, for a tool call that outlasted it.
-    previous: Option<PastTurn>,
-}
-
-impl Lane {
-    fn finish(self, how: TurnEnd, run: &Position, output: &Output) -> [Option<PastTurn>; 2] {
-        let last = self.current.as_past();
-        self.current.finish(how, run, output);
-        [Some(last), self.previous]
-    }
-}
-
 pub(super) struct OpenRun {
     pub(super) position: Arc<Position>,
     pub(super) history: RunHistory,
-    /// Whether an agent has given it its turns.
-    pub(super) is_claimed: bool,
-    /// That agent, if its calls came after its span.
-    pub(super) late_owner: Option<SpanId>,
     has_tool_calls: bool,
     may_lack_tool_calls: bool,
-    pub(super) has_gap: bool,
-    lanes: HashMap<u64, Lane>,
-    latest_lane: u64,
+    /// The open turn of each lane.
+    turns: HashMap<u64, Turn>,
+}
+
+/// The turn that a call begins or belongs to.
+#[derive(Default)]
+pub(super) struct Joined {
+    /// Its id and number.
+    pub(super) turn: Option<(SpanId, Option<u32>)>,
+    /// Whether rows that are written would be different if the call had come before them.
+    pub(super) was_missed: bool,
 }
 
 impl OpenRun {
@@ -50,42 +40,51 @@ impl OpenRun {
         Self {
             position,
             history,
-            is_claimed: false,
-            late_owner: None,
             has_tool_calls: false,
             may_lack_tool_calls: false,
-            has_gap: false,
-            lanes: HashMap::default(),
-            latest_lane: 0,
+            turns: HashMap::default(),
         }
     }
 
-    /// The id and number of the turn that the call with this `id` begins or belongs to.
-    pub(super) fn turn_of(
+    /// Adds the call with this `id` to its turn.
+    pub(super) fn join(
         &mut self,
         call: &mut Received,
         id: SpanId,
+        is_late: bool,
         output: &Output,
-    ) -> Option<(SpanId, Option<u32>)> {
+    ) -> Joined {
         self.has_tool_calls |= call.tool_call().is_some();
+        // One that only waited for its parent is in a branch of its own.
+        let was_missed = is_late && call.begins_turn() && call.end < self.history.last_call;
+        self.history.last_call = call.start.max(self.history.last_call);
         if call.begins_turn() {
             self.begin_turn(call, id, output);
         }
-        let own = Some(call.lane()).filter(|lane| self.lanes.contains_key(lane));
-        let Some(Lane { current, previous }) = self.lanes.get_mut(&own.unwrap_or(self.latest_lane))
-        else {
-            let began_in_time = self
-                .history
-                .ending
-                .as_ref()
-                .is_some_and(|(end, ..)| call.start <= *end);
-            return turn_at(call, &self.history.last_turns).filter(|_| began_in_time);
+        let Some(lane) = self.lane_of(call) else {
+            return Joined::default();
         };
-        if call.start < current.start && call.model_call().is_none() {
-            return turn_at(call, &[*previous]);
+        let open = self.turns.get_mut(&lane);
+        if let Some(turn) = open.filter(|turn| call.begins_turn() || turn.start <= call.start) {
+            turn.add(call);
+            let turn = Some((turn.id, turn.number));
+            return Joined { turn, was_missed };
         }
-        current.add(call);
-        Some((current.id, current.number))
+        let past = self.history.turn_at(lane, call.start);
+        Joined {
+            turn: past.map(|turn| (turn.id, turn.number)),
+            was_missed: past.is_some_and(|turn| turn.has_missed_call) && call.tool_call().is_some(),
+        }
+    }
+
+    /// A call in a lane with no turns goes with the last model call, unless that one's agent is over.
+    fn lane_of(&self, call: &Received) -> Option<u64> {
+        let (own, history) = (call.lane(), &self.history);
+        if self.turns.contains_key(&own) || history.turn_at(own, call.start).is_some() {
+            return Some(own);
+        }
+        let began_in_time = (history.ending.as_ref()).is_some_and(|(end, ..)| call.start <= *end);
+        Some(history.latest_lane).filter(|lane| began_in_time || self.turns.contains_key(lane))
     }
 
     /// A gate must not take tools that are not traced for tools that were not called.
@@ -98,45 +97,41 @@ impl OpenRun {
     }
 
     fn begin_turn(&mut self, call: &Received, id: SpanId, output: &Output) {
-        if self.lanes.len() >= MAX_LANES {
+        if self.turns.len() >= MAX_LANES {
             self.end_turns(TurnEnd::Last, output);
         }
-        self.latest_lane = call.lane();
+        let lane = call.lane();
+        self.history.latest_lane = lane;
         // The call after a failed one is its retry.
-        let last = self.lanes.get(&self.latest_lane);
-        if last.is_some_and(|lane| lane.current.has_failed()) {
+        if self.turns.get(&lane).is_some_and(Turn::has_failed) {
             return;
         }
-        let last = self
-            .lanes
-            .remove(&self.latest_lane)
-            .map(|lane| lane.current);
         let number = self.position.run.as_ref().map(|run| run.next_turn());
-        let current = Turn::new(key(("turn", id)).into(), number, call.start);
-        let previous = last.as_ref().map(Turn::as_past);
-        self.lanes
-            .insert(self.latest_lane, Lane { current, previous });
-        if let Some(turn) = last {
-            self.may_lack_tool_calls |= turn.may_lack_tool_calls();
-            turn.finish(TurnEnd::Followed, &self.position, output);
+        let turn = Turn::new(lane, key(("turn", id)).into(), number, call.start);
+        if let Some(last) = self.turns.insert(lane, turn) {
+            self.may_lack_tool_calls |= last.may_lack_tool_calls();
+            let past = last.finish(TurnEnd::Followed, &self.position, output);
+            self.history.add_turn(past);
         }
     }
 
     pub(super) fn note_turns(&mut self, output: &Output) {
-        for Lane { current, .. } in self.lanes.values_mut() {
-            current.note(&self.position, output);
+        for turn in self.turns.values_mut() {
+            turn.note(&self.position, output);
         }
     }
 
     pub(super) fn end_lane(&mut self, lane: u64, output: &Output) {
-        if let Some(lane) = self.lanes.remove(&lane) {
-            self.history.last_turns = lane.finish(TurnEnd::Last, &self.position, output);
+        if let Some(turn) = self.turns.remove(&lane) {
+            let past = turn.finish(TurnEnd::Last, &self.position, output);
+            self.history.add_turn(past);
         }
     }
 
     pub(super) fn end_turns(&mut self, how: TurnEnd, output: &Output) {
-        for (_, lane) in self.lanes.drain() {
-            self.history.last_turns = lane.finish(how, &self.position, output);
+        for (_, turn) in self.turns.drain() {
+            let past = turn.finish(how, &self.position, output);
+            self.history.add_turn(past);
         }
     }
 
@@ -154,13 +149,4 @@ impl OpenRun {
         output.end(position, &mut history.detail(), ending, None);
         history
     }
-}
-
-/// The id and number of the turn in which `call` began, among `turns`, which go back in time.
-fn turn_at(call: &Received, turns: &[Option<PastTurn>]) -> Option<(SpanId, Option<u32>)> {
-    let &(_, id, number) = turns
-        .iter()
-        .flatten()
-        .find(|(start, ..)| *start <= call.start)?;
-    Some((id, number))
 }

@@ -1,14 +1,16 @@
 //! Gives each span its place in a run.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Instant;
 
 use opentelemetry::trace::{SpanId, SpanKind};
 
 use super::agents::{Work, find_work};
+use super::doubt::Doubt;
 use super::endings;
 use super::output::Output;
+use super::owners::{Agent, Owners};
 use super::place::{Place, below};
 use super::recent::Recent;
 use super::recent_spans::RecentSpans;
@@ -16,10 +18,10 @@ use super::runs::{End, MAX_OPEN_RUNS, Runs};
 use super::same_call::{Fingerprint, RecentModelCalls, RecentToolCalls, merge_nested};
 use super::turn::TurnEnd;
 use super::waiting::{PATIENCE, Placed, Ready};
-use crate::adopt::received::{Received, Role, SpanKey, key};
+use crate::adopt::received::{Received, Role, SpanKey};
 use crate::record::{Detail, Position, RunRecord};
 
-const PLACES_KEPT: usize = 25_000;
+pub(super) const PLACES_KEPT: usize = 25_000;
 /// How many of a server's views wait for the agent's.
 const MAX_UNMATCHED: usize = 1024;
 const UNTRACED_RESUME: &str = "the agent's trace ends in a pause for approval. The Agents SDK reports \
@@ -29,10 +31,9 @@ pub(super) struct Placer {
     pub(super) output: Output,
     pub(super) runs: Runs,
     places: RecentSpans<Place>,
-    /// The run that each trace's first call went to, and that of each conversation. A run that
-    /// has ended is known for as long as one of its places is.
-    traces_with_calls: Recent<Weak<Position>>,
-    conversations: Recent<Weak<Position>>,
+    /// The places of parents that have not come. They are apart, to outlast any number of children.
+    awaited: Recent<Place>,
+    owners: Owners,
     model_calls: RecentModelCalls,
     tool_calls: RecentToolCalls<Place>,
     unmatched: VecDeque<(Received, Instant)>,
@@ -42,36 +43,49 @@ impl Placed for Placer {
     fn has_span(&self, span: SpanKey) -> bool {
         let is_command =
             |run: &Arc<Position>| span == SpanKey::new(run.ids.trace_id(), run.ids.span_id());
-        self.places.contains(span) || self.runs.command.as_ref().is_some_and(is_command)
+        self.places.contains(span)
+            || self.awaited.contains(span.span)
+            || self.runs.command.as_ref().is_some_and(is_command)
     }
 
-    fn has_call_in_trace(&self, trace: u64) -> bool {
-        self.traces_with_calls.contains(trace)
+    fn has_call_in(&self, key: u64) -> bool {
+        self.owners.has_call_in(key)
     }
 
     fn add(&mut self, mut ready: Ready<'_>) {
         let are_compared = merge_nested(&mut ready);
         let are_paused = endings::complete(&mut ready);
         let work = find_work(&mut ready, self);
-        // Siblings mostly follow each other, so the last parent's place is kept at hand.
-        let mut last: Option<(Option<usize>, Place)> = None;
+        let mut is_parent = vec![false; ready.spans.len()];
+        (ready.parents.iter().flatten()).for_each(|&parent| is_parent[parent] = true);
+        // A large tree could push its own parents out of `places`.
+        let mut insides: Vec<Option<Place>> = vec![None; ready.spans.len()];
         for (at, span) in ready.spans.into_iter().enumerate() {
-            let parent = ready.parents[at];
-            last.take_if(|(last, _)| parent.is_none() || *last != parent);
-            let mut above = last
-                .get_or_insert_with(|| (parent, self.place_above(span)))
-                .1
-                .clone();
+            let at_hand = ready.parents[at].and_then(|parent| insides[parent].clone());
+            let mut above = at_hand.unwrap_or_else(|| self.place_above(span));
             above.call.take_if(|_| are_compared[at]);
-            let is_orphan = ready.overflowed && matches!(span.role, Role::Call(_));
-            let run = above.run.ids.span_id();
             if are_paused[at] {
                 self.output.gap(above.run.run_id(), UNTRACED_RESUME);
             }
-            self.place(span, above, work[at]);
-            if is_orphan {
-                self.runs.report_overflow(run, &self.output);
+            if work[at] == Work::Continues {
+                self.owners
+                    .check_step(span, &above, &mut self.runs, &self.output);
             }
+            let (key, doubt) = (span.key(), ready.doubts[at]);
+            if let Some(doubt) = doubt
+                && doubt.does_harm(
+                    span,
+                    &above,
+                    work[at] == Work::Continues || self.awaited.contains(key.span),
+                )
+            {
+                self.runs.report(doubt, &above.run, &self.output);
+            }
+            let inside = self.place(span, above, work[at], doubt == Some(Doubt::Late));
+            if is_parent[at] {
+                insides[at] = Some(inside.clone());
+            }
+            self.places.insert(key, inside);
         }
     }
 }
@@ -82,8 +96,8 @@ impl Placer {
             output,
             runs: Runs::new(command),
             places: RecentSpans::new(PLACES_KEPT),
-            traces_with_calls: Recent::new(MAX_OPEN_RUNS),
-            conversations: Recent::new(MAX_OPEN_RUNS),
+            awaited: Recent::new(MAX_OPEN_RUNS),
+            owners: Owners::new(),
             model_calls: RecentModelCalls::default(),
             tool_calls: RecentToolCalls::new(),
             unmatched: VecDeque::new(),
@@ -99,7 +113,9 @@ impl Placer {
 
     /// A parent that has not come is taken to be at the top of the run.
     fn place_above(&mut self, span: &Received) -> Place {
-        if let Some(place) = span.parent_key().and_then(|parent| self.places.get(parent)) {
+        let known =
+            |parent| (self.places.get(parent)).or_else(|| self.awaited.get(parent.span).cloned());
+        if let Some(place) = span.parent_key().and_then(known) {
             return place;
         }
         let mut top = Place::top_of(self.runs.around(span));
@@ -109,13 +125,14 @@ impl Placer {
             .filter(|_| !span.is_served() && !matches!(span.role, Role::Recorded(..)))
         {
             top.is_orphaned = true;
-            self.places.insert(parent, top.clone());
+            self.awaited.insert(parent.span, top.clone());
         }
         top
     }
 
-    fn place(&mut self, span: &mut Received, above: Place, work: Work) {
-        let (id, key) = (self.runs.id_of(span), span.key());
+    /// Writes its row, and says where its children go.
+    fn place(&mut self, span: &mut Received, above: Place, work: Work, is_late: bool) -> Place {
+        let id = self.runs.id_of(span);
         let ends_trace = span.parent_id.is_none() && span.conversation.is_none();
         if ends_trace && self.runs.command.is_none() {
             self.runs.ends.push(End::Run(above.run.ids.span_id()));
@@ -123,10 +140,20 @@ impl Placer {
         if self.is_repeat(span, &above) {
             span.role = Role::Other(SpanKind::Client);
         }
-        let inside = match &span.role {
+        match &span.role {
             Role::Agent(name) => {
                 let outer_run = above.run.ids.span_id();
-                let inside = self.place_agent(name, span, id, above.clone(), work);
+                let inside = self.owners.of_agent(
+                    Agent {
+                        span,
+                        id,
+                        name,
+                        work,
+                    },
+                    above.clone(),
+                    &mut self.runs,
+                    &self.output,
+                );
                 if inside.run.ids.span_id() == outer_run {
                     span.role = Role::Other(SpanKind::Internal);
                     self.place_other(span, id, above);
@@ -137,7 +164,8 @@ impl Placer {
                 // A failed sub-agent does not fail a run, but a failed evaluation of one must.
                 let run = self.runs.command.as_ref().unwrap_or(&above.run);
                 let position = below(run, id, span.start);
-                return self.output.record(span, position);
+                self.output.record(span, position);
+                above
             }
             Role::Call(_) if span.is_served() => {
                 // What the server does inside the call goes below this span, wherever that ends up.
@@ -150,7 +178,7 @@ impl Placer {
                 self.place_served(span, &above, self.output.now, false)
                     .unwrap_or(inside)
             }
-            Role::Call(_) => self.place_call(span, id, above),
+            Role::Call(_) => self.place_call(span, id, above, is_late),
             Role::FailedServer(server) => {
                 let record = RunRecord {
                     agent: "proxy".into(),
@@ -166,8 +194,7 @@ impl Placer {
                 }
             }
             _ => self.place_other(span, id, above),
-        };
-        self.places.insert(key, inside);
+        }
     }
 
     /// Whether the call has a row already, from a span that came apart from this one.
@@ -181,131 +208,27 @@ impl Placer {
                 || self.tool_calls.other_view(span, None).is_some())
     }
 
-    /// An agent has a run of its own if it is inside a tool call, or another has the run around it.
-    fn place_agent(
+    fn place_call(
         &mut self,
-        name: &str,
-        span: &Received,
+        span: &mut Received,
         id: SpanId,
         above: Place,
-        work: Work,
+        is_late: bool,
     ) -> Place {
-        let is_outermost = !above.is_in_agent && above.tool.is_none();
-        let outer = self.runs.open(&above.run, Some(name), span, &self.output);
-        if is_outermost {
-            outer.history.end_like(span);
-        }
-        let (outer_id, is_taken) = (above.run.ids.span_id(), outer.is_claimed);
-        let place = match work {
-            _ if above.tool.is_some() => {
-                self.runs
-                    .sub_agent(&above, id, Some(name), span, &self.output)
-            }
-            _ if span.takes_over && above.is_in_agent => {
-                return Place {
-                    call: None,
-                    ..above
-                };
-            }
-            Work::Continues => self.owner(span, above),
-            Work::Begins if is_taken => {
-                self.runs
-                    .sub_agent(&above, id, Some(name), span, &self.output)
-            }
-            Work::Begins | Work::None => above,
-        };
-        let (run_id, run) = (
-            place.run.ids.span_id(),
-            self.runs.open(&place.run, Some(name), span, &self.output),
-        );
-        run.is_claimed |= work != Work::None;
-        if run_id != outer_id {
-            run.history.end_like(span);
-            run.history.agent = name.into();
-            self.runs.ends.push(End::Run(run_id));
-        } else if is_outermost {
-            self.runs.ends.push(End::Lane(run_id, span.lane()));
-        }
-        if span.parent_id.is_none() && self.runs.command.is_none() {
-            self.runs.ends.push(End::Run(outer_id));
-        }
-        let is_idle = work == Work::None && run_id == outer_id;
-        if is_idle {
-            self.runs.add_idle_agent(id, name, span);
-        }
-        Place {
-            call: None,
-            is_in_agent: true,
-            idle_agent: is_idle.then_some(id),
-            ..place
-        }
-    }
-
-    /// The run of an agent whose calls come after its span.
-    fn wake(&mut self, agent: SpanId, call: &Received, above: Place) -> Place {
-        let outer = self.runs.open(&above.run, None, call, &self.output);
-        if !std::mem::replace(&mut outer.is_claimed, true) {
-            outer.late_owner = Some(agent);
-        }
-        match outer.late_owner == Some(agent) {
-            true => above,
-            false => Place {
-                is_in_agent: true,
-                ..self.runs.sub_agent(&above, agent, None, call, &self.output)
-            },
-        }
-    }
-
-    /// The run of the agent that `span` is from, as far as its conversation or trace tells.
-    fn owner(&mut self, span: &Received, above: Place) -> Place {
-        let conversation = span.conversation.as_ref().map(key);
-        let mut known = conversation.and_then(|key| self.conversations.get(key)?.upgrade());
-        if conversation.is_none() || matches!(span.role, Role::Agent(_)) {
-            known = known.or_else(|| self.traces_with_calls.get(key(span.trace_id))?.upgrade());
-        }
-        let place = match known {
-            Some(run) => Place::top_of(run),
-            None => {
-                let outer = self.runs.open(&above.run, None, span, &self.output);
-                match std::mem::replace(&mut outer.is_claimed, true) {
-                    true => {
-                        let id = key((above.run.ids.span_id(), span.lane())).into();
-                        self.runs.sub_agent(&above, id, None, span, &self.output)
-                    }
-                    false => above,
-                }
-            }
-        };
-        if let Some(conversation) = conversation {
-            self.conversations
-                .insert(conversation, Arc::downgrade(&place.run));
-        }
-        place
-    }
-
-    fn place_call(&mut self, span: &mut Received, id: SpanId, mut above: Place) -> Place {
-        let has_no_agent = !above.is_in_agent && above.tool.is_none() && !span.is_served();
-        if let Some((agent, name)) = &span.sub_agent {
-            let id = key((above.run.ids.trace_id(), agent)).into();
-            above = self
-                .runs
-                .sub_agent(&above, id, Some(name), span, &self.output);
-        } else if let Some(agent) = above.idle_agent.take() {
-            above = self.wake(agent, span, above);
-        } else if has_no_agent && (span.conversation.is_some() || above.is_orphaned) {
-            above = self.owner(span, above);
-        }
-        if self.traces_with_calls.get(key(span.trace_id)).is_none() {
-            self.traces_with_calls
-                .insert(key(span.trace_id), Arc::downgrade(&above.run));
-        }
+        let above = self
+            .owners
+            .of_call(span, above, &mut self.runs, &self.output);
         let mut position = above.position(id, span.start);
         let run = self.runs.open(&above.run, None, span, &self.output);
-        if above.tool.is_none()
-            && let Some((turn, number)) = run.turn_of(span, id, &self.output)
-        {
-            (position.parent_id, position.ancestor_id, position.turn) =
-                (Some(turn), Some(turn), number);
+        if above.tool.is_none() {
+            let joined = run.join(span, id, is_late, &self.output);
+            if let Some((turn, number)) = joined.turn {
+                (position.parent_id, position.ancestor_id, position.turn) =
+                    (Some(turn), Some(turn), number);
+            }
+            if joined.was_missed {
+                self.runs.report(Doubt::Late, &above.run, &self.output);
+            }
         }
         let mut inside = Place {
             parent_id: id,
@@ -334,7 +257,7 @@ impl Placer {
             .other_view(span, above.tool.map(|(tool, _)| tool))
         else {
             if stands_in {
-                return Some(self.place_call(span, id, above.clone()));
+                return Some(self.place_call(span, id, above.clone(), false));
             }
             self.unmatched.push_back((span.take(), since));
             return None;

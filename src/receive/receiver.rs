@@ -12,22 +12,15 @@ use super::forward;
 use super::output::{Output, Totals};
 use super::placer::Placer;
 use super::read::{self, Logs, Sender};
-use super::recent_spans::RecentSpans;
 use super::span_reader::SpanReader;
 use super::turn::TurnEnd;
 use super::waiting::Waiting;
-use crate::adopt::received::{Attributes, Role, SpanKey, key};
+use crate::adopt::received::{Attributes, Role, key};
 use crate::layer::Tracker;
 use crate::names::Name;
 use crate::record::{Outcome, Position};
 use crate::{Run, Telemetry};
 
-/// How many spans and log records are remembered, to know a batch that comes again.
-const IDS_KEPT: usize = 100_000;
-/// How many spans may follow one before it no longer waits for others of its call or turn. A file's
-/// order says less about time than a stream's.
-const LAG_OF_STREAMS: usize = 1024;
-const LAG_OF_FILES: usize = 50_000;
 /// A sender that is refused again and again must not fill the file.
 const MAX_GAPS: u32 = 10;
 
@@ -49,7 +42,6 @@ pub struct Report {
 /// Turns OTLP into records.
 pub struct Receiver {
     report: Report,
-    seen: RecentSpans<()>,
     logs: Logs,
     waiting: Waiting,
     placer: Placer,
@@ -59,19 +51,15 @@ impl Receiver {
     /// All that comes is part of `run`. None if that run is not recorded.
     pub fn for_run(run: &Run) -> Option<Self> {
         let live = run.0.live()?;
-        Some(Self::new(
-            &live.tracker,
-            Some(live.position.clone()),
-            LAG_OF_STREAMS,
-        ))
+        Some(Self::new(&live.tracker, Some(live.position.clone())))
     }
 
     /// Each trace that comes, or each conversation of a coding agent, is a run.
     pub fn for_files(telemetry: &Telemetry) -> Self {
-        Self::new(&telemetry.tracker, None, LAG_OF_FILES)
+        Self::new(&telemetry.tracker, None)
     }
 
-    fn new(tracker: &Arc<Tracker>, run: Option<Position>, lag: usize) -> Self {
+    fn new(tracker: &Arc<Tracker>, run: Option<Position>) -> Self {
         let output = Output {
             tracker: Arc::clone(tracker),
             now: Instant::now(),
@@ -79,9 +67,8 @@ impl Receiver {
         };
         Self {
             report: Report::default(),
-            seen: RecentSpans::new(IDS_KEPT),
             logs: Logs::default(),
-            waiting: Waiting::new(lag),
+            waiting: Waiting::new(),
             placer: Placer::new(output, run.map(Arc::new)),
         }
     }
@@ -115,7 +102,13 @@ impl Receiver {
                     continue;
                 };
                 let mut received = read::span(span, library, sender);
-                if matches!(received.role, Role::Ignored) || !self.is_new(received.key()) {
+                let is_wanted = match received.role {
+                    Role::Ignored => false,
+                    // A note does no harm twice, and gets no place that a child could miss.
+                    Role::Note(_) => true,
+                    _ => self.waiting.is_new(received.key()),
+                };
+                if !is_wanted {
                     continue;
                 }
                 self.report.has_library |= matches!(received.role, Role::Recorded(..));
@@ -151,7 +144,7 @@ impl Receiver {
             for log in scope.log_records {
                 self.report.received += 1;
                 let received = self.logs.identify(&log, library);
-                if self.is_new(received.key())
+                if self.waiting.is_new(received.key())
                     && let Some(received) = self.logs.read(&log, library, received)
                 {
                     self.waiting.push(received, now);
@@ -177,14 +170,6 @@ impl Receiver {
                 .insert(key(library), service.clone());
         }
         library
-    }
-
-    fn is_new(&mut self, key: SpanKey) -> bool {
-        let is_new = !self.seen.contains(key);
-        if is_new {
-            self.seen.insert(key, ());
-        }
-        is_new
     }
 
     /// Writes the rows of the calls that have their place by `now`.

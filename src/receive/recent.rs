@@ -5,6 +5,8 @@ use foldhash::HashMap;
 /// Holds at least the last `capacity` keys that were inserted or looked up, and at most twice that.
 pub(super) struct Recent<T> {
     capacity: usize,
+    /// The extra room that the values in `newer` take.
+    weight: usize,
     newer: HashMap<u64, T>,
     older: HashMap<u64, T>,
 }
@@ -13,6 +15,7 @@ impl<T> Recent<T> {
     pub(super) fn new(capacity: usize) -> Self {
         Self {
             capacity,
+            weight: 0,
             newer: HashMap::default(),
             older: HashMap::default(),
         }
@@ -23,10 +26,17 @@ impl<T> Recent<T> {
     }
 
     pub(super) fn insert(&mut self, key: u64, value: T) {
-        if self.newer.len() >= self.capacity {
+        self.insert_heavy(key, value, 0);
+    }
+
+    /// Inserts a value that takes the room of `extra` more keys.
+    pub(super) fn insert_heavy(&mut self, key: u64, value: T, extra: usize) {
+        if self.newer.len() + self.weight >= self.capacity {
             std::mem::swap(&mut self.newer, &mut self.older);
             self.newer.clear();
+            self.weight = 0;
         }
+        self.weight += extra;
         self.newer.insert(key, value);
     }
 

@@ -7,10 +7,19 @@ use crate::adopt::received::Received;
 use crate::names::Name;
 use crate::record::{Detail, Outcome, RunRecord};
 
-/// The start, id and number of a turn that is over.
-pub(super) type PastTurn = (u64, SpanId, Option<u32>);
+/// At least this many of a run's last turns are remembered.
+const TURNS_KEPT: usize = 10_000;
 
-#[derive(Clone)]
+/// A turn that has its row.
+pub(super) struct PastTurn {
+    pub(super) lane: u64,
+    pub(super) start: u64,
+    pub(super) id: SpanId,
+    pub(super) number: Option<u32>,
+    /// Whether a call that its model asked for was taken to have failed, for want of a span.
+    pub(super) has_missed_call: bool,
+}
+
 pub(super) struct RunHistory {
     pub(super) agent: Name,
     pub(super) goal: Option<String>,
@@ -18,8 +27,14 @@ pub(super) struct RunHistory {
     pub(super) ending: Option<(u64, Outcome, Option<Name>)>,
     pub(super) start: u64,
     pub(super) end: u64,
-    /// The last turn of the agent that ended last, and the one before.
-    pub(super) last_turns: [Option<PastTurn>; 2],
+    /// The agent that gives it its turns.
+    pub(super) owner: Option<SpanId>,
+    /// The latest start among its calls.
+    pub(super) last_call: u64,
+    /// That of its last model call.
+    pub(super) latest_lane: u64,
+    pub(super) turns: Vec<PastTurn>,
+    pub(super) has_gap: bool,
 }
 
 impl RunHistory {
@@ -30,7 +45,11 @@ impl RunHistory {
             ending: None,
             start: u64::MAX,
             end: 0,
-            last_turns: [None; 2],
+            owner: None,
+            last_call: 0,
+            latest_lane: 0,
+            turns: Vec::new(),
+            has_gap: false,
         }
     }
 
@@ -46,6 +65,23 @@ impl RunHistory {
         {
             self.ending = Some((agent.end, agent.outcome, agent.error_type.clone()));
         }
+    }
+
+    /// Whether `agent` gives the run its turns, as the first one that asks does.
+    pub(super) fn claim(&mut self, agent: SpanId) -> bool {
+        *self.owner.get_or_insert(agent) == agent
+    }
+
+    pub(super) fn add_turn(&mut self, turn: PastTurn) {
+        if self.turns.len() >= 2 * TURNS_KEPT {
+            self.turns.drain(..TURNS_KEPT);
+        }
+        self.turns.push(turn);
+    }
+
+    /// The turn of `lane` that was the last to begin by `time`.
+    pub(super) fn turn_at(&self, lane: u64, time: u64) -> Option<&PastTurn> {
+        (self.turns.iter()).rfind(|turn| turn.lane == lane && turn.start <= time)
     }
 
     pub(super) fn detail(&self) -> Detail {

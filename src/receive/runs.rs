@@ -6,32 +6,27 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceState};
 
+use super::doubt::Doubt;
 use super::forward::time;
 use super::open_run::OpenRun;
 use super::output::Output;
 use super::place::{Place, run_context};
 use super::recent::Recent;
-use super::recent_spans::RecentSpans;
 use super::run_history::RunHistory;
 use super::turn::TurnEnd;
-use super::waiting::MAX_WAITING;
-use crate::adopt::received::{Received, Role, SpanKey, UNNAMED, key};
+use crate::adopt::received::{Received, Role, UNNAMED, key};
 use crate::names::Name;
 use crate::record::{Outcome, Position};
 
 /// Past this, the half that have been idle longest are ended.
 pub(super) const MAX_OPEN_RUNS: usize = 10_000;
+/// How many runs that have ended are remembered, with each of their turns counted as one more.
+const HISTORY_KEPT: usize = 50_000;
 
 /// What ends once the spans of a pass have been placed. A run is known by its span's id.
 pub(super) enum End {
     Run(SpanId),
     Lane(SpanId, u64),
-}
-
-/// A run may span several traces, so its id stands for the trace too.
-fn history_key(run: SpanId) -> SpanKey {
-    let span = key(run);
-    SpanKey { trace: span, span }
 }
 
 pub(super) struct Runs {
@@ -43,8 +38,8 @@ pub(super) struct Runs {
     /// How many have begun, apart from sub-agents' and the command's.
     pub(super) begun: u64,
     open: HashMap<SpanId, OpenRun>,
-    /// Of the runs that have ended and the agents that have none, for a call that comes late.
-    histories: RecentSpans<RunHistory>,
+    /// Of the runs that have ended, for a call that comes late.
+    histories: Recent<RunHistory>,
 }
 
 impl Runs {
@@ -59,7 +54,7 @@ impl Runs {
             services: Recent::new(1024),
             ends: Vec::new(),
             begun: 0,
-            histories: RecentSpans::new(MAX_OPEN_RUNS),
+            histories: Recent::new(HISTORY_KEPT),
         }
     }
 
@@ -121,7 +116,7 @@ impl Runs {
         let run = self.open.entry(position.ids.span_id()).or_insert_with(|| {
             let history = self
                 .histories
-                .get(history_key(position.ids.span_id()))
+                .remove(key(position.ids.span_id()))
                 .unwrap_or_else(|| {
                     self.begun += u64::from(position.parent_id.is_none());
                     let service = self.services.get(span.library).map(Name::as_str);
@@ -151,22 +146,12 @@ impl Runs {
         Place::top_of(position)
     }
 
-    /// Remembers an agent that has made no call so far.
-    pub(super) fn add_idle_agent(&mut self, id: SpanId, name: &str, span: &Received) {
-        let mut history = RunHistory::new(name);
-        history.cover(span);
-        history.end_like(span);
-        self.histories.insert(history_key(id), history);
-    }
-
-    pub(super) fn report_overflow(&mut self, run: SpanId, output: &Output) {
-        if let Some(run) = self.open.get_mut(&run).filter(|run| !run.has_gap) {
-            run.has_gap = true;
-            let message = format!(
-                "over {MAX_WAITING} spans waited for their parents, so the oldest were placed \
-                 without, and a call may count twice"
-            );
-            output.gap(run.position.run_id(), &message);
+    /// Raises a gap, once for the command or else for each run.
+    pub(super) fn report(&mut self, doubt: Doubt, run: &Position, output: &Output) {
+        let run = self.command.as_deref().unwrap_or(run);
+        let open = self.open.get_mut(&run.ids.span_id());
+        if !open.is_some_and(|run| std::mem::replace(&mut run.history.has_gap, true)) {
+            output.gap(run.run_id(), &doubt.message());
         }
     }
 
@@ -212,8 +197,9 @@ impl Runs {
             run.end_turns(how, output);
             run.check_tools(output);
         } else if let Some(run) = self.open.remove(&id) {
-            self.histories
-                .insert(history_key(id), run.finish(how, output));
+            let history = run.finish(how, output);
+            let turns = history.turns.len();
+            self.histories.insert_heavy(key(id), history, turns);
         }
     }
 }

@@ -10,7 +10,7 @@ use super::waiting::Ready;
 use crate::adopt::received::{Received, Role, key};
 use crate::events::Side;
 use crate::names::Name;
-use crate::record::{Detail, ToolCallRecord, adopts_same_call};
+use crate::record::{Detail, Outcome, ToolCallRecord, adopts_same_call};
 
 /// A log record's start is worked out from whole milliseconds, some time after its end.
 const SLACK_NANOS: u64 = 50_000_000;
@@ -122,6 +122,7 @@ pub(super) struct Fingerprint {
     name: u64,
     /// The hash of a tool's arguments, or a model's output tokens.
     arguments: Option<u64>,
+    is_ok: bool,
 }
 
 impl Fingerprint {
@@ -132,14 +133,20 @@ impl Fingerprint {
         let tool = span
             .tool_call()
             .map(|call| (key(&call.name), call.args_hash));
-        model
-            .or(tool)
-            .map(|(name, arguments)| Self { name, arguments })
+        model.or(tool).map(|(name, arguments)| Self {
+            name,
+            arguments,
+            is_ok: span.outcome == Outcome::Ok,
+        })
     }
 
     pub(super) fn covers(self, inner: Self) -> bool {
         self.name == inner.name
             && (self.arguments.zip(inner.arguments)).is_none_or(|(outer, inner)| outer == inner)
+    }
+
+    pub(super) fn misses_failure_of(self, inner: Self) -> bool {
+        self.covers(inner) && self.is_ok && !inner.is_ok
     }
 }
 

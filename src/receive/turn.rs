@@ -22,6 +22,7 @@ pub(super) enum TurnEnd {
 }
 
 pub(super) struct Turn {
+    lane: u64,
     pub(super) id: SpanId,
     pub(super) number: Option<u32>,
     pub(super) start: u64,
@@ -37,8 +38,9 @@ pub(super) struct Turn {
 }
 
 impl Turn {
-    pub(super) fn new(id: SpanId, number: Option<u32>, start: u64) -> Self {
+    pub(super) fn new(lane: u64, id: SpanId, number: Option<u32>, start: u64) -> Self {
         Self {
+            lane,
             id,
             number,
             start,
@@ -70,10 +72,6 @@ impl Turn {
         }
     }
 
-    pub(super) fn as_past(&self) -> PastTurn {
-        (self.start, self.id, self.number)
-    }
-
     pub(super) fn has_failed(&self) -> bool {
         self.outcome != Outcome::Ok
     }
@@ -100,10 +98,11 @@ impl Turn {
         }
     }
 
-    pub(super) fn finish(self, how: TurnEnd, run: &Position, output: &Output) {
+    pub(super) fn finish(self, how: TurnEnd, run: &Position, output: &Output) -> PastTurn {
         let position = self.position(run);
         let were_invalid =
             how == TurnEnd::Followed && self.unreported_means == UnreportedTool::Failed;
+        let mut has_missed_call = false;
         for (index, call) in self.unreported.into_iter().enumerate() {
             let position = Position {
                 turn: self.number,
@@ -120,10 +119,18 @@ impl Turn {
                 }
                 Fate::Invalid | Fate::Unknown => (Outcome::Error, Some("not_run".into())),
             };
+            has_missed_call |= fate == Fate::Unknown;
             let ending = ending(call.conclude(outcome, false), error_type, true, 0);
             output.end(position, &mut Detail::ToolCall(call), ending, None);
         }
         let ending = ending(self.outcome, self.error_type, false, self.end - self.start);
         output.end(position, &mut Detail::Turn, ending, None);
+        PastTurn {
+            lane: self.lane,
+            start: self.start,
+            id: self.id,
+            number: self.number,
+            has_missed_call,
+        }
     }
 }

@@ -7,22 +7,31 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 
+use super::doubt::Doubt;
 use super::forest::{Forest, Link};
 use super::recent::Recent;
+use super::recent_spans::RecentSpans;
 use crate::adopt::received::{Received, Role, SpanKey};
 use crate::record::Outcome;
 
-pub(super) const MAX_WAITING: usize = 100_000;
+pub(super) const MAX_WAITING: usize = 150_000;
 /// How long every span waits for others of the same moment, which another exporter may bring.
 const SETTLE: Duration = Duration::from_secs(1);
+/// How long it waits at most while spans keep coming out of order.
+const SETTLE_IN_DISORDER: Duration = Duration::from_secs(30);
+/// A span that this many have followed has settled, however fast they came.
+const LAG: usize = 50_000;
 /// How long it waits for a view of the same call that should come, and may not.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 const NOTES_KEPT: usize = 50_000;
+/// How many spans and log records are remembered, to know a batch that comes again.
+const IDS_KEPT: usize = 100_000;
 
 /// Where spans go when they leave the waiting list.
 pub(super) trait Placed {
     fn has_span(&self, key: SpanKey) -> bool;
-    fn has_call_in_trace(&self, key: u64) -> bool;
+    /// `key` is that of a trace or a conversation.
+    fn has_call_in(&self, key: u64) -> bool;
     fn add(&mut self, ready: Ready<'_>);
 }
 
@@ -31,15 +40,18 @@ pub(super) struct Ready<'a> {
     pub(super) spans: Vec<&'a mut Received>,
     /// For each span, the position of its parent if that is among them.
     pub(super) parents: Vec<Option<usize>>,
-    /// Whether some had to go without their parents, to make room.
-    pub(super) overflowed: bool,
+    /// One for each span.
+    pub(super) doubts: Vec<Option<Doubt>>,
 }
 
 /// What decides when a span leaves. A pass reads these often, and the large spans hardly at all.
 struct Ticket {
     link: Link,
+    end: u64,
     lane: u64,
     arrived: Instant,
+    /// Whether it ended before a span that had left when it came.
+    is_late: bool,
     is_model_call: bool,
     is_agents_tool_call: bool,
     needs_no_parent: bool,
@@ -48,18 +60,21 @@ struct Ticket {
 }
 
 impl Ticket {
-    fn new(span: &Received, arrived: Instant) -> Self {
+    fn new(span: &Received, arrived: Instant, left_until: u64) -> Self {
+        let needs_no_parent = span.is_served() || matches!(span.role, Role::Recorded(..));
         Self {
             link: Link {
                 key: span.key(),
                 parent: span.parent_key(),
                 start: span.start,
             },
+            end: span.end,
             lane: span.lane(),
             arrived,
+            is_late: span.end < left_until && !needs_no_parent,
             is_model_call: span.model_call().is_some(),
             is_agents_tool_call: span.tool_call().is_some() && !span.is_served(),
-            needs_no_parent: span.is_served() || matches!(span.role, Role::Recorded(..)),
+            needs_no_parent,
             is_shared: span.alias.or(span.asked_by).is_some(),
         }
     }
@@ -70,24 +85,35 @@ pub(super) struct Waiting {
     spans: VecDeque<Received>,
     /// One for each span.
     tickets: Vec<Ticket>,
-    /// A span that this many have followed has settled, however fast they came.
-    lag: usize,
-    left_last_time: usize,
+    stayed_last_time: usize,
+    /// The latest end among the spans that have left.
+    left_until: u64,
+    seen: RecentSpans<()>,
     notes: Recent<Box<Received>>,
     /// The aliases of the model calls that have come.
     model_calls: Recent<()>,
 }
 
 impl Waiting {
-    pub(super) fn new(lag: usize) -> Self {
+    pub(super) fn new() -> Self {
         Self {
             spans: VecDeque::new(),
             tickets: Vec::new(),
-            lag,
-            left_last_time: 0,
+            stayed_last_time: 0,
+            left_until: 0,
+            seen: RecentSpans::new(IDS_KEPT),
             notes: Recent::new(NOTES_KEPT),
             model_calls: Recent::new(NOTES_KEPT),
         }
+    }
+
+    /// Whether a span or log record comes for the first time.
+    pub(super) fn is_new(&mut self, key: SpanKey) -> bool {
+        let is_new = !self.seen.contains(key);
+        if is_new {
+            self.seen.insert(key, ());
+        }
+        is_new
     }
 
     #[inline]
@@ -104,7 +130,7 @@ impl Waiting {
                 if let Some(alias) = alias.filter(|_| span.model_call().is_some()) {
                     self.model_calls.insert(alias, ());
                 }
-                self.tickets.push(Ticket::new(&span, now));
+                self.tickets.push(Ticket::new(&span, now, self.left_until));
                 self.spans.push_back(span);
             }
         }
@@ -112,7 +138,7 @@ impl Waiting {
 
     /// Whether enough have come to pay for a pass over all that wait.
     pub(super) fn is_crowded(&self) -> bool {
-        self.spans.len() >= self.left_last_time + self.lag.max(self.left_last_time / 2)
+        self.spans.len() >= self.stayed_last_time + LAG.max(self.stayed_last_time / 2)
     }
 
     /// Hands over the spans that can be placed at `now`, or all if there is no more to come.
@@ -123,10 +149,13 @@ impl Waiting {
             Some(now) => self.ready_tops(&forest, now, placed),
             None => vec![true; self.spans.len()],
         };
-        let stuck = |is_ready: &[bool]| forest.tops.iter().filter(|&&top| !is_ready[top]).count();
-        let overflowed = stuck(&is_ready) > MAX_WAITING + self.lag;
-        if overflowed {
-            (forest.tops[..self.spans.len() / 2].iter()).for_each(|&top| is_ready[top] = true);
+        let mut doubts = self.doubts(&forest, &is_ready, placed);
+        if forest.tops.iter().filter(|&&top| !is_ready[top]).count() > MAX_WAITING {
+            for &top in &forest.tops[..self.spans.len() / 2] {
+                if !std::mem::replace(&mut is_ready[top], true) {
+                    doubts[top] = Some(Doubt::Crowded);
+                }
+            }
         }
         let leaves = |at: usize| is_ready[forest.tops[at]];
 
@@ -134,13 +163,35 @@ impl Waiting {
         forest.in_groups(leaves, |group, parents| {
             let mut spans = Vec::with_capacity(group.len());
             spans.extend(group.iter().filter_map(|&at| slots[at].take()));
+            let ends = spans.iter().map(|span| span.end);
+            self.left_until = ends.fold(self.left_until, u64::max);
             placed.add(Ready {
                 spans,
                 parents,
-                overflowed,
+                doubts: group.iter().map(|&at| doubts[forest.tops[at]]).collect(),
             });
         });
         self.remove(leaves);
+    }
+
+    /// For each span at the top of a tree that is ready.
+    fn doubts(
+        &self,
+        forest: &Forest,
+        is_ready: &[bool],
+        placed: &impl Placed,
+    ) -> Vec<Option<Doubt>> {
+        let mut doubts = vec![None; self.tickets.len()];
+        let is_forgotten = |parent| !placed.has_span(parent) && self.seen.contains(parent);
+        for (at, (ticket, &top)) in self.tickets.iter().zip(&forest.tops).enumerate() {
+            let needs_parent = at == top && is_ready[at] && !ticket.needs_no_parent;
+            if needs_parent && ticket.link.parent.is_some_and(is_forgotten) {
+                doubts[top] = Some(Doubt::Forgotten);
+            } else if ticket.is_late {
+                doubts[top].get_or_insert(Doubt::Late);
+            }
+        }
+        doubts
     }
 
     fn apply_notes(&mut self) {
@@ -148,7 +199,10 @@ impl Waiting {
         for (ticket, span) in spans.filter(|(ticket, _)| ticket.is_shared) {
             if let Some(note) = span.alias.and_then(|alias| self.notes.remove(alias)) {
                 span.fill_from(&note);
-                *ticket = Ticket::new(span, ticket.arrived);
+                *ticket = Ticket {
+                    is_late: ticket.is_late,
+                    ..Ticket::new(span, ticket.arrived, 0)
+                };
             }
         }
     }
@@ -165,7 +219,7 @@ impl Waiting {
         }
         self.spans.drain(..gone);
         self.tickets.drain(..gone);
-        self.left_last_time = self.spans.len();
+        self.stayed_last_time = self.spans.len();
     }
 
     /// For each span at the top of a tree, whether its tree can be placed.
@@ -192,11 +246,12 @@ impl Waiting {
             }
         }
         // What began before a settled span goes with it, so that a tool call finds its turn.
+        let settle = self.settling_time(now);
         let mut settled_until: HashMap<u64, u64> = HashMap::default();
         for (at, (ticket, is_free)) in tickets.iter().zip(&mut is_free).enumerate() {
             let is_before = |&from| ticket.link.start < from;
             *is_free = *is_free && held_from.get(&ticket.lane).is_none_or(is_before);
-            if *is_free && (at + self.lag < tickets.len() || has_waited(ticket, SETTLE)) {
+            if *is_free && (at + LAG < tickets.len() || has_waited(ticket, settle)) {
                 let until = settled_until.entry(ticket.lane).or_default();
                 *until = ticket.link.start.max(*until);
             }
@@ -210,6 +265,23 @@ impl Waiting {
             .collect()
     }
 
+    /// One exporter sends siblings as they end. Where it does not, the rest may be far behind.
+    fn settling_time(&self, now: Instant) -> Duration {
+        let is_sorted = self.tickets.is_sorted_by_key(|ticket| ticket.end);
+        let mut latest_starts: HashMap<u64, u64> = HashMap::default();
+        let mut overtaken = self.tickets.iter().filter(|ticket| {
+            let siblings = ticket.link.parent.map_or(ticket.lane, |parent| parent.span);
+            let latest = latest_starts.entry(siblings).or_default();
+            *latest = ticket.link.start.max(*latest);
+            ticket.end < *latest && !ticket.needs_no_parent
+        });
+        let is_recent = |ticket: &Ticket| now.saturating_duration_since(ticket.arrived) < PATIENCE;
+        match !is_sorted && overtaken.any(is_recent) {
+            true => SETTLE_IN_DISORDER,
+            false => SETTLE,
+        }
+    }
+
     /// A tool call with an alias gets a note with its arguments, unless it was refused.
     fn expects_more(&self, span: &Received) -> bool {
         let lacks_note =
@@ -220,33 +292,38 @@ impl Waiting {
                 .is_some_and(|alias| !self.model_calls.contains(alias))
     }
 
-    /// The missing parents that need not be waited for. If a trace's first call hangs from one, along
-    /// with both model and tool calls, that is the main agent's span, which ends last of all.
+    /// The missing parents that need not be waited for. If the first call of a trace and of its
+    /// conversation hangs from one, along with both model and tool calls, that is the main agent's
+    /// span, which ends last of all.
     fn main_loops(&self, forest: &Forest, placed: &impl Placed) -> HashSet<SpanKey> {
-        let has_no_parent = |&top: &usize| self.tickets[top].link.parent.is_none();
-        if forest.tops.iter().all(has_no_parent) {
-            return HashSet::default();
-        }
-        let mut first_calls: HashMap<u64, (u64, Option<SpanKey>)> = HashMap::default();
+        let missing = |at: usize| self.tickets[forest.tops[at]].link.parent;
         let (mut with_models, mut with_tools) = (HashSet::default(), HashSet::default());
-        for (ticket, &top) in self.tickets.iter().zip(&forest.tops) {
-            let missing = self.tickets[top].link.parent;
-            if ticket.is_model_call {
-                with_models.extend(missing);
-            } else if ticket.is_agents_tool_call {
-                with_tools.extend(missing);
-            } else {
-                continue;
+        let calls = self.tickets.iter().enumerate();
+        let calls = calls.filter(|(_, ticket)| ticket.is_model_call || ticket.is_agents_tool_call);
+        for (at, ticket) in calls.clone() {
+            match ticket.is_model_call {
+                true => with_models.extend(missing(at)),
+                false => with_tools.extend(missing(at)),
             }
-            let call = (ticket.link.start, missing);
-            let first = first_calls.entry(ticket.link.key.trace).or_insert(call);
-            *first = call.min(*first);
         }
-        let is_loop =
-            |parent: &SpanKey| with_models.contains(parent) && with_tools.contains(parent);
-        let of_trace = |(trace, (_, missing)): (u64, (u64, Option<SpanKey>))| {
-            missing.filter(|parent| is_loop(parent) && !placed.has_call_in_trace(trace))
-        };
-        first_calls.into_iter().filter_map(of_trace).collect()
+        with_models
+            .retain(|&parent| with_tools.contains(&parent) && !placed.has_call_in(parent.trace));
+        if with_models.is_empty() {
+            return with_models;
+        }
+        let mut first_calls: HashMap<u64, (u64, usize)> = HashMap::default();
+        for (at, ticket) in calls {
+            for key in [ticket.link.key.trace, ticket.lane] {
+                let call = (ticket.link.start, at);
+                let first = first_calls.entry(key).or_insert(call);
+                *first = call.min(*first);
+            }
+        }
+        with_models.retain(|&parent| {
+            let (_, at) = first_calls[&parent.trace];
+            let lane = self.tickets[at].lane;
+            missing(at) == Some(parent) && first_calls[&lane].1 == at && !placed.has_call_in(lane)
+        });
+        with_models
     }
 }

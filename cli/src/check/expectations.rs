@@ -32,7 +32,7 @@ pub(super) struct Expectations {
     #[serde(deserialize_with = "scores", alias = "min-mean-score")]
     pub(super) min_mean_score: Vec<(String, f64)>,
 
-    /// The most turns that any run may take
+    /// The most turns that any run, or any sub-agent of one, may take
     #[arg(long, value_name = "N")]
     #[serde(deserialize_with = "number", alias = "max-turns")]
     pub(super) max_turns: Option<u32>,

@@ -16,7 +16,7 @@ pub(super) fn judge(expected: &Expectations, set: &RunSet<'_>) -> Vec<Outcome> {
         outcomes.push(or_unscored(mean_score(set, name, *least), set, name));
     }
     outcomes.extend(expected.max_turns.map(|max| {
-        let turns = |run: SetRun<'_>| (run.info.turns > 0).then_some(run.info.turns.into());
+        let turns = |run: SetRun<'_>| run.most_turns().map(f64::from);
         let show = |turns| count(turns as u64, "turn");
         at_most(format!("max-turns {max}"), set, max.into(), turns, show)
     }));

@@ -295,6 +295,12 @@ impl<'a> SetRun<'a> {
         })
     }
 
+    /// Those of the agent that took most, be it the run's own or a sub-agent.
+    pub(crate) fn most_turns(self) -> Option<u32> {
+        let turns = self.sub_agents().map(|(_, info, _)| info.turns);
+        Some(turns.fold(self.info.turns, u32::max)).filter(|&turns| turns > 0)
+    }
+
     pub(super) fn all_tools(self) -> ToolUse {
         let mut all = ToolUse::default();
         self.work.tools.iter().for_each(|(_, used)| all.add(used));

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::otlp::*;
 use super::traced::{Traced, rows};
+use crate::support::proxy::eventually;
 
 fn tokens(call: &Value) -> [u64; 5] {
     let keys = [
@@ -130,6 +131,21 @@ fn claude_code_tells_of_one_tool_call_in_three_places() {
         [&calls[2]["bytes_in"], &calls[2]["args_hash"]],
         [&json!(908), &Value::Null]
     );
+}
+
+#[test]
+fn a_call_that_comes_after_it_was_taken_for_invalid_is_a_gap() {
+    let asks = json!({"gen_ai.response.finish_reasons": "tool_use"});
+    let requests = [
+        claude_code("llm_request", with(chat(1, (2, 1), (0, 1)), asks), "r1"),
+        claude_code("llm_request", chat(2, (4, 1), (4, 5)), "r2"),
+    ];
+    let mut traced = Traced::start();
+    traced.send(&traces(CLAUDE_CODE, &requests));
+    eventually(|| rows(&traced.folder, "events.v1").pop());
+    let call = claude_code("tool", tool("Read", (3, 1), (2, 3)), "t3");
+    traced.send(&traces(CLAUDE_CODE, &[call]));
+    traced.exit(0).expect(0, "out of order");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod counting;
 mod dialects;
 mod endings;
 mod import;
+mod order;
 mod otlp;
 mod process;
 #[cfg(target_os = "linux")]

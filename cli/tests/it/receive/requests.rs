@@ -284,14 +284,14 @@ fn a_dead_backend_costs_the_command_nothing_and_the_spool_keeps_its_spans() {
 #[ignore = "takes long in a debug build"]
 fn spans_past_the_limit_on_waiting_are_placed_and_leave_a_gap() {
     let mut traced = Traced::start();
-    for batch in 0..150 {
+    for batch in 0..240 {
         let orphan = |number: u64| tool("read", (batch * 2000 + number * 2 + 1, u64::MAX), (0, 1));
         traced.spans(&(0..1000).map(orphan).collect::<Vec<_>>());
     }
     traced
         .exit(0)
-        .expect(0, "over 100000 spans waited")
-        .expect(0, "150000 tool calls");
+        .expect(0, "over 150000 spans waited")
+        .expect(0, "240000 tool calls");
     traced
         .folder
         .run("gate")

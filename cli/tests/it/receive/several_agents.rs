@@ -104,6 +104,25 @@ fn a_sub_agent_keeps_its_conversation() {
 }
 
 #[test]
+fn an_agent_that_is_invoked_again_in_its_conversation_goes_on_in_its_run() {
+    let spans = [("a", 101), ("b", 201), ("a", 301), ("b", 401), ("b", 501)];
+    let spans = spans.map(|(name, id)| invocation(name, (id, 0))).concat();
+    let conversation = |span| with(span, json!({"gen_ai.conversation.id": "chat-7"}));
+    let mut traced = Traced::start();
+    traced.spans(&Vec::from_iter(spans.into_iter().map(conversation)));
+    traced.finish();
+    let turns = rows(&traced.folder, "model_call");
+    let turns = turns.iter().map(|row| row["turn"].as_u64().unwrap());
+    assert_eq!(Vec::from_iter(turns), [0, 0, 1, 1, 2]);
+    // The sub-agent's three turns count, though the run's own are two.
+    traced.folder.run("check --max-turns 3").expect(0, "");
+    traced
+        .folder
+        .run("check --max-turns 2")
+        .expect(1, "took 3 turns");
+}
+
+#[test]
 fn a_graph_inside_a_tool_is_a_sub_agent() {
     let graph = span(
         "child",
