@@ -83,10 +83,7 @@ impl GenAi {
 
     /// The keys have been renamed twice, and frameworks of every age are in use.
     fn read_usage(&mut self, part: &str, text: &str) {
-        let number = text.trim_start_matches("Some(").trim_end_matches(')');
-        let whole = |count: &f64| *count >= 0.0 && count.fract() == 0.0;
-        let from_float = || number.parse().ok().filter(whole).map(|count| count as u64);
-        let count = number.parse().ok().or_else(from_float);
+        let count = text.parse().ok().or_else(|| loose_count(text));
         self.has_usage |= part.ends_with("tokens") && count != Some(0) && text != "None";
         let usage = &mut self.model.usage;
         let tokens = match part {
@@ -147,6 +144,14 @@ impl GenAi {
         }
         (usage != Usage::default()).then_some(usage)
     }
+}
+
+/// A count as `Debug` writes an option, or as a float.
+fn loose_count(text: &str) -> Option<u64> {
+    let number = text.trim_start_matches("Some(").trim_end_matches(')');
+    let whole = |count: &f64| *count >= 0.0 && count.fract() == 0.0;
+    let from_float = || number.parse().ok().filter(whole).map(|count| count as u64);
+    number.parse().ok().or_else(from_float)
 }
 
 const EMBEDDINGS: &str = "embeddings";

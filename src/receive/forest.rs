@@ -27,9 +27,16 @@ impl Forest {
     pub(super) fn new<T>(spans: &[T], link: impl Fn(&T) -> &Link) -> Self {
         const UNSEEN: usize = usize::MAX;
         const ON_PATH: usize = usize::MAX - 1;
-        let keys = spans.iter().map(|span| link(span).key.span);
-        let positions: HashMap<u64, usize> = keys.zip(0..spans.len()).collect();
-        let parent = |span| positions.get(&link(span).parent?.span).copied();
+        // Parents are few, so a table of them alone stays in the processor's cache.
+        let wanted = spans.iter().filter_map(|span| link(span).parent);
+        let mut positions: HashMap<u64, Option<usize>> = HashMap::default();
+        wanted.for_each(|parent| _ = positions.insert(parent.span, None));
+        for (at, span) in spans.iter().enumerate() {
+            if let Some(position) = positions.get_mut(&link(span).key.span) {
+                *position = Some(at);
+            }
+        }
+        let parent = |span| *positions.get(&link(span).parent?.span)?;
         let mut parents: Vec<_> = spans.iter().map(parent).collect();
         let (mut tops, mut ranks) = (vec![UNSEEN; spans.len()], vec![(0, 0); spans.len()]);
         let mut path = Vec::new();

@@ -1,6 +1,6 @@
 //! From other programs' OTLP to rows and spans: what `turnscope run` and `import` do.
 //!
-//! A span is read (`read`), waits for its parent (`waiting`), is merged with other views of the same
+//! A span is read (`read`), waits for its parent (`waiting`, `readiness`), is merged with other views of the same
 //! call (`same_call`), and gets its place in a run and a turn (`placer`, `owners`, `runs`,
 //! `open_run`, `turn`).
 
@@ -16,6 +16,7 @@ mod owners;
 mod place;
 mod placer;
 mod read;
+mod readiness;
 mod receiver;
 mod recent;
 mod recent_spans;

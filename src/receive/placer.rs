@@ -12,12 +12,13 @@ use super::endings;
 use super::output::Output;
 use super::owners::{Agent, Owners};
 use super::place::{Place, below};
+use super::readiness::PATIENCE;
 use super::recent::Recent;
 use super::recent_spans::RecentSpans;
 use super::runs::{End, MAX_OPEN_RUNS, Runs};
 use super::same_call::{Fingerprint, RecentModelCalls, RecentToolCalls, merge_nested};
 use super::turn::TurnEnd;
-use super::waiting::{PATIENCE, Placed, Ready};
+use super::waiting::{Placed, Ready};
 use crate::adopt::received::{Received, Role, SpanKey};
 use crate::record::{Detail, Position, RunRecord};
 

@@ -1,8 +1,7 @@
 //! What the readers of replies find out.
 
 use crate::model::skim::Json;
-use crate::names::Name;
-use crate::names::bounded;
+use crate::names::{Name, bounded};
 
 /// Tokens by our rule: the cache is part of `input`, and reasoning is part of `output`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
