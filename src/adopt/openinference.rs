@@ -5,7 +5,7 @@ use opentelemetry_proto::tonic::trace::v1::Span;
 
 use super::asked::{self, AskedCall};
 use super::genai::GenAi;
-use super::received::{Attributes, Received, Role, UnreportedTool, agent_name, text};
+use super::received::{Attributes, Received, Role, UnreportedTool, agent_name, key, text};
 use crate::keys;
 use crate::record::{Detail, Outcome};
 
@@ -78,13 +78,20 @@ pub(crate) fn read_structure(
     if is_agents_sdk || library.ends_with(".langchain") {
         span.unreported_tool = UnreportedTool::Harmless;
     }
-    // Its agents hand one conversation on to each other.
-    span.takes_over = is_agents_sdk;
+    span.hands_off = is_agents_sdk;
     if attributes.text("openinference.span.kind").is_none() {
         return;
     }
     match &mut span.role {
-        Role::Other(_) => span.chain = Some(agent_name(&sent.name)),
+        Role::Other(_) => {
+            span.chain = Some(agent_name(&sent.name));
+            span.subgraph = subgraph_of_node(&sent.name, attributes);
+        }
+        // The span of a whole trace is an `AGENT` too.
+        Role::Agent(_) => {
+            span.is_workflow =
+                is_agents_sdk && !attributes.has("graph.node.id") && !attributes.has("agent.name")
+        }
         Role::Call(Detail::ToolCall(call)) if span.outcome == Outcome::Ok => {
             let is_function = is_agents_sdk && attributes.text("tool.parameters").is_some();
             span.may_be_paused =
@@ -108,6 +115,19 @@ pub(crate) fn read_structure(
         }
         _ => {}
     }
+}
+
+/// For a node of a LangGraph subgraph, whose own span has no mark.
+fn subgraph_of_node(name: &str, attributes: Attributes<'_>) -> Option<u64> {
+    let is_nested = |namespace: &str| namespace.contains('|');
+    let metadata = attributes.text("metadata").filter(|text| is_nested(text))?;
+    let metadata: serde_json::Value = serde_json::from_str(&metadata).ok()?;
+    let (node, graph) = (
+        metadata["langgraph_checkpoint_ns"].as_str()?,
+        metadata["checkpoint_ns"].as_str()?,
+    );
+    // What runs inside a node has the node's metadata, and may have its name.
+    (metadata["langgraph_node"] == name && is_nested(node) && node != graph).then(|| key(graph))
 }
 
 fn asked_calls(attributes: Attributes<'_>) -> Vec<AskedCall> {

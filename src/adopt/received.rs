@@ -76,11 +76,16 @@ pub(crate) struct Received {
     pub(crate) asked_by: Option<u64>,
     /// Whose call this is, for a sub-agent that has no span of its own: a key, and its name.
     pub(crate) sub_agent: Option<(u64, Name)>,
-    /// The name of a step that is a sub-agent if it is inside a tool call, and asks a model.
+    /// The name of a step that may turn out to be an agent.
     pub(crate) chain: Option<Name>,
-    /// For an agent, whether it carries on the conversation of the agent around it.
-    pub(crate) takes_over: bool,
-    /// For a tool call, whether it has no result, as one that waits for approval has none.
+    /// For a graph inside another graph and for its nodes, a key that outlasts a pause.
+    pub(crate) subgraph: Option<u64>,
+    /// Whether it is from a framework whose agents hand a task on to their next sibling.
+    pub(crate) hands_off: bool,
+    /// For an agent, whether it only groups others.
+    pub(crate) is_workflow: bool,
+    /// For a tool call, whether it has no result, as one that waits for approval has none. For an
+    /// agent, whether it stopped at such a call.
     pub(crate) may_be_paused: bool,
     /// For an agent whose run turnscope once recorded.
     pub(crate) recorded_run: Option<Box<RecordedRun>>,
@@ -145,7 +150,9 @@ impl Received {
             asked_by: None,
             sub_agent: None,
             chain: None,
-            takes_over: false,
+            subgraph: None,
+            hands_off: false,
+            is_workflow: false,
             may_be_paused: false,
             recorded_run: None,
             asked: Vec::new(),
@@ -168,6 +175,7 @@ impl Received {
             outcome: self.outcome,
             error_type: self.error_type.clone(),
             conversation: self.conversation.clone(),
+            hands_off: self.hands_off,
             ..Self::new(self.trace_id, self.span_id, "", self.end)
         }
     }

@@ -1,8 +1,10 @@
 //! Finds the agents that make calls of their own. The first such agent in a run gives that run its
 //! turns. Each other one gets a run of its own, or the calls of two would pass for one agent's loop.
 
-use super::waiting::{Placed, Ready};
-use crate::adopt::received::Role;
+use super::recent::Recent;
+use super::runs::MAX_OPEN_RUNS;
+use super::waiting::Ready;
+use crate::adopt::received::{Role, SpanKey};
 
 /// Whether there are calls below a span, with no other agent between.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,27 +15,55 @@ pub(super) enum Work {
     Continues,
 }
 
-/// An entry for each span.
-pub(super) fn find_work(ready: &mut Ready<'_>, placed: &impl Placed) -> Vec<Work> {
-    let Ready { spans, parents, .. } = ready;
-    let mut work = vec![Work::None; spans.len()];
-    let mut asks_a_model = vec![false; spans.len()];
-    for at in (0..spans.len()).rev() {
-        let is_in_tool = parents[at].is_some_and(|parent| spans[parent].tool_call().is_some());
-        let span = &mut spans[at];
-        if let Some(name) = span.chain.take().filter(|_| is_in_tool && asks_a_model[at]) {
-            span.role = Role::Agent(name);
-        }
-        if span.model_call().is_some() || span.tool_call().is_some() {
-            (work[at], asks_a_model[at]) = (Work::Begins, span.model_call().is_some());
-        } else if placed.has_span(span.key()) {
-            work[at] = Work::Continues;
-        }
-        let is_agent = matches!(span.role, Role::Agent(_));
-        if let Some(parent) = parents[at].filter(|_| !is_agent || span.takes_over) {
-            work[parent] = work[parent].max(work[at]);
-            asks_a_model[parent] |= asks_a_model[at] && !is_agent;
+pub(super) struct Agents {
+    /// For each span whose children have shown it to be a subgraph, the key of that.
+    subgraphs: Recent<u64>,
+}
+
+impl Agents {
+    pub(super) fn new() -> Self {
+        Self {
+            subgraphs: Recent::new(MAX_OPEN_RUNS),
         }
     }
-    work
+
+    /// An entry for each span. A step becomes an agent here if it asks a model, and is a subgraph
+    /// or inside a tool call.
+    pub(super) fn find_work(
+        &mut self,
+        ready: &mut Ready<'_>,
+        has_placed_calls: impl Fn(SpanKey) -> bool,
+    ) -> Vec<Work> {
+        let Ready { spans, parents, .. } = ready;
+        let mut work = vec![Work::None; spans.len()];
+        let mut asks_a_model = vec![false; spans.len()];
+        for at in (0..spans.len()).rev() {
+            let is_in_tool = parents[at].is_some_and(|parent| spans[parent].tool_call().is_some());
+            let span = &mut spans[at];
+            if span.model_call().is_some() || span.tool_call().is_some() {
+                (work[at], asks_a_model[at]) = (Work::Begins, span.model_call().is_some());
+            } else if has_placed_calls(span.key()) {
+                (work[at], asks_a_model[at]) = (Work::Continues, true);
+            }
+            if let Some(subgraph) = span.subgraph
+                && let Some(parent) = span.parent_key()
+            {
+                self.subgraphs.insert(parent.span, subgraph);
+            }
+            if !matches!(span.role, Role::Call(_)) {
+                span.subgraph = self.subgraphs.remove(span.key().span);
+            }
+            if let Some(name) = span.chain.take()
+                && asks_a_model[at]
+                && (is_in_tool || span.subgraph.is_some())
+            {
+                span.role = Role::Agent(name);
+            }
+            if let Some(parent) = parents[at].filter(|_| !matches!(span.role, Role::Agent(_))) {
+                work[parent] = work[parent].max(work[at]);
+                asks_a_model[parent] |= asks_a_model[at];
+            }
+        }
+        work
+    }
 }

@@ -25,13 +25,14 @@ pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready<'_>) -> Vec<bool
     let mut first_agent: Vec<Option<Name>> = vec![None; spans.len()];
     for at in (0..spans.len()).rev() {
         // A tool with no result has returned `None` if the agent went on, and waits if it did not.
-        let turn = parents[at].filter(|_| spans[at].may_be_paused);
+        let turn =
+            parents[at].filter(|_| spans[at].may_be_paused && spans[at].tool_call().is_some());
         let agent = turn.and_then(|turn| parents[turn]);
         if let Some(agent) = agent.filter(|&agent| last_child[agent] == turn)
             && spans[agent].outcome == Outcome::Ok
         {
             spans[at].pause();
-            is_paused[agent] = true;
+            (is_paused[agent], spans[agent].may_be_paused) = (true, true);
         }
         if matches!(spans[at].role, Role::Call(_)) {
             continue;
@@ -44,7 +45,7 @@ pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready<'_>) -> Vec<bool
         let span = &mut spans[at];
         let mut name = first_agent[at].take();
         match &mut span.role {
-            _ if !span.takes_over => continue,
+            _ if !span.hands_off => continue,
             Role::Agent(own) if own == UNNAMED => *own = name.clone().unwrap_or(UNNAMED.into()),
             Role::Agent(own) => name = Some(own.clone()),
             _ => {}
@@ -63,7 +64,7 @@ pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready<'_>) -> Vec<bool
 
 fn inherit_ending(span: &mut Received, last: &Received) {
     // The Agents SDK marks only the innermost of the spans that an exception went through.
-    let has_raised = span.takes_over && !matches!(last.role, Role::Call(_));
+    let has_raised = span.hands_off && !matches!(last.role, Role::Call(_));
     let is_agent = matches!(span.role, Role::Agent(_));
     let inherits = match span.outcome {
         Outcome::Ok => has_raised || (is_agent && was_stopped(last)),

@@ -1,8 +1,8 @@
 //! From other programs' OTLP to rows and spans: what `turnscope run` and `import` do.
 //!
-//! A span is read (`read`), waits for its parent (`waiting`, `readiness`), is merged with other views of the same
-//! call (`same_call`), and gets its place in a run and a turn (`placer`, `owners`, `runs`,
-//! `open_run`, `turn`).
+//! A span is read (`read`), waits for its parent (`waiting`, `readiness`), is merged with other views
+//! of the same call (`same_call`), and gets its place (`placer`): in an agent's run (`agents`,
+//! `owners`, `runs`) and in a turn (`open_run`, `turn`).
 
 mod agents;
 mod batch;
@@ -10,6 +10,7 @@ mod doubt;
 mod endings;
 mod forest;
 mod forward;
+mod invocations;
 mod open_run;
 mod output;
 mod owners;

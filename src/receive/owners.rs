@@ -1,167 +1,120 @@
 //! Which run each agent and each call belongs to.
 
-use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use opentelemetry::trace::SpanId;
 
 use super::agents::Work;
 use super::doubt::Doubt;
+use super::invocations::Invocations;
 use super::output::Output;
-use super::place::Place;
+use super::place::{Ancestry, Place};
 use super::recent::Recent;
 use super::runs::{End, MAX_OPEN_RUNS, Runs};
 use crate::adopt::received::{Received, Role, key};
-use crate::names::Name;
 use crate::record::Position;
-
-/// An agent's span, with its id in the exported trace.
-#[derive(Clone, Copy)]
-pub(super) struct Agent<'a> {
-    pub(super) span: &'a Received,
-    pub(super) id: SpanId,
-    pub(super) name: &'a str,
-    pub(super) work: Work,
-}
 
 /// An agent that had made no call when its span came.
 enum Idle {
-    /// Its span, its name and the place above it.
-    Asleep(Box<Received>, Name, Place),
+    /// Its span, and the place above that.
+    Asleep(Box<Received>, Place),
     /// Where its calls go.
     Awake(Place),
 }
 
 /// A run that has ended is known here for as long as one of its places is.
 pub(super) struct Owners {
-    /// The run that each trace's first call went to.
-    traces: Recent<Weak<Position>>,
-    conversations: Recent<Weak<Position>>,
-    /// The run and the time of each outermost agent's last invocation in each conversation.
-    invocations: Recent<(Weak<Position>, Range<u64>)>,
+    /// The run of the first call in each trace and conversation.
+    first_calls: Recent<Weak<Position>>,
+    /// In each trace and conversation, the run of the calls that had no agent's span above them.
+    unowned: Recent<Weak<Position>>,
+    invocations: Invocations,
     idle: Recent<Idle>,
 }
 
 impl Owners {
     pub(super) fn new() -> Self {
         Self {
-            traces: Recent::new(MAX_OPEN_RUNS),
-            conversations: Recent::new(MAX_OPEN_RUNS),
-            invocations: Recent::new(MAX_OPEN_RUNS),
+            first_calls: Recent::new(MAX_OPEN_RUNS),
+            unowned: Recent::new(MAX_OPEN_RUNS),
+            invocations: Invocations::new(),
             idle: Recent::new(MAX_OPEN_RUNS),
         }
     }
 
     /// `key` is that of a trace or a conversation.
     pub(super) fn has_call_in(&self, key: u64) -> bool {
-        self.traces.contains(key) || self.conversations.contains(key)
+        self.first_calls.contains(key)
     }
 
-    /// For a step that was taken for the main agent, whose agent may have come before it.
-    pub(super) fn check_step(
-        &mut self,
-        step: &Received,
-        above: &Place,
-        runs: &mut Runs,
-        output: &Output,
-    ) {
-        if !matches!(step.role, Role::Other(_)) || !above.is_in_agent || above.tool.is_some() {
-            return;
-        }
-        let woken =
-            (above.idle_agent).and_then(|agent| self.wake(agent, Work::Continues, runs, output));
-        let of_agent = woken.as_ref().unwrap_or(above).run.ids.span_id();
-        let of_calls = self.traces.get(key(step.trace_id)).and_then(Weak::upgrade);
-        if of_calls.is_some_and(|run| run.ids.span_id() != of_agent) {
-            runs.report(Doubt::Late, &above.run, output);
-        }
+    pub(super) fn has_unowned_call_in(&self, trace: u64) -> bool {
+        self.unowned.contains(trace)
     }
 
     /// Where an agent's children go. It has a run of its own if it is inside a tool call, or another
     /// has the run around it.
     pub(super) fn of_agent(
         &mut self,
-        agent: Agent<'_>,
+        span: &Received,
+        work: Work,
         above: Place,
         runs: &mut Runs,
         output: &Output,
     ) -> Place {
-        let Agent {
-            span,
-            id,
-            name,
-            work,
-        } = agent;
-        let is_outermost = !above.is_in_agent && above.tool.is_none();
+        let Role::Agent(name) = &span.role else {
+            return above;
+        };
+        let (id, outer_id) = (runs.id_of(span), above.run.ids.span_id());
+        if span.parent_id.is_none() && runs.command.is_none() {
+            runs.ends.push(End::Run(outer_id));
+        }
         let outer = runs.open(&above.run, Some(name), span, output);
-        if is_outermost {
+        if above.is_outermost() {
             outer.history.end_like(span);
         }
-        let (outer_id, is_taken) = (above.run.ids.span_id(), outer.history.owner.is_some());
-        let invocation = span
-            .conversation
-            .as_ref()
-            .filter(|_| is_outermost && work != Work::None);
-        let invocation = invocation.map(|conversation| key((outer_id, conversation, name)));
-        let place = match work {
-            _ if span.takes_over && above.is_in_agent && above.tool.is_none() => {
-                return Place {
-                    call: None,
-                    ..above
-                };
-            }
-            Work::Continues => {
-                // Its first calls were taken for the first of the conversation, which went on elsewhere.
-                if self.continued_run(invocation, span).is_some() {
+        if span.is_workflow {
+            return above;
+        }
+        let is_taken = outer.history.owner.is_some() || above.tool.is_some();
+        let earlier = self.invocations.run_before(span, &above, runs);
+        let goes_on = earlier.is_some() && work == Work::Begins && is_taken;
+        let place = match (work, earlier) {
+            (Work::Continues, earlier) => {
+                let place = self.without_span(span, above.clone(), runs, output);
+                if earlier.is_some_and(|run| run.ids != place.run.ids) {
                     runs.report(Doubt::Late, &above.run, output);
                 }
-                self.without_span(span, above, runs, output)
+                place
             }
-            _ if above.tool.is_some() => runs.sub_agent(&above, id, Some(name), span, output),
-            Work::Begins if is_taken => match self.continued_run(invocation, span) {
-                Some(run) => {
-                    runs.open(&run, None, span, output)
-                        .end_lane(span.lane(), output);
-                    Place::top_of(run)
-                }
-                None => runs.sub_agent(&above, id, Some(name), span, output),
-            },
-            Work::Begins | Work::None => above,
+            (_, Some(run)) if goes_on => {
+                runs.open(&run, None, span, output)
+                    .end_lane(span.lane(), output);
+                Place::top_of(run)
+            }
+            (Work::None, _) if above.tool.is_none() => above.clone(),
+            _ if is_taken => runs.sub_agent(&above, id, Some(name), span, output),
+            _ => above.clone(),
         };
-        if let Some(invocation) = invocation {
-            let run = Arc::downgrade(&place.run);
-            // In files, a trace whose agent's span is missing is a run that did not end.
-            if runs.command.is_some() && !self.conversations.contains(span.lane()) {
-                self.conversations.insert(span.lane(), run.clone());
-            }
-            self.invocations
-                .insert(invocation, (run, span.start..span.end));
-        }
-        let (run_id, run) = (
-            place.run.ids.span_id(),
-            runs.open(&place.run, Some(name), span, output),
-        );
+        let run_id = place.run.ids.span_id();
+        let run = runs.open(&place.run, Some(name), span, output);
         if work != Work::None {
             run.history.claim(id);
         }
         if run_id != outer_id {
             run.history.end_like(span);
-            run.history.agent = name.into();
+            if !goes_on {
+                run.history.agent = name.clone();
+            }
             runs.ends.push(End::Run(run_id));
-        } else if is_outermost {
+        } else if above.is_outermost() {
             runs.ends.push(End::Lane(run_id, span.lane()));
-        }
-        if span.parent_id.is_none() && runs.command.is_none() {
-            runs.ends.push(End::Run(outer_id));
         }
         let is_idle = work == Work::None && run_id == outer_id;
         if is_idle {
-            let agent = Idle::Asleep(
-                Box::new(span.agents_outline(name)),
-                name.into(),
-                place.clone(),
-            );
+            let agent = Idle::Asleep(Box::new(span.agents_outline(name)), above);
             self.idle.insert(key(id), agent);
+        } else {
+            self.invocations.add(span, &above, &place.run, runs);
         }
         Place {
             call: None,
@@ -171,15 +124,27 @@ impl Owners {
         }
     }
 
-    /// The run of the agent's last invocation in this conversation, unless they overlap.
-    fn continued_run(
+    /// Notes what a span that is neither an agent nor a call says of the agent that it is in.
+    pub(super) fn add_step(
         &mut self,
-        invocation: Option<u64>,
-        agent: &Received,
-    ) -> Option<Arc<Position>> {
-        let (run, time) = self.invocations.get(invocation?)?;
-        run.upgrade()
-            .filter(|_| time.end <= agent.start || agent.end <= time.start)
+        step: &Received,
+        work: Work,
+        above: &Place,
+        runs: &mut Runs,
+        output: &Output,
+    ) {
+        let is_awaited = above.ancestry == Ancestry::Awaited && above.is_outermost();
+        if work == Work::Begins && is_awaited && step.hands_off {
+            // Its agent gets a run now, before one in a guardrail can take that.
+            self.without_span(step, above.clone(), runs, output);
+        } else if work == Work::Continues && above.is_in_agent && above.tool.is_none() {
+            // It was taken for the main agent, whose span may have come before it.
+            let woken = (above.idle_agent).and_then(|agent| self.wake(agent, work, runs, output));
+            let of_calls = self.unowned.get(key(step.trace_id)).and_then(Weak::upgrade);
+            if of_calls.is_some_and(|run| run.ids != woken.as_ref().unwrap_or(above).run.ids) {
+                runs.report(Doubt::Late, &above.run, output);
+            }
+        }
     }
 
     /// Where a call goes, whose parent's children go to `above`.
@@ -190,7 +155,7 @@ impl Owners {
         runs: &mut Runs,
         output: &Output,
     ) -> Place {
-        let has_no_agent = !above.is_in_agent && above.tool.is_none() && !call.is_served();
+        let is_unowned = call.conversation.is_some() || above.ancestry != Ancestry::Known;
         if let Some((agent, name)) = &call.sub_agent {
             let id = key((above.run.ids.trace_id(), agent)).into();
             above = runs.sub_agent(&above, id, Some(name), call, output);
@@ -199,12 +164,19 @@ impl Owners {
             above = inside
                 .filter(|inside| inside.run.ids != above.run.ids)
                 .unwrap_or(above);
-        } else if has_no_agent && (call.conversation.is_some() || above.is_orphaned) {
+        } else if is_unowned && above.is_outermost() && !call.is_served() {
             above = self.without_span(call, above, runs, output);
         }
-        let trace = key(call.trace_id);
-        if self.traces.get(trace).is_none() {
-            self.traces.insert(trace, Arc::downgrade(&above.run));
+        for key in [
+            Some(key(call.trace_id)),
+            call.conversation.as_ref().map(key),
+        ]
+        .into_iter()
+        .flatten()
+        {
+            if self.first_calls.get(key).is_none() {
+                self.first_calls.insert(key, Arc::downgrade(&above.run));
+            }
         }
         above
     }
@@ -212,15 +184,7 @@ impl Owners {
     /// Gives an idle agent the run that it would have had if its calls had come with it.
     fn wake(&mut self, id: SpanId, work: Work, runs: &mut Runs, output: &Output) -> Option<Place> {
         let inside = match self.idle.remove(key(id))? {
-            Idle::Asleep(span, name, above) => {
-                let agent = Agent {
-                    span: &span,
-                    id,
-                    name: &name,
-                    work,
-                };
-                self.of_agent(agent, above, runs, output)
-            }
+            Idle::Asleep(span, above) => self.of_agent(&span, work, above, runs, output),
             Idle::Awake(inside) => inside,
         };
         self.idle.insert(key(id), Idle::Awake(inside.clone()));
@@ -235,32 +199,36 @@ impl Owners {
         runs: &mut Runs,
         output: &Output,
     ) -> Place {
-        let conversation = span.conversation.as_ref().map(key);
-        let of_conversation = conversation.and_then(|key| self.conversations.get(key)?.upgrade());
-        let mut of_trace = || self.traces.get(key(span.trace_id))?.upgrade();
-        let known = match span.role {
-            Role::Agent(_) => of_trace().or(of_conversation),
-            _ if conversation.is_some() => of_conversation,
-            _ => of_trace(),
-        };
-        let place = known.map_or_else(
-            || {
-                let agent = key((above.run.ids.span_id(), span.lane())).into();
-                match runs
-                    .open(&above.run, None, span, output)
-                    .history
-                    .claim(agent)
-                {
-                    true => above,
-                    false => runs.sub_agent(&above, agent, None, span, output),
-                }
-            },
-            Place::top_of,
-        );
-        if let Some(conversation) = conversation {
-            self.conversations
-                .insert(conversation, Arc::downgrade(&place.run));
+        let (trace, conversation) = (key(span.trace_id), span.conversation.as_ref().map(key));
+        let goes_by_trace = conversation.is_none()
+            || above.ancestry == Ancestry::Awaited
+            || matches!(span.role, Role::Agent(_));
+        let keys = [goes_by_trace.then_some(trace), conversation]
+            .into_iter()
+            .flatten();
+        let mut known = keys
+            .clone()
+            .find_map(|key| self.unowned.get(key)?.upgrade());
+        if above.ancestry == Ancestry::Lost {
+            // In files, each trace is a run, and one whose agent's span is missing did not end.
+            let key = conversation
+                .filter(|_| runs.command.is_some())
+                .unwrap_or(trace);
+            known = known.or_else(|| self.first_calls.get(key)?.upgrade());
         }
+        let agent = key((above.run.ids.span_id(), span.lane())).into();
+        let place = match known {
+            Some(run) => Place::top_of(run),
+            None if runs
+                .open(&above.run, None, span, output)
+                .history
+                .claim(agent) =>
+            {
+                above
+            }
+            None => runs.sub_agent(&above, agent, None, span, output),
+        };
+        keys.for_each(|key| self.unowned.insert(key, Arc::downgrade(&place.run)));
         place
     }
 }

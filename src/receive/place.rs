@@ -22,8 +22,16 @@ pub(super) struct Place {
     pub(super) is_in_agent: bool,
     /// The agent that they are inside, if it had no calls when its span came, and so has no run yet.
     pub(super) idle_agent: Option<SpanId>,
-    /// Whether a span above them has not come, and may be an agent's.
-    pub(super) is_orphaned: bool,
+    pub(super) ancestry: Ancestry,
+}
+
+/// Whether a span above has not come, which may be an agent's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ancestry {
+    Known,
+    Awaited,
+    /// Nothing more will come.
+    Lost,
 }
 
 impl Place {
@@ -35,8 +43,12 @@ impl Place {
             call: None,
             is_in_agent: false,
             idle_agent: None,
-            is_orphaned: false,
+            ancestry: Ancestry::Known,
         }
+    }
+
+    pub(super) fn is_outermost(&self) -> bool {
+        !self.is_in_agent && self.tool.is_none()
     }
 
     pub(super) fn position(&self, id: SpanId, start: u64) -> Position {

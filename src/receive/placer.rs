@@ -6,12 +6,12 @@ use std::time::Instant;
 
 use opentelemetry::trace::{SpanId, SpanKind};
 
-use super::agents::{Work, find_work};
+use super::agents::{Agents, Work};
 use super::doubt::Doubt;
 use super::endings;
 use super::output::Output;
-use super::owners::{Agent, Owners};
-use super::place::{Place, below};
+use super::owners::Owners;
+use super::place::{Ancestry, Place, below};
 use super::readiness::PATIENCE;
 use super::recent::Recent;
 use super::recent_spans::RecentSpans;
@@ -34,6 +34,9 @@ pub(super) struct Placer {
     places: RecentSpans<Place>,
     /// The places of parents that have not come. They are apart, to outlast any number of children.
     awaited: Recent<Place>,
+    /// What a parent is that has not come.
+    pub(super) missing: Ancestry,
+    agents: Agents,
     owners: Owners,
     model_calls: RecentModelCalls,
     tool_calls: RecentToolCalls<Place>,
@@ -56,7 +59,9 @@ impl Placed for Placer {
     fn add(&mut self, mut ready: Ready<'_>) {
         let are_compared = merge_nested(&mut ready);
         let are_paused = endings::complete(&mut ready);
-        let work = find_work(&mut ready, self);
+        let work = self.agents.find_work(&mut ready, |span| {
+            self.awaited.contains(span.span) && self.owners.has_unowned_call_in(span.trace)
+        });
         let mut is_parent = vec![false; ready.spans.len()];
         (ready.parents.iter().flatten()).for_each(|&parent| is_parent[parent] = true);
         // A large tree could push its own parents out of `places`.
@@ -67,10 +72,6 @@ impl Placed for Placer {
             above.call.take_if(|_| are_compared[at]);
             if are_paused[at] {
                 self.output.gap(above.run.run_id(), UNTRACED_RESUME);
-            }
-            if work[at] == Work::Continues {
-                self.owners
-                    .check_step(span, &above, &mut self.runs, &self.output);
             }
             let (key, doubt) = (span.key(), ready.doubts[at]);
             if let Some(doubt) = doubt
@@ -98,6 +99,8 @@ impl Placer {
             runs: Runs::new(command),
             places: RecentSpans::new(PLACES_KEPT),
             awaited: Recent::new(MAX_OPEN_RUNS),
+            missing: Ancestry::Awaited,
+            agents: Agents::new(),
             owners: Owners::new(),
             model_calls: RecentModelCalls::default(),
             tool_calls: RecentToolCalls::new(),
@@ -125,7 +128,7 @@ impl Placer {
             .parent_key()
             .filter(|_| !span.is_served() && !matches!(span.role, Role::Recorded(..)))
         {
-            top.is_orphaned = true;
+            top.ancestry = self.missing;
             self.awaited.insert(parent.span, top.clone());
         }
         top
@@ -142,19 +145,11 @@ impl Placer {
             span.role = Role::Other(SpanKind::Client);
         }
         match &span.role {
-            Role::Agent(name) => {
+            Role::Agent(_) => {
                 let outer_run = above.run.ids.span_id();
-                let inside = self.owners.of_agent(
-                    Agent {
-                        span,
-                        id,
-                        name,
-                        work,
-                    },
-                    above.clone(),
-                    &mut self.runs,
-                    &self.output,
-                );
+                let inside =
+                    self.owners
+                        .of_agent(span, work, above.clone(), &mut self.runs, &self.output);
                 if inside.run.ids.span_id() == outer_run {
                     span.role = Role::Other(SpanKind::Internal);
                     self.place_other(span, id, above);
@@ -194,7 +189,11 @@ impl Placer {
                     ..above
                 }
             }
-            _ => self.place_other(span, id, above),
+            _ => {
+                self.owners
+                    .add_step(span, work, &above, &mut self.runs, &self.output);
+                self.place_other(span, id, above)
+            }
         }
     }
 

@@ -10,6 +10,7 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use super::batch::{Batch, ResourceSpans};
 use super::forward;
 use super::output::{Output, Totals};
+use super::place::Ancestry;
 use super::placer::Placer;
 use super::read::{self, Logs, Sender};
 use super::span_reader::SpanReader;
@@ -205,6 +206,7 @@ impl Receiver {
         for call in self.logs.take_unfinished_calls().filter(|_| has_died) {
             self.waiting.push(call, self.placer.output.now);
         }
+        self.placer.missing = Ancestry::Lost;
         self.pass(Some(if has_died {
             TurnEnd::Interrupted
         } else {

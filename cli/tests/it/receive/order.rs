@@ -1,15 +1,12 @@
 //! Under `run`, each call gets its agent and turn whenever it arrives, or the run gets a gap.
 
 use std::collections::{HashMap, HashSet};
-use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use tracing_subscriber::layer::SubscriberExt;
-use turnscope::receive::{Batch, Encoding, Receiver, Sender, Signal};
-use turnscope::{Export, Outcome};
 
 use super::otlp::*;
+use super::timed::receive;
 use super::traced::{Traced, rows, shape};
 use crate::support::events::Folder;
 use crate::support::proxy::eventually;
@@ -51,7 +48,7 @@ impl Program {
             let mut turn = 0;
             for _ in 0..invocations {
                 program.next_id = (program.next_id / 100 + 1) * 100;
-                program.agent(&format!("a{number}"), None, &mut turn);
+                program.agent(&format!("a{number}"), 0, None, &mut turn);
             }
         }
         program.spans.sort_by_key(|&(end, _)| end);
@@ -75,8 +72,13 @@ impl Program {
         self.spans.push((end, with(span, keys)));
     }
 
-    fn agent(&mut self, name: &str, caller: Option<(u64, &str)>, turn: &mut u64) {
+    fn agent(&mut self, name: &str, parent: u64, caller: Option<&str>, turn: &mut u64) {
         let (own, start) = self.begin();
+        let is_outermost = parent == 0;
+        if is_outermost && self.random.u8(..4) == 0 {
+            // Its calls are the first of the trace, so it may be taken for the main agent.
+            self.agent(&format!("w{own}"), own, None, &mut 0);
+        }
         for _ in 0..self.random.u8(1..4) {
             let step = self.random.bool().then(|| self.begin());
             let parent = step.map_or(own, |(id, _)| id);
@@ -87,8 +89,8 @@ impl Program {
             for _ in 0..self.random.u8(..3) {
                 let (id, start) = self.begin();
                 let end = match self.random.u8(..5) {
-                    0 if caller.is_none() && id % 100 < 60 => {
-                        self.agent(&format!("s{id}"), Some((id, name)), &mut 0);
+                    0 if is_outermost && id % 100 < 60 => {
+                        self.agent(&format!("s{id}"), id, Some(name), &mut 0);
                         self.work()
                     }
                     1 => start + self.random.u64(..20_000),
@@ -100,7 +102,7 @@ impl Program {
             for id in calls {
                 let expected = Expected {
                     agent: name.into(),
-                    caller: caller.map(|(_, name)| name.into()),
+                    caller: caller.map(Into::into),
                     turn: *turn,
                 };
                 self.calls.insert(id.to_string(), expected);
@@ -111,7 +113,7 @@ impl Program {
                 self.add(end, span("step", (id, own), (start, end), json!({})));
             }
         }
-        let (parent, end) = (caller.map_or(0, |(id, _)| id), self.work());
+        let end = self.work();
         self.add(end, agent(name, (own, parent), (start, end)));
     }
 
@@ -145,30 +147,6 @@ impl Program {
     }
 }
 
-/// What `turnscope run` does with spans that arrive at these milliseconds, by a clock of our own.
-fn receive(mut spans: Vec<(u64, Value)>) -> Folder {
-    spans.sort_by_key(|&(arrival, _)| arrival);
-    let folder = Folder::with("");
-    let builder = turnscope::builder().quiet().export(Export::off());
-    let (layer, _telemetry) = (builder.events_file(folder.path("events.jsonl")).build()).unwrap();
-    let _default = tracing::subscriber::set_default(tracing_subscriber::registry().with(layer));
-    let run = turnscope::run("sh").start();
-    let (mut receiver, start) = (Receiver::for_run(&run).unwrap(), Instant::now());
-    let (at, mut tick) = (|ms| start + Duration::from_millis(ms), 0);
-    for (arrival, span) in spans {
-        while tick < arrival {
-            receiver.settle(at(tick));
-            tick += 250;
-        }
-        let body = traces("framework", &[span]).to_string();
-        let batch = Batch::decode(Signal::Traces, Encoding::Json, body.into());
-        receiver.accept(batch.unwrap(), Sender::Agent, at(arrival));
-    }
-    receiver.finish(false);
-    run.finish(Outcome::Ok);
-    folder
-}
-
 fn assert_exact(program: &Program, folder: &Folder, seed: u64) {
     assert_eq!(rows(folder, "alerts.v1").first(), None, "seed {seed}");
     assert_eq!(program.faults(folder).first(), None, "seed {seed}");
@@ -178,7 +156,7 @@ fn assert_exact(program: &Program, folder: &Folder, seed: u64) {
 fn spans_that_come_as_they_end_are_placed_rightly_however_long_each_takes() {
     for seed in 0..60 {
         let program = Program::new(seed, 4);
-        assert_exact(&program, &receive(program.spans.clone()), seed);
+        assert_exact(&program, &receive("framework", program.spans.clone()), seed);
     }
 }
 
@@ -187,7 +165,7 @@ fn spans_that_come_at_random_for_ten_seconds_are_placed_rightly() {
     let mut program = Program::new(0, 100);
     let spans = program.spans.drain(..);
     let spans = spans.map(|(_, span)| (program.random.u64(..10_000), span));
-    let folder = receive(spans.collect());
+    let folder = receive("framework", spans.collect());
     assert_exact(&program, &folder, 0);
 }
 
@@ -200,7 +178,7 @@ fn spans_that_are_held_up_are_placed_rightly_or_leave_a_gap() {
         for (arrival, _) in &mut spans {
             *arrival += program.random.u64(..longest) * u64::from(program.random.u8(..8) == 0);
         }
-        let folder = receive(spans);
+        let folder = receive("framework", spans);
         if rows(&folder, "telemetry_gap").is_empty() {
             assert_exact(&program, &folder, seed);
         } else {
@@ -213,15 +191,18 @@ fn spans_that_are_held_up_are_placed_rightly_or_leave_a_gap() {
 
 #[test]
 fn a_branch_that_ends_long_after_the_calls_of_another_is_no_gap() {
-    let folder = receive(vec![
-        (1, chat(1, (2, 1), (0, 1))),
-        (3, tool("plan", (3, 1), (2, 3))),
-        (6, chat(2, (5, 4), (5, 6))),
-        (8, chat(3, (6, 1), (7, 8))),
-        (9000, tool("slow", (7, 4), (9, 9000))),
-        (9001, span("branch", (4, 1), (4, 9001), json!({}))),
-        (9002, agent("planner", (1, 0), (0, 9002))),
-    ]);
+    let folder = receive(
+        "framework",
+        vec![
+            (1, chat(1, (2, 1), (0, 1))),
+            (3, tool("plan", (3, 1), (2, 3))),
+            (6, chat(2, (5, 4), (5, 6))),
+            (8, chat(3, (6, 1), (7, 8))),
+            (9000, tool("slow", (7, 4), (9, 9000))),
+            (9001, span("branch", (4, 1), (4, 9001), json!({}))),
+            (9002, agent("planner", (1, 0), (0, 9002))),
+        ],
+    );
     folder.run("check --max-turns 3").expect(0, "");
 }
 
@@ -261,8 +242,10 @@ fn a_failure_that_comes_after_its_calls_row_is_a_gap() {
         ]
     };
     let inner = tool("read", (3, 2), (3, 8));
-    receive(spans(inner.clone())).run("gate").expect(0, "");
-    receive(spans(failed(inner, "")))
+    receive("framework", spans(inner.clone()))
+        .run("gate")
+        .expect(0, "");
+    receive("framework", spans(failed(inner, "")))
         .run("gate")
         .expect(2, "out of order");
 }
@@ -289,7 +272,10 @@ fn the_main_agent_keeps_its_run_across_any_number_of_spans() {
         (9001, agent("planner", (1, 0), (0, 9001))),
     ];
     spans.extend(crowd(4, 1));
-    assert_eq!(shape(&receive(spans)), "turn[model:1 read] turn[model:2]");
+    assert_eq!(
+        shape(&receive("framework", spans)),
+        "turn[model:1 read] turn[model:2]"
+    );
 }
 
 #[test]
@@ -301,5 +287,7 @@ fn a_call_whose_parent_is_forgotten_is_a_gap() {
         (9000, tool("slow", (3, 1), (2, 9000))),
     ];
     spans.extend(crowd(4, 0));
-    receive(spans).run("gate").expect(2, "without its parent");
+    receive("framework", spans)
+        .run("gate")
+        .expect(2, "without its parent");
 }

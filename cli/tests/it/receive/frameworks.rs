@@ -1,0 +1,206 @@
+//! The Agents SDK's and LangGraph's agents get the same runs however long their calls take.
+
+use serde_json::{Value, json};
+
+use super::otlp::*;
+use super::timed::receive;
+use super::traced::shape;
+
+/// A span and those below it, with no ids or times yet.
+struct Outline(Value, Vec<Outline>);
+
+fn step(kind: &str, name: &str, keys: Value, inside: Vec<Outline>) -> Outline {
+    let step = span(
+        name,
+        (0, 0),
+        (0, 0),
+        json!({"openinference.span.kind": kind}),
+    );
+    Outline(with(step, keys), inside)
+}
+
+fn model(input_tokens: u64) -> Outline {
+    Outline(chat(input_tokens, (0, 0), (0, 0)), Vec::new())
+}
+
+fn call(name: &str) -> Outline {
+    Outline(tool(name, (0, 0), (0, 0)), Vec::new())
+}
+
+/// Spans follow each other, and each call takes `pace` milliseconds.
+struct Timeline {
+    pace: u64,
+    now: u64,
+    last_id: u64,
+    spans: Vec<(u64, Value)>,
+}
+
+impl Timeline {
+    fn add(&mut self, Outline(mut sent, inside): Outline, parent: u64) {
+        self.last_id += if parent == 0 {
+            100 - self.last_id % 100
+        } else {
+            1
+        };
+        let (id, start) = (self.last_id, self.now + 1);
+        self.now = start + if inside.is_empty() { self.pace } else { 0 };
+        inside.into_iter().for_each(|child| self.add(child, id));
+        let timed = span("", (id, parent), (start, self.now), json!({}));
+        for key in [
+            "traceId",
+            "spanId",
+            "parentSpanId",
+            "startTimeUnixNano",
+            "endTimeUnixNano",
+        ] {
+            sent[key] = timed[key].clone();
+        }
+        self.spans.push((self.now, sent));
+    }
+}
+
+#[track_caller]
+fn expect(framework: &str, roots: impl Fn() -> Vec<Outline>, expected: &str) {
+    for pace in [1, 400, 2500] {
+        let mut timeline = Timeline {
+            pace,
+            now: 0,
+            last_id: 0,
+            spans: Vec::new(),
+        };
+        roots().into_iter().for_each(|root| timeline.add(root, 0));
+        let folder = receive(
+            &format!("openinference.instrumentation.{framework}"),
+            timeline.spans,
+        );
+        assert_eq!(shape(&folder), expected, "at {pace} ms a call");
+        folder.run("check").expect(0, "");
+    }
+}
+
+/// One `with trace(..)`, with the agents of each `Runner.run`.
+fn workflow(tasks: Vec<Vec<Outline>>) -> Vec<Outline> {
+    let tasks = tasks.into_iter().map(task).collect();
+    vec![step("AGENT", "Agent workflow", json!({}), tasks)]
+}
+
+fn task(agents: Vec<Outline>) -> Outline {
+    step("CHAIN", "Agent workflow", json!({}), agents)
+}
+
+fn sdk_agent(name: &str, inside: Vec<Outline>) -> Outline {
+    step("AGENT", name, json!({"agent.name": name}), inside)
+}
+
+fn turn(inside: Vec<Outline>) -> Outline {
+    step("CHAIN", "turn", json!({}), inside)
+}
+
+fn worker(name: &str, input_tokens: u64) -> Outline {
+    sdk_agent(name, vec![turn(vec![model(input_tokens), call("look")])])
+}
+
+#[test]
+fn handoffs_stay_in_a_run_and_each_further_task_has_its_own() {
+    let chain = |first| {
+        vec![
+            worker("a", first),
+            worker("b", first + 1),
+            worker("c", first + 2),
+        ]
+    };
+    let turns = |first| {
+        [0, 1, 2]
+            .map(|nth| format!("turn[model:{} look]", first + nth))
+            .join(" ")
+    };
+    let expected = format!("{} run:a[{}]", turns(1), turns(4));
+    expect(
+        "openai_agents",
+        || workflow(vec![chain(1), chain(4)]),
+        &expected,
+    );
+}
+
+#[test]
+fn an_agent_in_a_guardrail_is_a_sub_agent() {
+    let roots = || {
+        let guard = task(vec![sdk_agent("guard", vec![turn(vec![model(9)])])]);
+        let guardrail = step("GUARDRAIL", "check", json!({}), vec![guard]);
+        let turns = vec![
+            turn(vec![guardrail, model(1), call("look")]),
+            turn(vec![model(2)]),
+        ];
+        workflow(vec![vec![sdk_agent("main", turns)]])
+    };
+    expect(
+        "openai_agents",
+        roots,
+        "run:guard[turn[model:9]] turn[model:1 look] turn[model:2]",
+    );
+}
+
+#[test]
+fn an_agent_that_is_resumed_after_an_approval_goes_on_in_its_run() {
+    let roots = || {
+        let keys = json!({"tool.name": "pay", "tool.parameters": "{}", "input.value": "{}"});
+        let paused = turn(vec![model(1), step("TOOL", "pay", keys, Vec::new())]);
+        workflow(vec![
+            vec![sdk_agent("a", vec![paused])],
+            vec![sdk_agent("a", vec![call("pay"), turn(vec![model(2)])])],
+            vec![worker("a", 3)],
+        ])
+    };
+    expect(
+        "openai_agents",
+        roots,
+        "turn[model:1 wait pay] turn[model:2] run:a[turn[model:3 look]]",
+    );
+}
+
+/// A span in the node at `namespace`, of the graph at `graph`.
+fn in_graph(name: &str, (graph, namespace): (&str, &str), inside: Vec<Outline>) -> Outline {
+    let node = namespace.rsplit('|').next().unwrap().split(':').next();
+    let metadata = json!({"langgraph_node": node, "langgraph_checkpoint_ns": namespace, "checkpoint_ns": graph});
+    step(
+        "CHAIN",
+        name,
+        json!({"metadata": metadata.to_string(), "session.id": "thread"}),
+        inside,
+    )
+}
+
+/// A node that is a graph, with a node for each call.
+fn subgraph(namespace: &str, calls: Vec<Outline>) -> Outline {
+    let name = namespace.split(':').next().unwrap();
+    let node = |call| {
+        in_graph(
+            "step",
+            (namespace, &format!("{namespace}|step:1")),
+            vec![call],
+        )
+    };
+    let graph = in_graph(
+        name,
+        (namespace, namespace),
+        calls.into_iter().map(node).collect(),
+    );
+    in_graph(name, ("", namespace), vec![graph])
+}
+
+#[test]
+fn a_subgraph_is_an_agent_and_goes_on_in_its_run_when_it_is_resumed() {
+    let roots = || {
+        let first = vec![
+            subgraph("a:1", vec![model(1), call("look")]),
+            subgraph("b:2", vec![model(2), call("look")]),
+            subgraph("a:3", vec![model(3)]),
+        ];
+        let resumed = vec![subgraph("a:3", vec![call("pay"), model(4)])];
+        [first, resumed]
+            .map(|nodes| in_graph("LangGraph", ("", ""), nodes))
+            .into()
+    };
+    let others = "run:b[turn[model:2 look]] run:a[turn[model:3 pay] turn[model:4]]";
+    expect("langchain", roots, &format!("turn[model:1 look] {others}"));
+}

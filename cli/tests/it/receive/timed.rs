@@ -1,0 +1,35 @@
+//! The receiver on a clock of the test's own, so that minutes pass at once.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tracing_subscriber::layer::SubscriberExt;
+use turnscope::receive::{Batch, Encoding, Receiver, Sender, Signal};
+use turnscope::{Export, Outcome};
+
+use super::otlp::traces;
+use crate::support::events::Folder;
+
+/// What `turnscope run` does with spans that arrive at these milliseconds.
+pub(super) fn receive(library: &str, mut spans: Vec<(u64, Value)>) -> Folder {
+    spans.sort_by_key(|&(arrival, _)| arrival);
+    let folder = Folder::with("");
+    let builder = turnscope::builder().quiet().export(Export::off());
+    let (layer, _telemetry) = (builder.events_file(folder.path("events.jsonl")).build()).unwrap();
+    let _default = tracing::subscriber::set_default(tracing_subscriber::registry().with(layer));
+    let run = turnscope::run("sh").start();
+    let (mut receiver, start) = (Receiver::for_run(&run).unwrap(), Instant::now());
+    let (at, mut tick) = (|ms| start + Duration::from_millis(ms), 0);
+    for (arrival, span) in spans {
+        while tick < arrival {
+            receiver.settle(at(tick));
+            tick += 250;
+        }
+        let body = traces(library, &[span]).to_string();
+        let batch = Batch::decode(Signal::Traces, Encoding::Json, body.into());
+        receiver.accept(batch.unwrap(), Sender::Agent, at(arrival));
+    }
+    receiver.finish(false);
+    run.finish(Outcome::Ok);
+    folder
+}
