@@ -4,7 +4,7 @@ use super::place::Place;
 use super::placer::PLACES_KEPT;
 use super::same_call::Fingerprint;
 use super::waiting::MAX_WAITING;
-use crate::adopt::received::{Received, Role};
+use crate::adopt::received::Received;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Doubt {
@@ -21,7 +21,7 @@ impl Doubt {
     /// `was_awaited` says that calls below it have their rows.
     pub(super) fn does_harm(self, span: &Received, above: &Place, was_awaited: bool) -> bool {
         if self != Self::Late {
-            return matches!(span.role, Role::Call(_));
+            return span.model_call().is_some() || span.tool_call().is_some();
         }
         // A sub-agent is taken for the main one while the calls before it are missing.
         let is_in_tool = above.tool.is_some() || span.tool_call().is_some();

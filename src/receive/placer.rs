@@ -74,12 +74,8 @@ impl Placed for Placer {
                 self.output.gap(above.run.run_id(), UNTRACED_RESUME);
             }
             let (key, doubt) = (span.key(), ready.doubts[at]);
-            if let Some(doubt) = doubt
-                && doubt.does_harm(
-                    span,
-                    &above,
-                    work[at] == Work::Continues || self.awaited.contains(key.span),
-                )
+            let was_awaited = || work[at] == Work::Continues || self.awaited.contains(key.span);
+            if let Some(doubt) = doubt.filter(|doubt| doubt.does_harm(span, &above, was_awaited()))
             {
                 self.runs.report(doubt, &above.run, &self.output);
             }
