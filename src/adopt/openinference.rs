@@ -93,6 +93,7 @@ pub(crate) fn read_structure(
                 is_agents_sdk && !attributes.has("graph.node.id") && !attributes.has("agent.name")
         }
         Role::Call(Detail::ToolCall(call)) if span.outcome == Outcome::Ok => {
+            span.is_handoff = is_agents_sdk && sent.name.starts_with("handoff to ");
             let is_function = is_agents_sdk && attributes.text("tool.parameters").is_some();
             span.may_be_paused =
                 is_function && call.bytes_in.is_some() && !attributes.has("output.value");

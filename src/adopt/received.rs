@@ -82,6 +82,8 @@ pub(crate) struct Received {
     pub(crate) subgraph: Option<u64>,
     /// Whether it is from a framework whose agents hand a task on to their next sibling.
     pub(crate) hands_off: bool,
+    /// For a tool call, whether it is such a handoff.
+    pub(crate) is_handoff: bool,
     /// For an agent, whether it only groups others.
     pub(crate) is_workflow: bool,
     /// For a tool call, whether it has no result, as one that waits for approval has none. For an
@@ -152,6 +154,7 @@ impl Received {
             chain: None,
             subgraph: None,
             hands_off: false,
+            is_handoff: false,
             is_workflow: false,
             may_be_paused: false,
             recorded_run: None,
@@ -176,6 +179,7 @@ impl Received {
             error_type: self.error_type.clone(),
             conversation: self.conversation.clone(),
             hands_off: self.hands_off,
+            subgraph: self.subgraph,
             ..Self::new(self.trace_id, self.span_id, "", self.end)
         }
     }

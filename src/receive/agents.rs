@@ -51,13 +51,16 @@ impl Agents {
                 self.subgraphs.insert(parent.span, subgraph);
             }
             if !matches!(span.role, Role::Call(_)) {
-                span.subgraph = self.subgraphs.remove(span.key().span);
-            }
-            if let Some(name) = span.chain.take()
-                && asks_a_model[at]
-                && (is_in_tool || span.subgraph.is_some())
-            {
-                span.role = Role::Agent(name);
+                let subgraph = self.subgraphs.remove(span.key().span);
+                if let Some(name) = span.chain.take()
+                    && asks_a_model[at]
+                    && (is_in_tool || subgraph.is_some())
+                {
+                    span.role = Role::Agent(name);
+                }
+                if matches!(span.role, Role::Agent(_)) {
+                    span.subgraph = subgraph;
+                }
             }
             if let Some(parent) = parents[at].filter(|_| !matches!(span.role, Role::Agent(_))) {
                 work[parent] = work[parent].max(work[at]);

@@ -20,6 +20,8 @@ const MAX_LANES: usize = 10_000;
 pub(super) struct OpenRun {
     pub(super) position: Arc<Position>,
     pub(super) history: RunHistory,
+    /// Whether it is a sub-agent's that began without its span.
+    pub(super) awaits_agent: bool,
     has_tool_calls: bool,
     may_lack_tool_calls: bool,
     /// The open turn of each lane.
@@ -40,6 +42,7 @@ impl OpenRun {
         Self {
             position,
             history,
+            awaits_agent: false,
             has_tool_calls: false,
             may_lack_tool_calls: false,
             turns: HashMap::default(),
@@ -57,6 +60,7 @@ impl OpenRun {
         self.has_tool_calls |= call.tool_call().is_some();
         // One that only waited for its parent is in a branch of its own.
         let was_missed = is_late && call.begins_turn() && call.end < self.history.last_call;
+        self.history.has_handed_off = call.is_handoff;
         self.history.last_call = call.start.max(self.history.last_call);
         if call.begins_turn() {
             self.begin_turn(call, id, output);
@@ -85,6 +89,16 @@ impl OpenRun {
         }
         let began_in_time = (history.ending.as_ref()).is_some_and(|(end, ..)| call.start <= *end);
         Some(history.latest_lane).filter(|lane| began_in_time || self.turns.contains_key(lane))
+    }
+
+    /// Whether `call` begins a turn while the agent of its lane is in the middle of one.
+    pub(super) fn is_interrupted_by(&self, call: &Received) -> bool {
+        let turn = self.turns.get(&call.lane()).filter(|_| call.begins_turn());
+        turn.is_some_and(|turn| turn.is_busy(call.start))
+    }
+
+    pub(super) fn lacks_a_call(&self) -> bool {
+        self.turns.values().any(Turn::lacks_a_call)
     }
 
     /// A gate must not take tools that are not traced for tools that were not called.

@@ -26,7 +26,8 @@ enum Idle {
 pub(super) struct Owners {
     /// The run of the first call in each trace and conversation.
     first_calls: Recent<Weak<Position>>,
-    /// In each trace and conversation, the run of the calls that had no agent's span above them.
+    /// For each trace, conversation and missing parent, the run of its last call that had no agent's
+    /// span above it.
     unowned: Recent<Weak<Position>>,
     invocations: Invocations,
     idle: Recent<Idle>,
@@ -75,7 +76,8 @@ impl Owners {
         if span.is_workflow {
             return above;
         }
-        let is_taken = outer.history.owner.is_some() || above.tool.is_some();
+        let is_taken =
+            outer.history.owner.is_some() || above.tool.is_some() || span.subgraph.is_some();
         let earlier = self.invocations.run_before(span, &above, runs);
         let goes_on = earlier.is_some() && work == Work::Begins && is_taken;
         let place = match (work, earlier) {
@@ -133,9 +135,13 @@ impl Owners {
         runs: &mut Runs,
         output: &Output,
     ) {
-        let is_awaited = above.ancestry == Ancestry::Awaited && above.is_outermost();
-        if work == Work::Begins && is_awaited && step.hands_off {
-            // Its agent gets a run now, before one in a guardrail can take that.
+        let is_first = match above.ancestry {
+            Ancestry::Known => false,
+            Ancestry::Awaited(_) => step.hands_off || step.subgraph.is_some(),
+            Ancestry::Lost(_) => step.subgraph.is_some(),
+        };
+        if work == Work::Begins && is_first && above.is_outermost() {
+            // Its agent gets its run now: before one in a guardrail can take that, or as a subgraph.
             self.without_span(step, above.clone(), runs, output);
         } else if work == Work::Continues && above.is_in_agent && above.tool.is_none() {
             // It was taken for the main agent, whose span may have come before it.
@@ -191,7 +197,7 @@ impl Owners {
         Some(inside)
     }
 
-    /// The run of the agent that `span` is from, as far as its conversation or trace tells.
+    /// The run of the agent that `span` is from, as far as its parent, conversation or trace tells.
     fn without_span(
         &mut self,
         span: &Received,
@@ -200,35 +206,51 @@ impl Owners {
         output: &Output,
     ) -> Place {
         let (trace, conversation) = (key(span.trace_id), span.conversation.as_ref().map(key));
-        let goes_by_trace = conversation.is_none()
-            || above.ancestry == Ancestry::Awaited
-            || matches!(span.role, Role::Agent(_));
-        let keys = [goes_by_trace.then_some(trace), conversation]
-            .into_iter()
-            .flatten();
-        let mut known = keys
-            .clone()
-            .find_map(|key| self.unowned.get(key)?.upgrade());
-        if above.ancestry == Ancestry::Lost {
-            // In files, each trace is a run, and one whose agent's span is missing did not end.
-            let key = conversation
-                .filter(|_| runs.command.is_some())
-                .unwrap_or(trace);
-            known = known.or_else(|| self.first_calls.get(key)?.upgrade());
-        }
-        let agent = key((above.run.ids.span_id(), span.lane())).into();
+        let (parent, goes_by_trace) = match (&span.role, above.ancestry) {
+            (Role::Agent(_), _) => (Some(span.key().span), true),
+            (_, Ancestry::Awaited(parent)) => (Some(parent), true),
+            (_, Ancestry::Lost(parent)) => {
+                (Some(key((parent, conversation))), conversation.is_none())
+            }
+            (_, Ancestry::Known) => (None, conversation.is_none()),
+        };
+        let wider = [goes_by_trace.then_some(trace), conversation];
+        let known = self.unowned_run(parent).or_else(|| {
+            let run = wider.into_iter().find_map(|key| self.unowned_run(key));
+            match (&span.role, above.ancestry) {
+                (Role::Agent(_), _) => run,
+                _ if span.subgraph.is_some() => None,
+                (_, Ancestry::Lost(_)) => self.run_of_orphan(span, run, runs),
+                _ => run,
+            }
+        });
+        let agent = key((above.run.ids.span_id(), span.lane(), parent)).into();
         let place = match known {
             Some(run) => Place::top_of(run),
-            None if runs
-                .open(&above.run, None, span, output)
-                .history
-                .claim(agent) =>
-            {
-                above
-            }
-            None => runs.sub_agent(&above, agent, None, span, output),
+            None => runs.without_span(above, agent, span, output),
         };
-        keys.for_each(|key| self.unowned.insert(key, Arc::downgrade(&place.run)));
+        for key in wider.into_iter().chain([parent]).flatten() {
+            self.unowned.insert(key, Arc::downgrade(&place.run));
+        }
         place
+    }
+
+    fn unowned_run(&mut self, key: Option<u64>) -> Option<Arc<Position>> {
+        self.unowned.get(key?)?.upgrade()
+    }
+
+    /// A call whose parent never came joins the `last` like it, or else the first call of its lane.
+    fn run_of_orphan(
+        &mut self,
+        call: &Received,
+        last: Option<Arc<Position>>,
+        runs: &Runs,
+    ) -> Option<Arc<Position>> {
+        // In files, a conversation's earlier trace is another run.
+        let lane =
+            Some(call.lane()).filter(|_| runs.command.is_some() || call.conversation.is_none());
+        let run = last.or_else(|| self.first_calls.get(lane?)?.upgrade())?;
+        let is_known_trace = self.first_calls.contains(key(call.trace_id));
+        (!runs.is_of_another_agent(&run, call, is_known_trace)).then_some(run)
     }
 }

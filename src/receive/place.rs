@@ -25,13 +25,13 @@ pub(super) struct Place {
     pub(super) ancestry: Ancestry,
 }
 
-/// Whether a span above has not come, which may be an agent's.
+/// Whether a span above has not come, which may be an agent's. It is given by its key.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ancestry {
     Known,
-    Awaited,
+    Awaited(u64),
     /// Nothing more will come.
-    Lost,
+    Lost(u64),
 }
 
 impl Place {

@@ -35,7 +35,7 @@ pub(super) struct Placer {
     /// The places of parents that have not come. They are apart, to outlast any number of children.
     awaited: Recent<Place>,
     /// What a parent is that has not come.
-    pub(super) missing: Ancestry,
+    pub(super) missing: fn(u64) -> Ancestry,
     agents: Agents,
     owners: Owners,
     model_calls: RecentModelCalls,
@@ -124,7 +124,7 @@ impl Placer {
             .parent_key()
             .filter(|_| !span.is_served() && !matches!(span.role, Role::Recorded(..)))
         {
-            top.ancestry = self.missing;
+            top.ancestry = (self.missing)(parent.span);
             self.awaited.insert(parent.span, top.clone());
         }
         top

@@ -22,7 +22,12 @@ impl<T> Recent<T> {
     }
 
     pub(super) fn contains(&self, key: u64) -> bool {
-        self.newer.contains_key(&key) || self.older.contains_key(&key)
+        self.peek(key).is_some()
+    }
+
+    /// Does not keep the key for longer.
+    pub(super) fn peek(&self, key: u64) -> Option<&T> {
+        self.newer.get(&key).or_else(|| self.older.get(&key))
     }
 
     pub(super) fn insert(&mut self, key: u64, value: T) {

@@ -31,6 +31,8 @@ pub(super) struct RunHistory {
     pub(super) owner: Option<SpanId>,
     /// The latest start among its calls.
     pub(super) last_call: u64,
+    /// Whether that call handed the task to another agent.
+    pub(super) has_handed_off: bool,
     /// That of its last model call.
     pub(super) latest_lane: u64,
     pub(super) turns: Vec<PastTurn>,
@@ -47,6 +49,7 @@ impl RunHistory {
             end: 0,
             owner: None,
             last_call: 0,
+            has_handed_off: false,
             latest_lane: 0,
             turns: Vec::new(),
             has_gap: false,
@@ -65,6 +68,16 @@ impl RunHistory {
         {
             self.ending = Some((agent.end, agent.outcome, agent.error_type.clone()));
         }
+    }
+
+    /// Whether its last agent was over by `time`.
+    pub(super) fn had_ended(&self, time: u64) -> bool {
+        self.ending.as_ref().is_some_and(|(end, ..)| *end < time)
+    }
+
+    /// Whether calls have followed that agent's end, from one whose span has not come.
+    pub(super) fn has_successor(&self) -> bool {
+        self.had_ended(self.last_call)
     }
 
     /// Whether `agent` gives the run its turns, as the first one that asks does.

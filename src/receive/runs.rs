@@ -10,7 +10,7 @@ use super::doubt::Doubt;
 use super::forward::time;
 use super::open_run::OpenRun;
 use super::output::Output;
-use super::place::{Place, run_context};
+use super::place::{Ancestry, Place, run_context};
 use super::recent::Recent;
 use super::run_history::RunHistory;
 use super::turn::TurnEnd;
@@ -22,6 +22,9 @@ use crate::record::{Outcome, Position};
 pub(super) const MAX_OPEN_RUNS: usize = 10_000;
 /// How many runs that have ended are remembered, with each of their turns counted as one more.
 const HISTORY_KEPT: usize = 50_000;
+
+const UNFINISHED_AGENT: &str = "an agent's span is missing, and so is a call of its last turn: it \
+    was killed, or is still at work";
 
 /// What ends once the spans of a pass have been placed. A run is known by its span's id.
 pub(super) enum End {
@@ -146,6 +149,43 @@ impl Runs {
         Place::top_of(position)
     }
 
+    /// The place of an agent whose span has not come: `above`, unless that run is another's.
+    pub(super) fn without_span(
+        &mut self,
+        above: Place,
+        agent: SpanId,
+        span: &Received,
+        output: &Output,
+    ) -> Place {
+        let outer = self.open(&above.run, None, span, output);
+        if span.subgraph.is_none() && outer.history.claim(agent) {
+            return above;
+        }
+        let place = self.sub_agent(&above, agent, None, span, output);
+        self.open(&place.run, None, span, output).awaits_agent = above.ancestry != Ancestry::Known;
+        place
+    }
+
+    /// For a call whose parent never came: whether it can't be from the agent of `run`. That agent
+    /// was busy, or over with no conversation that a new trace could go on with.
+    pub(super) fn is_of_another_agent(
+        &self,
+        run: &Position,
+        call: &Received,
+        is_known_trace: bool,
+    ) -> bool {
+        let id = run.ids.span_id();
+        let open = self.open.get(&id);
+        let history = open
+            .map(|run| &run.history)
+            .or_else(|| self.histories.peek(key(id)));
+        let is_over = |history: &RunHistory| {
+            history.had_ended(call.start) && !history.has_handed_off && !history.has_successor()
+        };
+        open.is_some_and(|run| run.is_interrupted_by(call))
+            || (is_known_trace && history.is_some_and(is_over))
+    }
+
     /// Raises a gap, once for the command or else for each run.
     pub(super) fn report(&mut self, doubt: Doubt, run: &Position, output: &Output) {
         let run = self.command.as_deref().unwrap_or(run);
@@ -165,7 +205,10 @@ impl Runs {
     pub(super) fn end_pass(&mut self, last: Option<TurnEnd>, output: &Output) {
         let (is_last, how) = (last.is_some(), last.unwrap_or(TurnEnd::Last));
         for end in std::mem::take(&mut self.ends) {
+            let (End::Run(run) | End::Lane(run, _)) = end;
+            let goes_on = |run: &OpenRun| run.history.has_successor();
             match end {
+                _ if is_last && self.open.get(&run).is_some_and(goes_on) => {}
                 End::Run(run) => self.end(run, TurnEnd::Last, output),
                 End::Lane(run, lane) => {
                     if let Some(run) = self.open.get_mut(&run) {
@@ -196,7 +239,16 @@ impl Runs {
         if let Some(run) = self.open.get_mut(&id).filter(|_| is_command) {
             run.end_turns(how, output);
             run.check_tools(output);
-        } else if let Some(run) = self.open.remove(&id) {
+        } else if let Some(mut run) = self.open.remove(&id) {
+            let is_cut_off =
+                how == TurnEnd::Interrupted && run.awaits_agent && run.history.ending.is_none();
+            if is_cut_off && self.command.is_some() {
+                run.history.ending = Some((run.history.end, Outcome::Crash, None));
+            } else if is_cut_off && run.lacks_a_call() {
+                // Files may lack an agent's span for other reasons, but not a call as well.
+                output.gap(run.position.run_id(), UNFINISHED_AGENT);
+                return run.end_turns(how, output);
+            }
             let history = run.finish(how, output);
             let turns = history.turns.len();
             self.histories.insert_heavy(key(id), history, turns);

@@ -76,12 +76,18 @@ impl Turn {
         self.outcome != Outcome::Ok
     }
 
+    /// Whether a call of its agent was still under way at `time`.
+    pub(super) fn is_busy(&self, time: u64) -> bool {
+        time < self.end
+            || (self.unreported_means == UnreportedTool::Harmless && self.lacks_a_call())
+    }
+
     pub(super) fn may_lack_tool_calls(&self) -> bool {
-        self.unreported_means == UnreportedTool::Unknown
-            && self
-                .unreported
-                .iter()
-                .any(|call| call.fate == Fate::Unknown)
+        self.unreported_means == UnreportedTool::Unknown && self.lacks_a_call()
+    }
+
+    pub(super) fn lacks_a_call(&self) -> bool {
+        (self.unreported.iter()).any(|call| call.fate == Fate::Unknown)
     }
 
     fn position(&self, run: &Position) -> Position {

@@ -148,3 +148,31 @@ fn the_providers_own_calls_count_and_unreadable_ones_fail() {
          turn[model:40 code]"
     );
 }
+
+/// A turn in the span `agent`, as pydantic-ai sends it, whose call of `look` has no span.
+fn cut_off(agent: u64, id: u64) -> Value {
+    let mut asks = asks(&offered(), &["look"], id);
+    asks["parentSpanId"] = format!("{agent:016x}").into();
+    asks
+}
+
+#[test]
+fn a_killed_agent_is_told_from_one_that_had_ended_or_was_calling_it() {
+    let ended = vec![chat(2, (2, 1), (2, 3)), agent("first", (1, 0), (0, 4))];
+    for (before, turn) in [
+        (ended, "turn[model:2]"),
+        (vec![cut_off(1, 2)], "turn[model:2 look]"),
+    ] {
+        let sent = traces("pydantic-ai", &[before, vec![cut_off(10, 11)]].concat());
+        let mut traced = Traced::start();
+        traced.send(&sent);
+        traced.exit(1).expect(1, "(in_flight)");
+        let expected = format!("{turn} run:agent!crash[turn[model:11 look]]");
+        assert_eq!(shape(&traced.folder), expected);
+
+        let folder = Folder::with("");
+        folder.pipe(&sent.to_string(), "import -").expect(0, "");
+        assert_eq!(shape(&folder), expected.replace("!crash", ""));
+        folder.run("check").expect(2, "");
+    }
+}

@@ -202,5 +202,9 @@ fn a_subgraph_is_an_agent_and_goes_on_in_its_run_when_it_is_resumed() {
             .into()
     };
     let others = "run:b[turn[model:2 look]] run:a[turn[model:3 pay] turn[model:4]]";
-    expect("langchain", roots, &format!("turn[model:1 look] {others}"));
+    expect(
+        "langchain",
+        roots,
+        &format!("run:a[turn[model:1 look]] {others}"),
+    );
 }
