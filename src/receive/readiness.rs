@@ -20,7 +20,7 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 /// What decides when a span leaves. A pass reads these often, and the large spans hardly at all.
 pub(super) struct Ticket {
     pub(super) link: Link,
-    end: u64,
+    pub(super) end: u64,
     lane: u64,
     arrived: Instant,
     /// Whether it ended before a span that had left when it came.

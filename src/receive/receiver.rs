@@ -134,7 +134,7 @@ impl Receiver {
             );
         }
         if self.waiting.is_crowded() {
-            self.settle(now);
+            self.pass_at(now);
         }
     }
 
@@ -153,7 +153,7 @@ impl Receiver {
             }
         }
         if self.waiting.is_crowded() {
-            self.settle(now);
+            self.pass_at(now);
         }
     }
 
@@ -175,6 +175,12 @@ impl Receiver {
 
     /// Writes the rows of the calls that have their place by `now`.
     pub fn settle(&mut self, now: Instant) {
+        if self.waiting.has_rested(now) {
+            self.pass_at(now);
+        }
+    }
+
+    fn pass_at(&mut self, now: Instant) {
         self.placer.output.now = now;
         self.pass(None);
     }

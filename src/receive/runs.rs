@@ -243,7 +243,8 @@ impl Runs {
             let is_cut_off =
                 how == TurnEnd::Interrupted && run.awaits_agent && run.history.ending.is_none();
             if is_cut_off && self.command.is_some() {
-                run.history.ending = Some((run.history.end, Outcome::Crash, None));
+                run.history.ending =
+                    Some((run.history.end, Outcome::Crash, Some("never_ended".into())));
             } else if is_cut_off && run.lacks_a_call() {
                 // Files may lack an agent's span for other reasons, but not a call as well.
                 output.gap(run.position.run_id(), UNFINISHED_AGENT);

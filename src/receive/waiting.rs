@@ -3,7 +3,7 @@
 //! A span is sent when it ends, so its parent comes after it, and may take hours to.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::doubt::Doubt;
 use super::forest::Forest;
@@ -14,6 +14,8 @@ use crate::adopt::received::{Received, Role, SpanKey};
 use crate::record::Outcome;
 
 pub(super) const MAX_WAITING: usize = 150_000;
+/// For each span that stays, the next pass is put off by this much, up to a second.
+const REST_PER_SPAN: Duration = Duration::from_micros(20);
 const NOTES_KEPT: usize = 50_000;
 /// How many spans and log records are remembered, to know a batch that comes again.
 const IDS_KEPT: usize = 100_000;
@@ -37,10 +39,12 @@ pub(super) struct Ready<'a> {
 
 pub(super) struct Waiting {
     /// In order of arrival, and side by side, since memory is quickest to read in sequence.
-    spans: VecDeque<Received>,
+    /// Each is taken when it leaves, and dropped while it is still in the processor's cache.
+    spans: VecDeque<Option<Received>>,
     /// One for each span.
     tickets: Vec<Ticket>,
     stayed_last_time: usize,
+    last_pass: Option<Instant>,
     /// The latest end among the spans that have left.
     left_until: u64,
     seen: RecentSpans<()>,
@@ -55,6 +59,7 @@ impl Waiting {
             spans: VecDeque::new(),
             tickets: Vec::new(),
             stayed_last_time: 0,
+            last_pass: None,
             left_until: 0,
             seen: RecentSpans::new(IDS_KEPT),
             notes: Recent::new(NOTES_KEPT),
@@ -86,7 +91,7 @@ impl Waiting {
                     self.model_calls.insert(alias, ());
                 }
                 self.tickets.push(Ticket::new(&span, now, self.left_until));
-                self.spans.push_back(span);
+                self.spans.push_back(Some(span));
             }
         }
     }
@@ -96,8 +101,15 @@ impl Waiting {
         self.spans.len() >= self.stayed_last_time + LAG.max(self.stayed_last_time / 2)
     }
 
+    /// Whether enough time has gone by to pay for a pass.
+    pub(super) fn has_rested(&self, now: Instant) -> bool {
+        let rest = REST_PER_SPAN * self.stayed_last_time.min(LAG) as u32;
+        self.last_pass.is_none_or(|last| last + rest <= now)
+    }
+
     /// Hands over the spans that can be placed at `now`, or all if there is no more to come.
     pub(super) fn release(&mut self, now: Option<Instant>, placed: &mut impl Placed) {
+        self.last_pass = now;
         self.apply_notes();
         let forest = Forest::new(&self.tickets, |ticket| &ticket.link);
         let mut is_ready = match now {
@@ -107,7 +119,11 @@ impl Waiting {
                     forest: &forest,
                     now,
                 };
-                pass.ready_tops(placed, |at| self.expects_more(&self.spans[at]))
+                pass.ready_tops(placed, |at| {
+                    self.spans[at]
+                        .as_ref()
+                        .is_some_and(|span| self.expects_more(span))
+                })
             }
             None => vec![true; self.spans.len()],
         };
@@ -123,15 +139,18 @@ impl Waiting {
 
         let mut slots: Vec<_> = self.spans.iter_mut().map(Some).collect();
         forest.in_groups(leaves, |group, parents| {
-            let mut spans = Vec::with_capacity(group.len());
-            spans.extend(group.iter().filter_map(|&at| slots[at].take()));
-            let ends = spans.iter().map(|span| span.end);
+            let mut leaving = Vec::with_capacity(group.len());
+            leaving.extend(group.iter().filter_map(|&at| slots[at].take()));
+            let ends = group.iter().map(|&at| self.tickets[at].end);
             self.left_until = ends.fold(self.left_until, u64::max);
+            let mut spans = Vec::with_capacity(group.len());
+            spans.extend(leaving.iter_mut().filter_map(|slot| slot.as_mut()));
             placed.add(Ready {
                 spans,
                 parents,
                 doubts: group.iter().map(|&at| doubts[forest.tops[at]]).collect(),
             });
+            leaving.into_iter().for_each(|slot| *slot = None);
         });
         self.remove(leaves);
     }
@@ -159,7 +178,9 @@ impl Waiting {
     fn apply_notes(&mut self) {
         let spans = self.tickets.iter_mut().zip(&mut self.spans);
         for (ticket, span) in spans.filter(|(ticket, _)| ticket.is_shared) {
-            if let Some(note) = span.alias.and_then(|alias| self.notes.remove(alias)) {
+            if let Some(span) = span
+                && let Some(note) = span.alias.and_then(|alias| self.notes.remove(alias))
+            {
                 span.fill_from(&note);
                 ticket.renew(span);
             }
