@@ -14,6 +14,8 @@ const SETTLE: Duration = Duration::from_secs(1);
 const SETTLE_IN_DISORDER: Duration = Duration::from_secs(30);
 /// A span that this many have followed has settled, however fast they came.
 pub(super) const LAG: usize = 50_000;
+/// The same, for a stream that has kept its order so far. This many stay in the processor's cache.
+pub(super) const LAG_IN_ORDER: usize = 8192;
 /// How long it waits for a view of the same call that should come, and may not.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -67,6 +69,7 @@ pub(super) struct Pass<'a> {
     pub(super) tickets: &'a [Ticket],
     pub(super) forest: &'a Forest,
     pub(super) now: Instant,
+    pub(super) lag: usize,
 }
 
 impl Pass<'_> {
@@ -98,7 +101,7 @@ impl Pass<'_> {
         for (at, (ticket, is_free)) in tickets.iter().zip(&mut is_free).enumerate() {
             let is_before = |&from| ticket.link.start < from;
             *is_free = *is_free && held_from.get(&ticket.lane).is_none_or(is_before);
-            if *is_free && (at + LAG < tickets.len() || self.has_waited(ticket, settle)) {
+            if *is_free && (at + self.lag < tickets.len() || self.has_waited(ticket, settle)) {
                 let until = settled_until.entry(ticket.lane).or_default();
                 *until = ticket.link.start.max(*until);
             }

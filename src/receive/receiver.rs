@@ -13,6 +13,7 @@ use super::output::{Output, Totals};
 use super::place::Ancestry;
 use super::placer::Placer;
 use super::read::{self, Logs, Sender};
+use super::readiness::{LAG, LAG_IN_ORDER};
 use super::span_reader::SpanReader;
 use super::turn::TurnEnd;
 use super::waiting::Waiting;
@@ -69,7 +70,8 @@ impl Receiver {
         Self {
             report: Report::default(),
             logs: Logs::default(),
-            waiting: Waiting::new(),
+            // A file's order says less about time than a stream's.
+            waiting: Waiting::new(if run.is_some() { LAG_IN_ORDER } else { LAG }),
             placer: Placer::new(output, run.map(Arc::new)),
         }
     }

@@ -43,6 +43,9 @@ pub(super) struct Waiting {
     spans: VecDeque<Option<Received>>,
     /// One for each span.
     tickets: Vec<Ticket>,
+    lag: usize,
+    /// The latest start among the spans that have come.
+    latest_start: u64,
     stayed_last_time: usize,
     last_pass: Option<Instant>,
     /// The latest end among the spans that have left.
@@ -54,10 +57,12 @@ pub(super) struct Waiting {
 }
 
 impl Waiting {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(lag: usize) -> Self {
         Self {
             spans: VecDeque::new(),
             tickets: Vec::new(),
+            lag,
+            latest_start: 0,
             stayed_last_time: 0,
             last_pass: None,
             left_until: 0,
@@ -78,6 +83,10 @@ impl Waiting {
 
     #[inline]
     pub(super) fn push(&mut self, mut span: Received, now: Instant) {
+        if span.end < self.latest_start {
+            self.lag = LAG;
+        }
+        self.latest_start = span.start.max(self.latest_start);
         match (&span.role, span.alias) {
             (Role::Note(_), Some(alias)) => {
                 self.notes
@@ -98,7 +107,7 @@ impl Waiting {
 
     /// Whether enough have come to pay for a pass over all that wait.
     pub(super) fn is_crowded(&self) -> bool {
-        self.spans.len() >= self.stayed_last_time + LAG.max(self.stayed_last_time / 2)
+        self.spans.len() >= self.stayed_last_time + self.lag.max(self.stayed_last_time / 2)
     }
 
     /// Whether enough time has gone by to pay for a pass.
@@ -118,6 +127,7 @@ impl Waiting {
                     tickets: &self.tickets,
                     forest: &forest,
                     now,
+                    lag: self.lag,
                 };
                 pass.ready_tops(placed, |at| {
                     self.spans[at]
