@@ -48,6 +48,10 @@ impl AskedCall {
         }
     }
 
+    pub(crate) fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
     pub(super) fn has_id_of(&self, other: &Self) -> bool {
         self.id.is_some() && self.id == other.id
     }

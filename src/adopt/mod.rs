@@ -1,6 +1,8 @@
 //! From other people's attributes to a record: the GenAI conventions, and a file for each dialect.
 
 #[cfg(feature = "cli")]
+pub(crate) mod agents_sdk;
+#[cfg(feature = "cli")]
 pub(crate) mod asked;
 #[cfg(feature = "cli")]
 pub(crate) mod claude_code;

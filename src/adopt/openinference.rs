@@ -74,29 +74,18 @@ pub(crate) fn read_structure(
     attributes: Attributes<'_>,
     span: &mut Received,
 ) {
-    let is_agents_sdk = library.ends_with(".openai_agents");
-    if is_agents_sdk || library.ends_with(".langchain") {
+    if library.ends_with(".langchain") {
         span.unreported_tool = UnreportedTool::Harmless;
     }
-    span.hands_off = is_agents_sdk;
     if attributes.text("openinference.span.kind").is_none() {
         return;
     }
     match &mut span.role {
         Role::Other(_) => {
-            span.chain = Some(agent_name(&sent.name));
+            span.agent_name = Some(agent_name(&sent.name));
             span.subgraph = subgraph_of_node(&sent.name, attributes);
         }
-        // The span of a whole trace is an `AGENT` too.
-        Role::Agent(_) => {
-            span.is_workflow =
-                is_agents_sdk && !attributes.has("graph.node.id") && !attributes.has("agent.name")
-        }
-        Role::Call(Detail::ToolCall(call)) if span.outcome == Outcome::Ok => {
-            span.is_handoff = is_agents_sdk && sent.name.starts_with("handoff to ");
-            let is_function = is_agents_sdk && attributes.text("tool.parameters").is_some();
-            span.may_be_paused =
-                is_function && call.bytes_in.is_some() && !attributes.has("output.value");
+        Role::Call(Detail::ToolCall(_)) if span.outcome == Outcome::Ok => {
             let mut raised = sent
                 .events
                 .iter()

@@ -8,6 +8,7 @@ use opentelemetry::trace::{SpanId, SpanKind, TraceId};
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 
+use super::agents_sdk::SdkSpan;
 use super::asked::AskedCall;
 use super::genai::GenAi;
 use crate::events::Side;
@@ -76,16 +77,12 @@ pub(crate) struct Received {
     pub(crate) asked_by: Option<u64>,
     /// Whose call this is, for a sub-agent that has no span of its own: a key, and its name.
     pub(crate) sub_agent: Option<(u64, Name)>,
-    /// The name of a step that may turn out to be an agent.
-    pub(crate) chain: Option<Name>,
+    /// For a step, its name, since it may turn out to be an agent. For a model call, its agent's.
+    pub(crate) agent_name: Option<Name>,
     /// For a graph inside another graph and for its nodes, a key that outlasts a pause.
     pub(crate) subgraph: Option<u64>,
-    /// Whether it is from a framework whose agents hand a task on to their next sibling.
-    pub(crate) hands_off: bool,
-    /// For a tool call, whether it is such a handoff.
-    pub(crate) is_handoff: bool,
-    /// For an agent, whether it only groups others.
-    pub(crate) is_workflow: bool,
+    /// None unless it is from the Agents SDK.
+    pub(crate) sdk: Option<SdkSpan>,
     /// For a tool call, whether it has no result, as one that waits for approval has none. For an
     /// agent, whether it stopped at such a call.
     pub(crate) may_be_paused: bool,
@@ -151,11 +148,9 @@ impl Received {
             alias: None,
             asked_by: None,
             sub_agent: None,
-            chain: None,
+            agent_name: None,
             subgraph: None,
-            hands_off: false,
-            is_handoff: false,
-            is_workflow: false,
+            sdk: None,
             may_be_paused: false,
             recorded_run: None,
             asked: Vec::new(),
@@ -178,7 +173,7 @@ impl Received {
             outcome: self.outcome,
             error_type: self.error_type.clone(),
             conversation: self.conversation.clone(),
-            hands_off: self.hands_off,
+            sdk: self.sdk,
             subgraph: self.subgraph,
             ..Self::new(self.trace_id, self.span_id, "", self.end)
         }
@@ -237,9 +232,25 @@ impl Received {
         (self.tool_call()).is_some_and(|call| call.side > Some(Side::Client))
     }
 
+    /// A server's view and a library's span are placed without waiting for their parents.
+    pub(crate) fn needs_parent(&self) -> bool {
+        !self.is_served() && !matches!(self.role, Role::Recorded(..))
+    }
+
     pub(crate) fn fail(&mut self, error_type: Option<&str>) {
-        self.outcome = Outcome::Error;
         self.error_type = error_type.filter(|text| is_word(text)).map(Name::from);
+        let is_cancelled =
+            self.was_stopped() || matches!(error_type, Some("cancelled" | "AbortError"));
+        self.outcome = match is_cancelled {
+            true => Outcome::Cancelled,
+            false => Outcome::Error,
+        };
+    }
+
+    /// Python raises these in an agent whose caller stops reading its stream, or stops waiting.
+    pub(crate) fn was_stopped(&self) -> bool {
+        let kind = self.error_type.as_deref().unwrap_or_default();
+        kind == "GeneratorExit" || kind.ends_with("CancelledError")
     }
 
     /// Makes it a wait for approval.

@@ -52,7 +52,7 @@ impl Agents {
             }
             if !matches!(span.role, Role::Call(_)) {
                 let subgraph = self.subgraphs.remove(span.key().span);
-                if let Some(name) = span.chain.take()
+                if let Some(name) = span.agent_name.take()
                     && asks_a_model[at]
                     && (is_in_tool || subgraph.is_some())
                 {

@@ -1,7 +1,9 @@
 //! Why a span may not get the place that it would have had with all others at hand.
 
+use super::invocations::CONVERSATIONS_KEPT;
 use super::place::Place;
 use super::placer::PLACES_KEPT;
+use super::run_history::TURNS_KEPT;
 use super::same_call::Fingerprint;
 use super::waiting::MAX_WAITING;
 use crate::adopt::received::Received;
@@ -14,6 +16,12 @@ pub(super) enum Doubt {
     Crowded,
     /// Its parent has come, but its place is not known.
     Forgotten,
+    /// It is a tool call whose turn is forgotten.
+    OldTurn,
+    /// It is an agent whose conversation's run is forgotten.
+    OldConversation,
+    /// Its parent never came, and it may be of more than one agent.
+    Orphan,
 }
 
 impl Doubt {
@@ -47,6 +55,16 @@ impl Doubt {
                 "a call was placed without its parent, which came over {PLACES_KEPT} spans before \
                  it or is its own descendant"
             ),
+            Self::OldTurn => format!(
+                "a tool call has no turn, since over {TURNS_KEPT} others began before it came"
+            ),
+            Self::OldConversation => format!(
+                "an agent has a new run, and may have had one before: over {CONVERSATIONS_KEPT} \
+                 other conversations came between"
+            ),
+            Self::Orphan => "agents' spans never came, as after a kill, so a call may be in \
+                             another agent's run"
+                .into(),
         }
     }
 }

@@ -5,12 +5,6 @@ use crate::adopt::received::{Received, Role, UNNAMED};
 use crate::names::Name;
 use crate::record::Outcome;
 
-/// Python raises these in an agent whose caller stops reading its stream, or stops waiting.
-fn was_stopped(span: &Received) -> bool {
-    let kind = span.error_type.as_deref().unwrap_or_default();
-    kind == "GeneratorExit" || kind.ends_with("CancelledError")
-}
-
 /// Corrects the spans, and says for each whether it is an outermost one that ended in a pause.
 pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready<'_>) -> Vec<bool> {
     let mut last_child: Vec<Option<usize>> = vec![None; spans.len()];
@@ -45,7 +39,7 @@ pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready<'_>) -> Vec<bool
         let span = &mut spans[at];
         let mut name = first_agent[at].take();
         match &mut span.role {
-            _ if !span.hands_off => continue,
+            _ if span.sdk.is_none() => continue,
             Role::Agent(own) if own == UNNAMED => *own = name.clone().unwrap_or(UNNAMED.into()),
             Role::Agent(own) => name = Some(own.clone()),
             _ => {}
@@ -64,12 +58,13 @@ pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready<'_>) -> Vec<bool
 
 fn inherit_ending(span: &mut Received, last: &Received) {
     // The Agents SDK marks only the innermost of the spans that an exception went through.
-    let has_raised = span.hands_off && !matches!(last.role, Role::Call(_));
+    let has_raised =
+        span.sdk.is_some() && (last.was_stopped() || !matches!(last.role, Role::Call(_)));
     let is_agent = matches!(span.role, Role::Agent(_));
     let inherits = match span.outcome {
-        Outcome::Ok => has_raised || (is_agent && was_stopped(last)),
+        Outcome::Ok => has_raised || (is_agent && last.was_stopped()),
         // Stopping an agent between two steps is no failure.
-        _ => is_agent && was_stopped(span),
+        _ => is_agent && span.was_stopped(),
     };
     if inherits {
         (span.outcome, span.error_type) = (last.outcome, last.error_type.clone());

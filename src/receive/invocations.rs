@@ -2,24 +2,35 @@
 //! invoked again in their conversation.
 
 use std::ops::Range;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
+use foldhash::HashSet;
 use opentelemetry::trace::TraceId;
 
+use super::doubt::Doubt;
+use super::output::Output;
 use super::place::Place;
 use super::recent::Recent;
-use super::runs::{MAX_OPEN_RUNS, Runs};
+use super::runs::Runs;
 use crate::adopt::received::{Received, Role, key};
 use crate::record::Position;
 
+/// Each has up to two keys.
+pub(super) const CONVERSATIONS_KEPT: usize = 10_000;
+const MAX_KEYS: usize = 1_000_000;
+
 struct Invocation {
-    run: Weak<Position>,
+    run: Arc<Position>,
     trace_id: TraceId,
     time: Range<u64>,
 }
 
-/// The last invocation under each of [`Keys`].
-pub(super) struct Invocations(Recent<Invocation>);
+pub(super) struct Invocations {
+    /// The last one under each of [`Keys`].
+    last: Recent<Invocation>,
+    /// The keys of those in conversations, which take less room and are kept for longer.
+    in_conversations: HashSet<u64>,
+}
 
 /// What an agent shares with those that it may follow.
 #[derive(Default)]
@@ -33,9 +44,10 @@ struct Keys {
 
 impl Keys {
     fn new(agent: &Received, above: &Place, runs: &Runs) -> Self {
-        let (Role::Agent(name), true) =
-            (&agent.role, agent.hands_off || agent.conversation.is_some())
-        else {
+        let (Role::Agent(name), true) = (
+            &agent.role,
+            agent.sdk.is_some() || agent.conversation.is_some(),
+        ) else {
             return Self::default();
         };
         // In files, each trace is a run.
@@ -44,7 +56,7 @@ impl Keys {
             agent.lane(),
             name,
         ));
-        let siblings = key((agent.parent_key(), (!agent.hands_off).then_some(own)));
+        let siblings = key((agent.parent_key(), agent.sdk.is_none().then_some(own)));
         let subgraph = agent.subgraph.filter(|_| above.tool.is_none());
         Self {
             of_task: Some(subgraph.map_or(siblings, |subgraph| key((subgraph, own)))),
@@ -55,7 +67,10 @@ impl Keys {
 
 impl Invocations {
     pub(super) fn new() -> Self {
-        Self(Recent::new(MAX_OPEN_RUNS))
+        Self {
+            last: Recent::new(2 * CONVERSATIONS_KEPT),
+            in_conversations: HashSet::default(),
+        }
     }
 
     /// Invocations that overlap are two agents' work.
@@ -63,20 +78,30 @@ impl Invocations {
         &mut self,
         agent: &Received,
         above: &Place,
-        runs: &Runs,
+        runs: &mut Runs,
+        output: &Output,
     ) -> Option<Arc<Position>> {
         let keys = Keys::new(agent, above, runs);
+        let may_be_forgotten = |key: u64| {
+            let is_full = self.in_conversations.len() >= MAX_KEYS;
+            !self.last.contains(key) && (is_full || self.in_conversations.contains(&key))
+        };
+        let mut both = [keys.of_task, keys.of_outermost].into_iter().flatten();
+        let is_doubtful = both.any(may_be_forgotten);
         let mut find = |key: Option<u64>, in_any_trace: bool| {
             let Invocation {
                 run,
                 trace_id,
                 time,
-            } = self.0.get(key?)?;
+            } = self.last.get(key?)?;
             let is_apart = time.end <= agent.start || agent.end <= time.start;
-            run.upgrade()
-                .filter(|_| is_apart && (in_any_trace || *trace_id != agent.trace_id))
+            (is_apart && (in_any_trace || *trace_id != agent.trace_id)).then(|| Arc::clone(run))
         };
-        find(keys.of_task, true).or_else(|| find(keys.of_outermost, agent.hands_off))
+        let run = find(keys.of_task, true).or_else(|| find(keys.of_outermost, agent.sdk.is_some()));
+        if run.is_none() && is_doubtful {
+            runs.report(Doubt::OldConversation, &above.run, output);
+        }
+        run
     }
 
     pub(super) fn add(
@@ -88,15 +113,21 @@ impl Invocations {
     ) {
         let mut keys = Keys::new(agent, above, runs);
         if agent.conversation.is_none() && !agent.may_be_paused {
-            keys.of_outermost.take().and_then(|key| self.0.remove(key));
+            keys.of_outermost
+                .take()
+                .and_then(|key| self.last.remove(key));
         }
         for key in [keys.of_task, keys.of_outermost].into_iter().flatten() {
             let invocation = Invocation {
-                run: Arc::downgrade(run),
+                run: Arc::clone(run),
                 trace_id: agent.trace_id,
                 time: agent.start..agent.end,
             };
-            self.0.insert(key, invocation);
+            self.last.insert(key, invocation);
+            let lasts = agent.conversation.is_some() && runs.command.is_some();
+            if lasts && self.in_conversations.len() < MAX_KEYS {
+                self.in_conversations.insert(key);
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A span is read (`read`), waits for its parent (`waiting`, `readiness`), is merged with other views
 //! of the same call (`same_call`), and gets its place (`placer`): in an agent's run (`agents`,
-//! `owners`, `runs`) and in a turn (`open_run`, `turn`).
+//! `owners`, `spanless`, `runs`) and in a turn (`open_run`, `turn`).
 
 mod agents;
 mod batch;
@@ -25,6 +25,7 @@ mod run_history;
 mod runs;
 mod same_call;
 mod span_reader;
+mod spanless;
 mod turn;
 mod waiting;
 

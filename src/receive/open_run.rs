@@ -7,11 +7,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use opentelemetry::trace::SpanId;
 
+use super::doubt::Doubt;
 use super::forward::time;
 use super::output::{Output, ending};
+use super::place::Place;
 use super::run_history::RunHistory;
 use super::turn::{Turn, TurnEnd};
-use crate::adopt::received::{Received, key};
+use crate::adopt::agents_sdk::SdkSpan;
+use crate::adopt::received::{Received, Role, key};
 use crate::record::{Outcome, Position};
 
 /// Past this many agents at work in one run, their turns are ended.
@@ -29,12 +32,11 @@ pub(super) struct OpenRun {
 }
 
 /// The turn that a call begins or belongs to.
-#[derive(Default)]
 pub(super) struct Joined {
     /// Its id and number.
     pub(super) turn: Option<(SpanId, Option<u32>)>,
-    /// Whether rows that are written would be different if the call had come before them.
-    pub(super) was_missed: bool,
+    /// Why that or the rows that are written may be wrong.
+    pub(super) doubt: Option<Doubt>,
 }
 
 impl OpenRun {
@@ -60,24 +62,28 @@ impl OpenRun {
         self.has_tool_calls |= call.tool_call().is_some();
         // One that only waited for its parent is in a branch of its own.
         let was_missed = is_late && call.begins_turn() && call.end < self.history.last_call;
-        self.history.has_handed_off = call.is_handoff;
+        self.history.has_handed_off = call.sdk == Some(SdkSpan::Handoff);
         self.history.last_call = call.start.max(self.history.last_call);
         if call.begins_turn() {
             self.begin_turn(call, id, output);
         }
-        let Some(lane) = self.lane_of(call) else {
-            return Joined::default();
-        };
-        let open = self.turns.get_mut(&lane);
+        let lane = self.lane_of(call);
+        let open = lane.and_then(|lane| self.turns.get_mut(&lane));
         if let Some(turn) = open.filter(|turn| call.begins_turn() || turn.start <= call.start) {
             turn.add(call);
-            let turn = Some((turn.id, turn.number));
-            return Joined { turn, was_missed };
+            return Joined {
+                turn: Some((turn.id, turn.number)),
+                doubt: was_missed.then_some(Doubt::Late),
+            };
         }
-        let past = self.history.turn_at(lane, call.start);
+        let past = lane.and_then(|lane| self.history.turn_at(lane, call.start));
+        let doubt = match past {
+            Some(turn) => turn.has_missed_call.then_some(Doubt::Late),
+            None => self.history.has_forgotten_turns.then_some(Doubt::OldTurn),
+        };
         Joined {
             turn: past.map(|turn| (turn.id, turn.number)),
-            was_missed: past.is_some_and(|turn| turn.has_missed_call) && call.tool_call().is_some(),
+            doubt: doubt.filter(|_| call.tool_call().is_some()),
         }
     }
 
@@ -97,12 +103,55 @@ impl OpenRun {
         turn.is_some_and(|turn| turn.is_busy(call.start))
     }
 
+    pub(super) fn has_asked_for(&self, call: &Received) -> bool {
+        let turn = self.turns.get(&call.lane()).zip(call.tool_call());
+        turn.is_some_and(|(turn, call)| turn.has_asked_for(call))
+    }
+
+    /// Notes an outermost agent, with its outline if it failed and has no other run. The run ends
+    /// as its last agent does, so the failure of any other gets a row.
+    pub(super) fn add_agent(
+        &mut self,
+        agent: &Received,
+        mut failure: Option<Box<Received>>,
+        output: &Output,
+    ) {
+        let (end, last_failure) = &mut self.history.last_agent;
+        if *end <= agent.end {
+            *end = agent.end;
+            failure = std::mem::replace(last_failure, failure);
+            // An idle agent comes here again when it wakes.
+            failure.take_if(|earlier| earlier.key() == agent.key());
+        }
+        failure.inspect(|agent| self.show_failure(agent, output));
+    }
+
+    /// Writes a sub-agent's run with no turns, for an agent whose calls are in this one.
+    pub(super) fn show_failure(&self, agent: &Received, output: &Output) {
+        let Role::Agent(name) = &agent.role else {
+            return;
+        };
+        let id = key(("failure", agent.key())).into();
+        let position = Place::top_of(Arc::clone(&self.position)).sub_run(id, agent);
+        let mut history = RunHistory::new(name);
+        history.cover(agent);
+        history.end_like(agent);
+        output.open(&position, &history.detail());
+        Self::new(Arc::new(position), history).finish(TurnEnd::Last, output);
+    }
+
     pub(super) fn lacks_a_call(&self) -> bool {
         self.turns.values().any(Turn::lacks_a_call)
     }
 
-    /// A gate must not take tools that are not traced for tools that were not called.
-    pub(super) fn check_tools(&mut self, output: &Output) {
+    /// Writes all but the run's own row.
+    pub(super) fn close(&mut self, how: TurnEnd, output: &Output) {
+        self.end_turns(how, output);
+        let has_ended_well = matches!(self.history.ending, Some((_, Outcome::Ok, _)));
+        if let Some(agent) = self.history.last_agent.1.take_if(|_| has_ended_well) {
+            self.show_failure(&agent, output);
+        }
+        // A gate must not take tools that are not traced for tools that were not called.
         if std::mem::take(&mut self.may_lack_tool_calls) && !self.has_tool_calls {
             let message = "the model asked for tools, but no tool call was reported: add the \
                            instrumentation of the agent's framework, or `execute_tool` spans";
@@ -150,8 +199,7 @@ impl OpenRun {
     }
 
     pub(super) fn finish(mut self, how: TurnEnd, output: &Output) -> RunHistory {
-        self.end_turns(how, output);
-        self.check_tools(output);
+        self.close(how, output);
         let history = self.history;
         let (_, outcome, error_type) = history.ending.clone().unwrap_or((0, Outcome::Ok, None));
         let position = Position {

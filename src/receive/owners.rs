@@ -1,7 +1,5 @@
 //! Which run each agent and each call belongs to.
 
-use std::sync::{Arc, Weak};
-
 use opentelemetry::trace::SpanId;
 
 use super::agents::Work;
@@ -11,8 +9,10 @@ use super::output::Output;
 use super::place::{Ancestry, Place};
 use super::recent::Recent;
 use super::runs::{End, MAX_OPEN_RUNS, Runs};
+use super::spanless::Spanless;
+use crate::adopt::agents_sdk::SdkSpan;
 use crate::adopt::received::{Received, Role, key};
-use crate::record::Position;
+use crate::record::Outcome;
 
 /// An agent that had made no call when its span came.
 enum Idle {
@@ -22,13 +22,8 @@ enum Idle {
     Awake(Place),
 }
 
-/// A run that has ended is known here for as long as one of its places is.
 pub(super) struct Owners {
-    /// The run of the first call in each trace and conversation.
-    first_calls: Recent<Weak<Position>>,
-    /// For each trace, conversation and missing parent, the run of its last call that had no agent's
-    /// span above it.
-    unowned: Recent<Weak<Position>>,
+    pub(super) spanless: Spanless,
     invocations: Invocations,
     idle: Recent<Idle>,
 }
@@ -36,20 +31,10 @@ pub(super) struct Owners {
 impl Owners {
     pub(super) fn new() -> Self {
         Self {
-            first_calls: Recent::new(MAX_OPEN_RUNS),
-            unowned: Recent::new(MAX_OPEN_RUNS),
+            spanless: Spanless::new(),
             invocations: Invocations::new(),
             idle: Recent::new(MAX_OPEN_RUNS),
         }
-    }
-
-    /// `key` is that of a trace or a conversation.
-    pub(super) fn has_call_in(&self, key: u64) -> bool {
-        self.first_calls.contains(key)
-    }
-
-    pub(super) fn has_unowned_call_in(&self, trace: u64) -> bool {
-        self.unowned.contains(trace)
     }
 
     /// Where an agent's children go. It has a run of its own if it is inside a tool call, or another
@@ -73,22 +58,24 @@ impl Owners {
         if above.is_outermost() {
             outer.history.end_like(span);
         }
-        if span.is_workflow {
+        if span.sdk == Some(SdkSpan::Workflow) {
             return above;
         }
-        let is_taken =
-            outer.history.owner.is_some() || above.tool.is_some() || span.subgraph.is_some();
-        let earlier = self.invocations.run_before(span, &above, runs);
-        let goes_on = earlier.is_some() && work == Work::Begins && is_taken;
+        let is_apart =
+            span.subgraph.is_some() || (span.recorded_run.is_some() && above.is_in_agent);
+        let is_taken = outer.history.owner.is_some() || above.tool.is_some() || is_apart;
+        let earlier = self.invocations.run_before(span, &above, runs, output);
+        let mut goes_on = false;
         let place = match (work, earlier) {
             (Work::Continues, earlier) => {
-                let place = self.without_span(span, above.clone(), runs, output);
+                let place = self.spanless.place(span, above.clone(), runs, output);
                 if earlier.is_some_and(|run| run.ids != place.run.ids) {
                     runs.report(Doubt::Late, &above.run, output);
                 }
                 place
             }
-            (_, Some(run)) if goes_on => {
+            (Work::Begins, Some(run)) if is_taken => {
+                goes_on = true;
                 runs.open(&run, None, span, output)
                     .end_lane(span.lane(), output);
                 Place::top_of(run)
@@ -102,14 +89,22 @@ impl Owners {
         if work != Work::None {
             run.history.claim(id);
         }
+        let failure = (span.outcome != Outcome::Ok).then(|| Box::new(span.agents_outline(name)));
         if run_id != outer_id {
             run.history.end_like(span);
             if !goes_on {
                 run.history.agent = name.clone();
             }
+            run.add_agent(span, failure, output);
+            if above.is_outermost() {
+                (runs.open(&above.run, None, span, output)).add_agent(span, None, output);
+            }
             runs.ends.push(End::Run(run_id));
         } else if above.is_outermost() {
+            run.add_agent(span, failure, output);
             runs.ends.push(End::Lane(run_id, span.lane()));
+        } else if let Some(agent) = failure {
+            run.show_failure(&agent, output);
         }
         let is_idle = work == Work::None && run_id == outer_id;
         if is_idle {
@@ -137,16 +132,18 @@ impl Owners {
     ) {
         let is_first = match above.ancestry {
             Ancestry::Known => false,
-            Ancestry::Awaited(_) => step.hands_off || step.subgraph.is_some(),
+            Ancestry::Awaited(_) => step.sdk.is_some() || step.subgraph.is_some(),
             Ancestry::Lost(_) => step.subgraph.is_some(),
         };
         if work == Work::Begins && is_first && above.is_outermost() {
             // Its agent gets its run now: before one in a guardrail can take that, or as a subgraph.
-            self.without_span(step, above.clone(), runs, output);
+            self.spanless.place(step, above.clone(), runs, output);
+        } else if work == Work::Continues && above.is_outermost() {
+            self.spanless.add_awaited_step(step, above);
         } else if work == Work::Continues && above.is_in_agent && above.tool.is_none() {
             // It was taken for the main agent, whose span may have come before it.
             let woken = (above.idle_agent).and_then(|agent| self.wake(agent, work, runs, output));
-            let of_calls = self.unowned.get(key(step.trace_id)).and_then(Weak::upgrade);
+            let of_calls = self.spanless.last_run(Some(key(step.trace_id)));
             if of_calls.is_some_and(|run| run.ids != woken.as_ref().unwrap_or(above).run.ids) {
                 runs.report(Doubt::Late, &above.run, output);
             }
@@ -171,19 +168,9 @@ impl Owners {
                 .filter(|inside| inside.run.ids != above.run.ids)
                 .unwrap_or(above);
         } else if is_unowned && above.is_outermost() && !call.is_served() {
-            above = self.without_span(call, above, runs, output);
+            above = self.spanless.place(call, above, runs, output);
         }
-        for key in [
-            Some(key(call.trace_id)),
-            call.conversation.as_ref().map(key),
-        ]
-        .into_iter()
-        .flatten()
-        {
-            if self.first_calls.get(key).is_none() {
-                self.first_calls.insert(key, Arc::downgrade(&above.run));
-            }
-        }
+        self.spanless.add_call(call, &above.run);
         above
     }
 
@@ -195,62 +182,5 @@ impl Owners {
         };
         self.idle.insert(key(id), Idle::Awake(inside.clone()));
         Some(inside)
-    }
-
-    /// The run of the agent that `span` is from, as far as its parent, conversation or trace tells.
-    fn without_span(
-        &mut self,
-        span: &Received,
-        above: Place,
-        runs: &mut Runs,
-        output: &Output,
-    ) -> Place {
-        let (trace, conversation) = (key(span.trace_id), span.conversation.as_ref().map(key));
-        let (parent, goes_by_trace) = match (&span.role, above.ancestry) {
-            (Role::Agent(_), _) => (Some(span.key().span), true),
-            (_, Ancestry::Awaited(parent)) => (Some(parent), true),
-            (_, Ancestry::Lost(parent)) => {
-                (Some(key((parent, conversation))), conversation.is_none())
-            }
-            (_, Ancestry::Known) => (None, conversation.is_none()),
-        };
-        let wider = [goes_by_trace.then_some(trace), conversation];
-        let known = self.unowned_run(parent).or_else(|| {
-            let run = wider.into_iter().find_map(|key| self.unowned_run(key));
-            match (&span.role, above.ancestry) {
-                (Role::Agent(_), _) => run,
-                _ if span.subgraph.is_some() => None,
-                (_, Ancestry::Lost(_)) => self.run_of_orphan(span, run, runs),
-                _ => run,
-            }
-        });
-        let agent = key((above.run.ids.span_id(), span.lane(), parent)).into();
-        let place = match known {
-            Some(run) => Place::top_of(run),
-            None => runs.without_span(above, agent, span, output),
-        };
-        for key in wider.into_iter().chain([parent]).flatten() {
-            self.unowned.insert(key, Arc::downgrade(&place.run));
-        }
-        place
-    }
-
-    fn unowned_run(&mut self, key: Option<u64>) -> Option<Arc<Position>> {
-        self.unowned.get(key?)?.upgrade()
-    }
-
-    /// A call whose parent never came joins the `last` like it, or else the first call of its lane.
-    fn run_of_orphan(
-        &mut self,
-        call: &Received,
-        last: Option<Arc<Position>>,
-        runs: &Runs,
-    ) -> Option<Arc<Position>> {
-        // In files, a conversation's earlier trace is another run.
-        let lane =
-            Some(call.lane()).filter(|_| runs.command.is_some() || call.conversation.is_none());
-        let run = last.or_else(|| self.first_calls.get(lane?)?.upgrade())?;
-        let is_known_trace = self.first_calls.contains(key(call.trace_id));
-        (!runs.is_of_another_agent(&run, call, is_known_trace)).then_some(run)
     }
 }

@@ -23,6 +23,8 @@ pub(super) struct Place {
     /// The agent that they are inside, if it had no calls when its span came, and so has no run yet.
     pub(super) idle_agent: Option<SpanId>,
     pub(super) ancestry: Ancestry,
+    /// How many steps they are below the top of the run, or a span that has not come.
+    pub(super) depth: u8,
 }
 
 /// Whether a span above has not come, which may be an agent's. It is given by its key.
@@ -32,6 +34,15 @@ pub(super) enum Ancestry {
     Awaited(u64),
     /// Nothing more will come.
     Lost(u64),
+}
+
+impl Ancestry {
+    pub(super) fn missing(self) -> Option<u64> {
+        match self {
+            Self::Known => None,
+            Self::Awaited(parent) | Self::Lost(parent) => Some(parent),
+        }
+    }
 }
 
 impl Place {
@@ -44,6 +55,7 @@ impl Place {
             is_in_agent: false,
             idle_agent: None,
             ancestry: Ancestry::Known,
+            depth: 0,
         }
     }
 

@@ -17,7 +17,6 @@ use super::recent::Recent;
 use super::recent_spans::RecentSpans;
 use super::runs::{End, MAX_OPEN_RUNS, Runs};
 use super::same_call::{Fingerprint, RecentModelCalls, RecentToolCalls, merge_nested};
-use super::turn::TurnEnd;
 use super::waiting::{Placed, Ready};
 use crate::adopt::received::{Received, Role, SpanKey};
 use crate::record::{Detail, Position, RunRecord};
@@ -34,8 +33,6 @@ pub(super) struct Placer {
     places: RecentSpans<Place>,
     /// The places of parents that have not come. They are apart, to outlast any number of children.
     awaited: Recent<Place>,
-    /// What a parent is that has not come.
-    pub(super) missing: fn(u64) -> Ancestry,
     agents: Agents,
     owners: Owners,
     model_calls: RecentModelCalls,
@@ -53,22 +50,34 @@ impl Placed for Placer {
     }
 
     fn has_call_in(&self, key: u64) -> bool {
-        self.owners.has_call_in(key)
+        self.owners.spanless.has_call_in(key)
     }
 
     fn add(&mut self, mut ready: Ready<'_>) {
         let are_compared = merge_nested(&mut ready);
         let are_paused = endings::complete(&mut ready);
         let work = self.agents.find_work(&mut ready, |span| {
-            self.awaited.contains(span.span) && self.owners.has_unowned_call_in(span.trace)
+            self.awaited.contains(span.span)
+                && self.owners.spanless.has_spanless_call_in(span.trace)
         });
         let mut is_parent = vec![false; ready.spans.len()];
         (ready.parents.iter().flatten()).for_each(|&parent| is_parent[parent] = true);
         // A large tree could push its own parents out of `places`.
         let mut insides: Vec<Option<Place>> = vec![None; ready.spans.len()];
         for (at, span) in ready.spans.into_iter().enumerate() {
-            let at_hand = ready.parents[at].and_then(|parent| insides[parent].clone());
-            let mut above = at_hand.unwrap_or_else(|| self.place_above(span));
+            let parent = ready.parents[at];
+            let is_forgotten = match parent {
+                Some(parent) => ready.doubts[parent] == Some(Doubt::Forgotten),
+                None => {
+                    ready.follows_parent[at]
+                        && !span.parent_key().is_some_and(|key| self.has_span(key))
+                }
+            };
+            if is_forgotten {
+                ready.doubts[at] = Some(Doubt::Forgotten);
+            }
+            let at_hand = parent.and_then(|parent| insides[parent].clone());
+            let mut above = at_hand.unwrap_or_else(|| self.place_above(span, !is_forgotten));
             above.call.take_if(|_| are_compared[at]);
             if are_paused[at] {
                 self.output.gap(above.run.run_id(), UNTRACED_RESUME);
@@ -95,7 +104,6 @@ impl Placer {
             runs: Runs::new(command),
             places: RecentSpans::new(PLACES_KEPT),
             awaited: Recent::new(MAX_OPEN_RUNS),
-            missing: Ancestry::Awaited,
             agents: Agents::new(),
             owners: Owners::new(),
             model_calls: RecentModelCalls::default(),
@@ -104,27 +112,25 @@ impl Placer {
         }
     }
 
-    /// `last` says how open turns end, if no more spans will come.
-    pub(super) fn end_pass(&mut self, last: Option<TurnEnd>) {
-        self.match_unmatched(last.is_some());
-        self.runs.end_pass(last, &self.output);
+    pub(super) fn end_pass(&mut self) {
+        self.match_unmatched(self.runs.last.is_some());
+        self.runs.end_pass(&self.output);
         self.tool_calls.trim();
     }
 
-    /// A parent that has not come is taken to be at the top of the run.
-    fn place_above(&mut self, span: &Received) -> Place {
+    /// A parent with no place is taken to be at the top of the run. If it `may_come`, that is noted.
+    fn place_above(&mut self, span: &Received, may_come: bool) -> Place {
         let known =
             |parent| (self.places.get(parent)).or_else(|| self.awaited.get(parent.span).cloned());
         if let Some(place) = span.parent_key().and_then(known) {
             return place;
         }
         let mut top = Place::top_of(self.runs.around(span));
-        // These never wait for their parents, so they say nothing of where those are.
-        if let Some(parent) = span
-            .parent_key()
-            .filter(|_| !span.is_served() && !matches!(span.role, Role::Recorded(..)))
-        {
-            top.ancestry = (self.missing)(parent.span);
+        if let Some(parent) = (span.parent_key()).filter(|_| may_come && span.needs_parent()) {
+            top.ancestry = match self.runs.last {
+                None => Ancestry::Awaited(parent.span),
+                Some(_) => Ancestry::Lost(parent.span),
+            };
             self.awaited.insert(parent.span, top.clone());
         }
         top
@@ -222,8 +228,8 @@ impl Placer {
                 (position.parent_id, position.ancestor_id, position.turn) =
                     (Some(turn), Some(turn), number);
             }
-            if joined.was_missed {
-                self.runs.report(Doubt::Late, &above.run, &self.output);
+            if let Some(doubt) = joined.doubt {
+                self.runs.report(doubt, &above.run, &self.output);
             }
         }
         let mut inside = Place {
@@ -278,7 +284,7 @@ impl Placer {
         while let Some((mut span, since)) = unmatched.pop_front() {
             let has_waited = self.output.now.saturating_duration_since(since) >= PATIENCE;
             let stands_in = is_last || has_waited || unmatched.len() >= MAX_UNMATCHED;
-            let (key, above) = (span.key(), self.place_above(&span));
+            let (key, above) = (span.key(), self.place_above(&span, false));
             if let Some(inside) = self.place_served(&mut span, &above, since, stands_in) {
                 self.places.insert(key, inside);
             }
@@ -289,6 +295,7 @@ impl Placer {
         let mut position = above.position(id, span.start);
         let mut inside = Place {
             parent_id: id,
+            depth: above.depth.saturating_add(1),
             ..above
         };
         if let Role::Recorded(_, tool_call) = &span.role {

@@ -14,7 +14,7 @@ use crate::adopt::received::{
 use crate::adopt::{GenAi, asked, claude_code, evaluation, openinference, turnscope, vercel};
 use crate::events::Side;
 use crate::keys;
-use crate::record::{Detail, Outcome, bounded};
+use crate::record::{Detail, ModelCallRecord, Outcome, bounded};
 
 /// Where a batch comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +81,7 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Received {
 
     openinference::read_structure(library, span, attributes, &mut received);
     if let Role::Call(Detail::ModelCall(call)) = &mut received.role {
+        received.agent_name = attributes.name(keys::AGENT_NAME);
         received.asked.extend(asked::read(attributes));
         call.tool_calls_asked = u32::try_from(
             received
@@ -94,6 +95,12 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Received {
     }
     if library == "pydantic-ai" {
         received.unreported_tool = UnreportedTool::Harmless;
+        // A call that is cancelled has no error, and no reply.
+        let lacks_reply =
+            |call: &ModelCallRecord| call.response_model.is_none() && call.usage.totals() == (0, 0);
+        if received.outcome == Outcome::Ok && received.model_call().is_some_and(lacks_reply) {
+            received.fail(Some("CancelledError"));
+        }
     }
     let is_ours = library == turnscope::LIBRARY || attributes.text(keys::OUTCOME).is_some();
     if library.starts_with(claude_code::LIBRARY) {

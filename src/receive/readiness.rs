@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::forest::{Forest, Link};
 use super::waiting::Placed;
-use crate::adopt::received::{Received, Role, SpanKey};
+use crate::adopt::received::{Received, SpanKey};
 
 /// How long every span waits for others of the same moment, which another exporter may bring.
 const SETTLE: Duration = Duration::from_secs(1);
@@ -27,6 +27,8 @@ pub(super) struct Ticket {
     arrived: Instant,
     /// Whether it ended before a span that had left when it came.
     pub(super) is_late: bool,
+    /// Whether its parent has, or may have, come before it. None until a pass has looked.
+    pub(super) follows_parent: Option<bool>,
     is_model_call: bool,
     is_agents_tool_call: bool,
     pub(super) needs_no_parent: bool,
@@ -37,7 +39,7 @@ pub(super) struct Ticket {
 impl Ticket {
     /// `left_until` is the latest end among the spans that have left.
     pub(super) fn new(span: &Received, arrived: Instant, left_until: u64) -> Self {
-        let needs_no_parent = span.is_served() || matches!(span.role, Role::Recorded(..));
+        let needs_no_parent = !span.needs_parent();
         Self {
             link: Link {
                 key: span.key(),
@@ -48,6 +50,7 @@ impl Ticket {
             lane: span.lane(),
             arrived,
             is_late: span.end < left_until && !needs_no_parent,
+            follows_parent: None,
             is_model_call: span.model_call().is_some(),
             is_agents_tool_call: span.tool_call().is_some() && !span.is_served(),
             needs_no_parent,
@@ -59,6 +62,7 @@ impl Ticket {
     pub(super) fn renew(&mut self, span: &Received) {
         *self = Self {
             is_late: self.is_late,
+            follows_parent: self.follows_parent,
             ..Self::new(span, self.arrived, 0)
         };
     }

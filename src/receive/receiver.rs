@@ -10,13 +10,12 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use super::batch::{Batch, ResourceSpans};
 use super::forward;
 use super::output::{Output, Totals};
-use super::place::Ancestry;
 use super::placer::Placer;
 use super::read::{self, Logs, Sender};
-use super::readiness::{LAG, LAG_IN_ORDER};
 use super::span_reader::SpanReader;
 use super::turn::TurnEnd;
 use super::waiting::Waiting;
+use crate::adopt::agents_sdk::{self, AgentsSdk};
 use crate::adopt::received::{Attributes, Role, key};
 use crate::layer::Tracker;
 use crate::names::Name;
@@ -45,6 +44,7 @@ pub struct Report {
 pub struct Receiver {
     report: Report,
     logs: Logs,
+    agents_sdk: AgentsSdk,
     waiting: Waiting,
     placer: Placer,
 }
@@ -70,8 +70,8 @@ impl Receiver {
         Self {
             report: Report::default(),
             logs: Logs::default(),
-            // A file's order says less about time than a stream's.
-            waiting: Waiting::new(if run.is_some() { LAG_IN_ORDER } else { LAG }),
+            agents_sdk: AgentsSdk::default(),
+            waiting: Waiting::new(run.is_some()),
             placer: Placer::new(output, run.map(Arc::new)),
         }
     }
@@ -105,6 +105,9 @@ impl Receiver {
                     continue;
                 };
                 let mut received = read::span(span, library, sender);
+                if library == agents_sdk::LIBRARY {
+                    self.agents_sdk.read_span(span, &mut received);
+                }
                 let is_wanted = match received.role {
                     Role::Ignored => false,
                     // A note does no harm twice, and gets no place that a child could miss.
@@ -184,13 +187,13 @@ impl Receiver {
 
     fn pass_at(&mut self, now: Instant) {
         self.placer.output.now = now;
-        self.pass(None);
+        self.pass(Some(now));
     }
 
-    fn pass(&mut self, last: Option<TurnEnd>) {
-        let now = last.is_none().then_some(self.placer.output.now);
+    /// The last pass has no time.
+    fn pass(&mut self, now: Option<Instant>) {
         self.waiting.release(now, &mut self.placer);
-        self.placer.end_pass(last);
+        self.placer.end_pass();
         self.placer.output.tracker.recorder.flush_rows();
     }
 
@@ -214,12 +217,11 @@ impl Receiver {
         for call in self.logs.take_unfinished_calls().filter(|_| has_died) {
             self.waiting.push(call, self.placer.output.now);
         }
-        self.placer.missing = Ancestry::Lost;
-        self.pass(Some(if has_died {
-            TurnEnd::Interrupted
-        } else {
-            TurnEnd::Last
-        }));
+        self.placer.runs.last = Some(match has_died {
+            true => TurnEnd::Interrupted,
+            false => TurnEnd::Last,
+        });
+        self.pass(None);
         Report {
             totals: Totals {
                 runs: self.placer.runs.begun,

@@ -46,11 +46,15 @@ impl<T> Recent<T> {
     }
 
     pub(super) fn get(&mut self, key: u64) -> Option<&T> {
+        self.get_mut(key).map(|value| &*value)
+    }
+
+    pub(super) fn get_mut(&mut self, key: u64) -> Option<&mut T> {
         if !self.newer.contains_key(&key) {
             let value = self.older.remove(&key)?;
             self.insert(key, value);
         }
-        self.newer.get(&key)
+        self.newer.get_mut(&key)
     }
 
     pub(super) fn remove(&mut self, key: u64) -> Option<T> {

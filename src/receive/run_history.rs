@@ -8,7 +8,7 @@ use crate::names::Name;
 use crate::record::{Detail, Outcome, RunRecord};
 
 /// At least this many of a run's last turns are remembered.
-const TURNS_KEPT: usize = 10_000;
+pub(super) const TURNS_KEPT: usize = 10_000;
 
 /// A turn that has its row.
 pub(super) struct PastTurn {
@@ -25,6 +25,8 @@ pub(super) struct RunHistory {
     pub(super) goal: Option<String>,
     /// When and how the last of its outermost agents ended. An earlier one may have been retried.
     pub(super) ending: Option<(u64, Outcome, Option<Name>)>,
+    /// The end of the last of those, workflows apart, and its outline if it failed and has no other run.
+    pub(super) last_agent: (u64, Option<Box<Received>>),
     pub(super) start: u64,
     pub(super) end: u64,
     /// The agent that gives it its turns.
@@ -36,6 +38,7 @@ pub(super) struct RunHistory {
     /// That of its last model call.
     pub(super) latest_lane: u64,
     pub(super) turns: Vec<PastTurn>,
+    pub(super) has_forgotten_turns: bool,
     pub(super) has_gap: bool,
 }
 
@@ -45,6 +48,7 @@ impl RunHistory {
             agent: agent.into(),
             goal: None,
             ending: None,
+            last_agent: (0, None),
             start: u64::MAX,
             end: 0,
             owner: None,
@@ -52,6 +56,7 @@ impl RunHistory {
             has_handed_off: false,
             latest_lane: 0,
             turns: Vec::new(),
+            has_forgotten_turns: false,
             has_gap: false,
         }
     }
@@ -88,6 +93,7 @@ impl RunHistory {
     pub(super) fn add_turn(&mut self, turn: PastTurn) {
         if self.turns.len() >= 2 * TURNS_KEPT {
             self.turns.drain(..TURNS_KEPT);
+            self.has_forgotten_turns = true;
         }
         self.turns.push(turn);
     }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceState};
@@ -38,6 +39,8 @@ pub(super) struct Runs {
     /// The name of a run that has no agent's span, by the key of the instrumentation.
     pub(super) services: Recent<Name>,
     pub(super) ends: Vec<End>,
+    /// How open turns end, once no more spans will come.
+    pub(super) last: Option<TurnEnd>,
     /// How many have begun, apart from sub-agents' and the command's.
     pub(super) begun: u64,
     open: HashMap<SpanId, OpenRun>,
@@ -56,6 +59,7 @@ impl Runs {
             command,
             services: Recent::new(1024),
             ends: Vec::new(),
+            last: None,
             begun: 0,
             histories: Recent::new(HISTORY_KEPT),
         }
@@ -117,6 +121,7 @@ impl Runs {
         output: &Output,
     ) -> &mut OpenRun {
         let run = self.open.entry(position.ids.span_id()).or_insert_with(|| {
+            let turns = position.run.as_ref().map(|run| &run.turns);
             let history = self
                 .histories
                 .remove(key(position.ids.span_id()))
@@ -125,8 +130,15 @@ impl Runs {
                     let service = self.services.get(span.library).map(Name::as_str);
                     let mut history = RunHistory::new(agent.or(service).unwrap_or(UNNAMED));
                     history.goal = span.recorded_run.as_ref().and_then(|run| run.goal.clone());
+                    history.has_forgotten_turns =
+                        turns.is_some_and(|turns| turns.load(Relaxed) > 0);
                     history
                 });
+            // A run that was ended to make room may come back at a new position.
+            let last_turn = history.turns.iter().filter_map(|turn| turn.number).max();
+            if let Some((turns, last)) = turns.zip(last_turn) {
+                turns.fetch_max(last + 1, Relaxed);
+            }
             output.open(position, &history.detail());
             OpenRun::new(Arc::clone(position), history)
         });
@@ -157,11 +169,15 @@ impl Runs {
         span: &Received,
         output: &Output,
     ) -> Place {
-        let outer = self.open(&above.run, None, span, output);
+        let name = span
+            .agent_name
+            .as_deref()
+            .filter(|_| span.model_call().is_some());
+        let outer = self.open(&above.run, name, span, output);
         if span.subgraph.is_none() && outer.history.claim(agent) {
             return above;
         }
-        let place = self.sub_agent(&above, agent, None, span, output);
+        let place = self.sub_agent(&above, agent, name, span, output);
         self.open(&place.run, None, span, output).awaits_agent = above.ancestry != Ancestry::Known;
         place
     }
@@ -174,16 +190,31 @@ impl Runs {
         call: &Received,
         is_known_trace: bool,
     ) -> bool {
-        let id = run.ids.span_id();
-        let open = self.open.get(&id);
-        let history = open
-            .map(|run| &run.history)
-            .or_else(|| self.histories.peek(key(id)));
+        let open = self.open.get(&run.ids.span_id());
         let is_over = |history: &RunHistory| {
             history.had_ended(call.start) && !history.has_handed_off && !history.has_successor()
         };
         open.is_some_and(|run| run.is_interrupted_by(call))
-            || (is_known_trace && history.is_some_and(is_over))
+            || (is_known_trace && self.history(run).is_some_and(is_over))
+    }
+
+    pub(super) fn has_handed_off(&self, run: &Position) -> bool {
+        self.history(run)
+            .is_some_and(|history| history.has_handed_off)
+    }
+
+    /// Whether the open turn of `run` waits for this tool call.
+    pub(super) fn has_asked_for(&self, run: &Position, call: &Received) -> bool {
+        (self.open.get(&run.ids.span_id())).is_some_and(|run| run.has_asked_for(call))
+    }
+
+    pub(super) fn has_command_died(&self) -> bool {
+        self.command.is_some() && self.last == Some(TurnEnd::Interrupted)
+    }
+
+    fn history(&self, run: &Position) -> Option<&RunHistory> {
+        let open = self.open.get(&run.ids.span_id()).map(|run| &run.history);
+        open.or_else(|| self.histories.peek(key(run.ids.span_id())))
     }
 
     /// Raises a gap, once for the command or else for each run.
@@ -202,8 +233,8 @@ impl Runs {
         (outcome != Outcome::Ok).then(|| (outcome, error_type.map(Into::into)))
     }
 
-    pub(super) fn end_pass(&mut self, last: Option<TurnEnd>, output: &Output) {
-        let (is_last, how) = (last.is_some(), last.unwrap_or(TurnEnd::Last));
+    pub(super) fn end_pass(&mut self, output: &Output) {
+        let (is_last, how) = (self.last.is_some(), self.last.unwrap_or(TurnEnd::Last));
         for end in std::mem::take(&mut self.ends) {
             let (End::Run(run) | End::Lane(run, _)) = end;
             let goes_on = |run: &OpenRun| run.history.has_successor();
@@ -237,8 +268,7 @@ impl Runs {
     fn end(&mut self, id: SpanId, how: TurnEnd, output: &Output) {
         let is_command = self.command.as_ref().map(|run| run.ids.span_id()) == Some(id);
         if let Some(run) = self.open.get_mut(&id).filter(|_| is_command) {
-            run.end_turns(how, output);
-            run.check_tools(output);
+            run.close(how, output);
         } else if let Some(mut run) = self.open.remove(&id) {
             let is_cut_off =
                 how == TurnEnd::Interrupted && run.awaits_agent && run.history.ending.is_none();

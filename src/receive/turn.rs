@@ -8,7 +8,7 @@ use super::run_history::PastTurn;
 use crate::adopt::asked::{AskedCall, Fate};
 use crate::adopt::received::{Received, Role, UnreportedTool, key};
 use crate::names::Name;
-use crate::record::{Detail, Outcome, Position};
+use crate::record::{Detail, Outcome, Position, ToolCallRecord};
 
 /// Why a turn is over.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,6 +70,12 @@ impl Turn {
             // The agent has put its calls off, until someone approves them.
             self.unreported.retain(|call| call.fate != Fate::Unknown);
         }
+    }
+
+    pub(super) fn has_asked_for(&self, call: &ToolCallRecord) -> bool {
+        self.unreported
+            .iter()
+            .any(|asked| asked.is_answered_by(call))
     }
 
     pub(super) fn has_failed(&self) -> bool {

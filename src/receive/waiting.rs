@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::doubt::Doubt;
 use super::forest::Forest;
-use super::readiness::{LAG, Pass, Ticket};
+use super::readiness::{LAG, LAG_IN_ORDER, Pass, Ticket};
 use super::recent::Recent;
 use super::recent_spans::RecentSpans;
 use crate::adopt::received::{Received, Role, SpanKey};
@@ -35,6 +35,8 @@ pub(super) struct Ready<'a> {
     pub(super) parents: Vec<Option<usize>>,
     /// One for each span.
     pub(super) doubts: Vec<Option<Doubt>>,
+    /// For each span whose parent is not among them, whether that may have come before it.
+    pub(super) follows_parent: Vec<bool>,
 }
 
 pub(super) struct Waiting {
@@ -43,29 +45,39 @@ pub(super) struct Waiting {
     spans: VecDeque<Option<Received>>,
     /// One for each span.
     tickets: Vec<Ticket>,
+    /// A file's order says less about time than a stream's.
+    is_stream: bool,
     lag: usize,
-    /// The latest start among the spans that have come.
+    /// The latest start and end among the spans that have come.
     latest_start: u64,
+    latest_end: u64,
     stayed_last_time: usize,
     last_pass: Option<Instant>,
     /// The latest end among the spans that have left.
     left_until: u64,
     seen: RecentSpans<()>,
+    /// The latest end among the spans that `seen` has forgotten, and among those that it will forget next.
+    forgotten_until: [u64; 2],
+    seen_count: usize,
     notes: Recent<Box<Received>>,
     /// The aliases of the model calls that have come.
     model_calls: Recent<()>,
 }
 
 impl Waiting {
-    pub(super) fn new(lag: usize) -> Self {
+    pub(super) fn new(is_stream: bool) -> Self {
         Self {
             spans: VecDeque::new(),
             tickets: Vec::new(),
-            lag,
+            is_stream,
+            lag: if is_stream { LAG_IN_ORDER } else { LAG },
             latest_start: 0,
+            latest_end: 0,
             stayed_last_time: 0,
             last_pass: None,
             left_until: 0,
+            forgotten_until: [0; 2],
+            seen_count: 0,
             seen: RecentSpans::new(IDS_KEPT),
             notes: Recent::new(NOTES_KEPT),
             model_calls: Recent::new(NOTES_KEPT),
@@ -77,6 +89,10 @@ impl Waiting {
         let is_new = !self.seen.contains(key);
         if is_new {
             self.seen.insert(key, ());
+            self.seen_count += 1;
+            if self.seen_count.is_multiple_of(IDS_KEPT) {
+                self.forgotten_until = [self.forgotten_until[1], self.latest_end];
+            }
         }
         is_new
     }
@@ -87,6 +103,7 @@ impl Waiting {
             self.lag = LAG;
         }
         self.latest_start = span.start.max(self.latest_start);
+        self.latest_end = span.end.max(self.latest_end);
         match (&span.role, span.alias) {
             (Role::Note(_), Some(alias)) => {
                 self.notes
@@ -121,6 +138,7 @@ impl Waiting {
         self.last_pass = now;
         self.apply_notes();
         let forest = Forest::new(&self.tickets, |ticket| &ticket.link);
+        self.find_earlier_parents(&forest);
         let mut is_ready = match now {
             Some(now) => {
                 let pass = Pass {
@@ -137,7 +155,7 @@ impl Waiting {
             }
             None => vec![true; self.spans.len()],
         };
-        let mut doubts = self.doubts(&forest, &is_ready, placed);
+        let mut doubts = self.doubts(&forest);
         if forest.tops.iter().filter(|&&top| !is_ready[top]).count() > MAX_WAITING {
             for &top in &forest.tops[..self.spans.len() / 2] {
                 if !std::mem::replace(&mut is_ready[top], true) {
@@ -159,30 +177,40 @@ impl Waiting {
                 spans,
                 parents,
                 doubts: group.iter().map(|&at| doubts[forest.tops[at]]).collect(),
+                follows_parent: (group.iter())
+                    .map(|&at| self.tickets[at].follows_parent == Some(true))
+                    .collect(),
             });
             leaving.into_iter().for_each(|slot| *slot = None);
         });
         self.remove(leaves);
     }
 
-    /// For each span at the top of a tree that is ready.
-    fn doubts(
-        &self,
-        forest: &Forest,
-        is_ready: &[bool],
-        placed: &impl Placed,
-    ) -> Vec<Option<Doubt>> {
+    /// For each span at the top of a tree, whether a span of that is late.
+    fn doubts(&self, forest: &Forest) -> Vec<Option<Doubt>> {
         let mut doubts = vec![None; self.tickets.len()];
-        let is_forgotten = |parent| !placed.has_span(parent) && self.seen.contains(parent);
-        for (at, (ticket, &top)) in self.tickets.iter().zip(&forest.tops).enumerate() {
-            let needs_parent = at == top && is_ready[at] && !ticket.needs_no_parent;
-            if needs_parent && ticket.link.parent.is_some_and(is_forgotten) {
-                doubts[top] = Some(Doubt::Forgotten);
-            } else if ticket.is_late {
-                doubts[top].get_or_insert(Doubt::Late);
-            }
+        let tickets = self.tickets.iter().zip(&forest.tops);
+        for (_, &top) in tickets.filter(|(ticket, _)| ticket.is_late) {
+            doubts[top] = Some(Doubt::Late);
         }
         doubts
+    }
+
+    /// Looks for the parents of the trees' tops among the spans that have come, while those are known.
+    fn find_earlier_parents(&mut self, forest: &Forest) {
+        let spans = self.tickets.iter_mut().zip(&self.spans).enumerate();
+        for (_, (ticket, span)) in spans.filter(|&(at, _)| forest.tops[at] == at) {
+            let Some(parent) = ticket.link.parent.filter(|_| !ticket.needs_no_parent) else {
+                continue;
+            };
+            // An agent's parent is often in another process.
+            let may_be_forgotten = ticket.link.start < self.forgotten_until[0]
+                && span
+                    .as_ref()
+                    .is_some_and(|span| !matches!(span.role, Role::Agent(_)));
+            let has_come = || (self.is_stream && may_be_forgotten) || self.seen.contains(parent);
+            ticket.follows_parent.get_or_insert_with(has_come);
+        }
     }
 
     fn apply_notes(&mut self) {

@@ -180,7 +180,7 @@ impl Figure {
             Self::FailedRuns => (info.failed() || info.is_complete()).then(|| info.failed().into()),
             Self::Evaluation(name) => mean(run.scores(name)),
             _ if info.is_unfinished() => None,
-            Self::Turns => (info.turns > 0).then_some(info.turns.into()),
+            Self::Turns => (counts.turns > 0).then_some(counts.turns as f64),
             Self::Calls => Some(counts.calls as f64),
             Self::ToolErrors => Some(counts.errors as f64),
             Self::Repeats => run.all_tools().repeats(),

@@ -21,7 +21,7 @@ pub(crate) struct Baselines {
 const MEASURES: [&str; 2] = ["turn", "token"];
 
 fn measure(run: &RunInfo) -> [Option<u64>; 2] {
-    let turns = (run.turns > 0).then_some(run.turns.into());
+    let turns = Some(run.counts.turns).filter(|&turns| turns > 0);
     [turns, run.counts.tokens()]
 }
 

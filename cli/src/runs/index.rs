@@ -321,6 +321,9 @@ fn roll_up(index: &mut Index, links: Vec<(Option<u64>, usize, Name)>) {
         found.extend(parent.map(|parent| (start_us, run, parent)));
     }
     index.sub_agents = Lineage::new(found).sub_agents().collect();
+    for run in &mut index.runs {
+        run.counts.turns = run.turns.into();
+    }
     for &(run, parent) in index.sub_agents.iter().rev() {
         index.runs[run].parent = Some(parent as u32);
         let counts = index.runs[run].counts;

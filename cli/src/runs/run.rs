@@ -66,6 +66,7 @@ pub(crate) struct RunCounts {
     pub(crate) rows: u64,
     /// The first and the last of those rows.
     pub(super) lines: Option<(Offset, Offset)>,
+    pub(crate) turns: u64,
     pub(crate) calls: u64,
     pub(crate) errors: u64,
     pub(crate) models: ModelTotals,
@@ -87,6 +88,7 @@ impl RunCounts {
             .lines
             .into_iter()
             .for_each(|lines| self.add_lines(lines));
+        self.turns += other.turns;
         self.calls += other.calls;
         self.errors += other.errors;
         self.models.add(&other.models);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::otlp::*;
-use super::traced::{Traced, marker, shape};
+use super::traced::{Traced, marker, rows, shape};
 use crate::support::events::Folder;
 
 const AGENTS_SDK: &str = "openinference.instrumentation.openai_agents";
@@ -50,7 +50,87 @@ fn the_agents_sdks_run_has_its_agents_name_and_fails_with_its_last_turn() {
         let folder = imported(&turns);
         folder.run("check").expect(status, "");
         assert_eq!(marker(&folder)["agent"], "Triage agent");
+        assert_eq!(
+            marker(&folder)["error_type"] == "guardrail_tripwire",
+            status == 1
+        );
+        assert_eq!(shape(&folder), "turn[model:10] turn[model:20]");
         assert!(!folder.read("events.jsonl").contains("question"));
+    }
+}
+
+#[test]
+fn the_agents_sdks_tool_calls_end_as_their_messages_say() {
+    let keys = json!({"tool.name": "pay", "input.value": "{}"});
+    let pay = with(step("TOOL", "pay", (12, 10), (12, 13)), keys);
+    let fails = |message| failed(pay.clone(), message);
+    let returns = |text: &str| with(pay.clone(), json!({"output.value": text}));
+    let rejected = "No: {'error': 'Tool execution for c was manually rejected by user.'}";
+    for (call, error_type, channel, outcome) in [
+        (
+            fails("Function span cancelled: None"),
+            "CancelledError",
+            "cancelled",
+            "cancelled",
+        ),
+        (
+            fails("Tool execution cancelled: {}"),
+            "cancelled",
+            "cancelled",
+            "ok",
+        ),
+        (fails(rejected), "refused", "protocol", "ok"),
+        (
+            fails("Error running tool: {}"),
+            "tool_error",
+            "tool_result",
+            "ok",
+        ),
+        (
+            returns("Tool 'pay' timed out after 2 seconds."),
+            "timeout",
+            "transport",
+            "ok",
+        ),
+        (
+            returns("Tool 'other' timed out after 2 seconds."),
+            "",
+            "",
+            "ok",
+        ),
+    ] {
+        let folder = imported(&[&turn(10)[..], &[call]].concat());
+        let row = rows(&folder, "events.v1").remove(0);
+        let found = ["error_type", "error_channel"].map(|key| row[key].as_str().unwrap_or(""));
+        assert_eq!(found, [error_type, channel]);
+        assert_eq!(marker(&folder)["outcome"], outcome, "{error_type}");
+    }
+}
+
+#[test]
+fn a_model_call_with_no_reply_was_cancelled_unless_no_reply_is_reported() {
+    let model = |id, keys| with(step("LLM", "response", (id + 1, id), (id, id + 1)), keys);
+    for (first, second, outcome) in [
+        (json!({"output.value": "{}"}), json!({}), "cancelled"),
+        (json!({}), json!({"input.value": "[]"}), "cancelled"),
+        (json!({}), json!({}), "ok"),
+    ] {
+        let ([_, one], [_, two]) = (turn(10), turn(20));
+        let folder = imported(&[model(10, first), one, model(20, second), two]);
+        assert_eq!(marker(&folder)["outcome"], outcome);
+    }
+
+    let keys = json!({"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-5"});
+    let spans = [
+        span("chat", (2, 1), (1, 9), keys),
+        agent("a", (1, 0), (0, 8)),
+    ];
+    for (library, status) in [("pydantic-ai", 1), ("framework", 0)] {
+        let folder = Folder::with("");
+        folder
+            .pipe(&traces(library, &spans).to_string(), "import -")
+            .expect(0, "");
+        folder.run("check").expect(status, "");
     }
 }
 
@@ -81,7 +161,7 @@ fn a_graph_that_is_stopped_fails_only_in_the_middle_of_a_step() {
             "wait",
             "ok",
         ),
-        (stopped(pay), "pay!tool_result", "error"),
+        (stopped(pay), "pay!cancelled", "cancelled"),
     ] {
         let graph = stopped(step("CHAIN", "LangGraph", (1, 0), (0, 5)));
         let mut traced = Traced::start();

@@ -6,6 +6,8 @@ mod dialects;
 mod endings;
 mod frameworks;
 mod import;
+mod killed;
+mod limits;
 mod order;
 mod otlp;
 mod process;

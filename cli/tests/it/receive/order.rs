@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::otlp::*;
 use super::timed::receive;
-use super::traced::{Traced, rows, shape};
+use super::traced::{Traced, marker, rows};
 use crate::support::events::Folder;
 use crate::support::proxy::eventually;
 
@@ -25,6 +25,10 @@ struct Program {
     spans: Vec<(u64, Value)>,
     /// By the call's input tokens or tool name, which is its span's id.
     calls: HashMap<String, Expected>,
+    /// The name and the span of each agent that failed.
+    failures: Vec<(String, u64)>,
+    /// Its end, and its span.
+    last_outermost: (u64, u64),
     next_id: u64,
     now: u64,
     conversation: Option<u8>,
@@ -36,6 +40,8 @@ impl Program {
             random: Rng::with_seed(seed),
             spans: Vec::new(),
             calls: HashMap::new(),
+            failures: Vec::new(),
+            last_outermost: (0, 0),
             next_id: 0,
             now: 0,
             conversation: None,
@@ -114,7 +120,15 @@ impl Program {
             }
         }
         let end = self.work();
-        self.add(end, agent(name, (own, parent), (start, end)));
+        let mut span = agent(name, (own, parent), (start, end));
+        if own % 3 == 0 {
+            span = with(span, json!({"error.type": format!("e{own}")}));
+            self.failures.push((name.into(), own));
+        }
+        if is_outermost {
+            self.last_outermost = self.last_outermost.max((end, own));
+        }
+        self.add(end, span);
     }
 
     /// What is wrong with the rows. The command's run has the command's name, whichever agent has it.
@@ -142,6 +156,18 @@ impl Program {
         let runs: HashSet<_> = pairs.iter().map(|&(_, run)| run).collect();
         if (agents.len(), runs.len()) != (pairs.len(), pairs.len()) {
             faults.push(format!("agents and runs do not match: {pairs:?}"));
+        }
+        let (_, last) = self.last_outermost;
+        let has_failed = self.failures.iter().any(|&(_, id)| id == last);
+        if has_failed != (marker(folder)["outcome"] == "error") {
+            faults.push("the run does not end as its last agent does".into());
+        }
+        for (name, id) in self.failures.iter().filter(|(_, id)| *id != last) {
+            let shows =
+                |row: &Value| row["agent"] == **name && row["error_type"] == format!("e{id}");
+            if !markers.iter().any(shows) {
+                faults.push(format!("the failure {id} of {name} has no row"));
+            }
         }
         faults
     }
@@ -207,6 +233,28 @@ fn a_branch_that_ends_long_after_the_calls_of_another_is_no_gap() {
 }
 
 #[test]
+fn a_baseline_has_the_same_turns_whichever_agent_has_the_commands_run() {
+    let spans = [
+        (1, chat(1, (3, 2), (0, 1))),
+        (3, tool("look", (4, 2), (2, 3))),
+        (5000, chat(2, (5, 2), (4, 5000))),
+        (5001, agent("worker", (2, 1), (0, 5001))),
+        (5003, chat(3, (6, 1), (5002, 5003))),
+        (5004, agent("supervisor", (1, 0), (0, 5004))),
+    ];
+    let slow = receive("framework", spans.to_vec());
+    let quick = receive("framework", spans.map(|(_, span)| (0, span)).into());
+    assert_eq!(
+        [&slow, &quick].map(|run| marker(run)["turns"].clone()),
+        [2, 1]
+    );
+    let diff = slow.pipe(&quick.read("events.jsonl"), "diff - events.jsonl");
+    let turns = diff.stdout.lines().find(|line| line.starts_with("turns"));
+    let turns = Vec::from_iter(turns.unwrap().split_whitespace().take(3));
+    assert_eq!(turns, ["turns", "3", "3"]);
+}
+
+#[test]
 fn a_shuffled_burst_of_thousands_of_spans_is_placed_rightly() {
     let mut program = Program::new(1, 200);
     program.random.shuffle(&mut program.spans);
@@ -248,46 +296,4 @@ fn a_failure_that_comes_after_its_calls_row_is_a_gap() {
     receive("framework", spans(failed(inner, "")))
         .run("gate")
         .expect(2, "out of order");
-}
-
-/// More spans than have their places remembered, below the one with this id.
-fn crowd(id: u64, parent: u64) -> impl Iterator<Item = (u64, Value)> {
-    let of_crowd = move |at: u64| {
-        let mut span = span("work", (1000 + at, id), (5000, 5001), json!({}));
-        span["traceId"] = format!("{:032x}", 1).into();
-        (5001, span)
-    };
-    (0..60_000)
-        .map(of_crowd)
-        .chain([(5002, span("crowd", (id, parent), (4999, 5002), json!({})))])
-}
-
-#[test]
-#[ignore = "takes long in a debug build"]
-fn the_main_agent_keeps_its_run_across_any_number_of_spans() {
-    let mut spans = vec![
-        (1, chat(1, (2, 1), (0, 1))),
-        (3, tool("read", (3, 1), (2, 3))),
-        (9000, chat(2, (5, 1), (8000, 9000))),
-        (9001, agent("planner", (1, 0), (0, 9001))),
-    ];
-    spans.extend(crowd(4, 1));
-    assert_eq!(
-        shape(&receive("framework", spans)),
-        "turn[model:1 read] turn[model:2]"
-    );
-}
-
-#[test]
-#[ignore = "takes long in a debug build"]
-fn a_call_whose_parent_is_forgotten_is_a_gap() {
-    let mut spans = vec![
-        (1, chat(1, (2, 1), (0, 1))),
-        (3, agent("planner", (1, 0), (0, 3))),
-        (9000, tool("slow", (3, 1), (2, 9000))),
-    ];
-    spans.extend(crowd(4, 0));
-    receive("framework", spans)
-        .run("gate")
-        .expect(2, "without its parent");
 }

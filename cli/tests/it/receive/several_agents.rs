@@ -50,7 +50,7 @@ fn an_agents_late_span_finds_the_run_that_its_calls_went_to() {
     ]);
     assert_eq!(
         traced.finish(),
-        "turn[model:101 look] turn[model:7] run:b[turn[model:201 look] turn[model:8]]"
+        "turn[model:101 look] run:a!error turn[model:7] run:b[turn[model:201 look] turn[model:8]]"
     );
     // The program tried again, and succeeded.
     assert_eq!(marker(&traced.folder)["outcome"], "ok");
@@ -86,6 +86,17 @@ fn agents_whose_spans_come_long_before_their_calls_still_have_a_run_each() {
         traced.finish(),
         "turn[model:101 look] run:b[turn[model:201 look]] later"
     );
+}
+
+#[test]
+fn an_agent_whose_span_never_comes_has_the_name_that_its_calls_give() {
+    let second = with(
+        chat(2, (202, 201), (201, 202)),
+        json!({"gen_ai.agent.name": "b"}),
+    );
+    let mut traced = Traced::start();
+    traced.spans(&invocation("a", (101, 0))).spans(&[second]);
+    assert_eq!(traced.finish(), "turn[model:101 look] run:b[turn[model:2]]");
 }
 
 #[test]

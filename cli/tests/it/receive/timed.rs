@@ -11,7 +11,15 @@ use super::otlp::traces;
 use crate::support::events::Folder;
 
 /// What `turnscope run` does with spans that arrive at these milliseconds.
-pub(super) fn receive(library: &str, mut spans: Vec<(u64, Value)>) -> Folder {
+pub(super) fn receive(library: &str, spans: Vec<(u64, Value)>) -> Folder {
+    receive_all(library, spans, false)
+}
+
+pub(super) fn receive_until_killed(library: &str, spans: Vec<(u64, Value)>) -> Folder {
+    receive_all(library, spans, true)
+}
+
+fn receive_all(library: &str, mut spans: Vec<(u64, Value)>, is_killed: bool) -> Folder {
     spans.sort_by_key(|&(arrival, _)| arrival);
     let folder = Folder::with("");
     let builder = turnscope::builder().quiet().export(Export::off());
@@ -29,7 +37,7 @@ pub(super) fn receive(library: &str, mut spans: Vec<(u64, Value)>) -> Folder {
         let batch = Batch::decode(Signal::Traces, Encoding::Json, body.into());
         receiver.accept(batch.unwrap(), Sender::Agent, at(arrival));
     }
-    receiver.finish(false);
-    run.finish(Outcome::Ok);
+    let failure = receiver.finish(is_killed).failure;
+    run.finish(failure.map_or(Outcome::Ok, |(outcome, _)| outcome));
     folder
 }

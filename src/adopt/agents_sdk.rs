@@ -1,0 +1,98 @@
+//! What the OpenAI Agents SDK's spans say beyond OpenInference's keys.
+
+use foldhash::HashMap;
+use opentelemetry_proto::tonic::trace::v1::Span;
+
+use super::codex::remember;
+use super::received::{Attributes, Received, Role, UnreportedTool, key, text};
+use crate::record::{Detail, Outcome};
+
+pub(crate) const LIBRARY: &str = "openinference.instrumentation.openai_agents";
+
+/// The SDK names no exception, so the start of its message gives the `error_type`.
+const ERRORS: [(&str, &str); 5] = [
+    ("Function span cancelled", "CancelledError"),
+    ("Tool execution cancelled", "cancelled"),
+    ("Guardrail tripwire triggered", "guardrail_tripwire"),
+    ("Max turns exceeded", "max_turns"),
+    ("Tool not found", "tool_not_found"),
+];
+
+/// The part that a span of the SDK plays in a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SdkSpan {
+    /// An agent that only groups others.
+    Workflow,
+    /// A tool call that hands the task on to the next sibling of its agent.
+    Handoff,
+    /// A model call whose input is known, with the [`key`] of the last call that it has a result of.
+    Prompted(Option<u64>),
+    Other,
+}
+
+#[derive(Default)]
+pub(crate) struct AgentsSdk {
+    /// The traces in which a model's reply has been reported.
+    with_replies: HashMap<u64, ()>,
+}
+
+impl AgentsSdk {
+    pub(crate) fn read_span(&mut self, sent: &Span, span: &mut Received) {
+        let attributes = Attributes::new(&sent.attributes);
+        span.unreported_tool = UnreportedTool::Harmless;
+        span.sdk = Some(part(sent, attributes, span));
+        if span.outcome != Outcome::Ok {
+            read_error(sent, span);
+        } else if let Some(call) = span.tool_call() {
+            let result = attributes.text("output.value");
+            let timed_out = format!("Tool '{}' timed out after ", call.name);
+            span.may_be_paused =
+                attributes.has("tool.parameters") && call.bytes_in.is_some() && result.is_none();
+            // The SDK tells the model of a time-out, and calls that a success.
+            if result.is_some_and(|result| result.starts_with(&timed_out)) {
+                span.outcome = Outcome::Timeout;
+            }
+        } else if let Some(call) = span.model_call() {
+            // A cancelled call is a success with no reply. So is each call of the Responses API in
+            // a trace that leaves out sensitive data.
+            let trace = key(span.trace_id);
+            if attributes.has("output.value") {
+                remember(&mut self.with_replies, trace, ());
+            } else if call.usage.totals() == (0, 0)
+                && (attributes.has("input.value") || self.with_replies.contains_key(&trace))
+            {
+                span.fail(Some("CancelledError"));
+            }
+        }
+    }
+}
+
+fn part(sent: &Span, attributes: Attributes<'_>, span: &Received) -> SdkSpan {
+    match &span.role {
+        // The span of a whole trace is an `AGENT` too.
+        Role::Agent(_) if !attributes.has("graph.node.id") && !attributes.has("agent.name") => {
+            SdkSpan::Workflow
+        }
+        Role::Call(Detail::ToolCall(_))
+            if span.outcome == Outcome::Ok && sent.name.starts_with("handoff to ") =>
+        {
+            SdkSpan::Handoff
+        }
+        Role::Call(Detail::ModelCall(_)) if attributes.has("llm.input_messages.0.message.role") => {
+            let mut pairs = attributes.pairs.iter();
+            let result = pairs.rfind(|pair| pair.key.ends_with(".message.tool_call_id"));
+            let id = result.and_then(|pair| text(pair.value.as_ref()?));
+            SdkSpan::Prompted(id.as_deref().map(key))
+        }
+        _ => SdkSpan::Other,
+    }
+}
+
+fn read_error(sent: &Span, span: &mut Received) {
+    let message = sent.status.as_ref().map_or("", |status| &status.message);
+    if let Some((_, kind)) = ERRORS.iter().find(|(start, _)| message.starts_with(start)) {
+        span.fail(Some(kind));
+    } else if span.tool_call().is_some() && message.ends_with("was manually rejected by user.'}") {
+        span.outcome = Outcome::Refused;
+    }
+}
