@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 use opentelemetry::trace::{SpanId, SpanKind, TraceId};
+use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::logs::v1::LogRecord;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{Span, span};
@@ -65,7 +66,10 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Received {
         .iter()
         .filter(|pair| GenAi::reads(&pair.key))
     {
-        if let Some(text) = pair.value.as_ref().and_then(text) {
+        let Some(value) = &pair.value else { continue };
+        if let Some(Value::IntValue(number)) = value.value {
+            facts.read_text(&pair.key, itoa::Buffer::new().format(number));
+        } else if let Some(text) = text(value) {
             facts.read_text(&pair.key, &text);
         }
     }

@@ -15,9 +15,13 @@ const SETTLE_IN_DISORDER: Duration = Duration::from_secs(30);
 /// A span that this many have followed has settled, however fast they came.
 pub(super) const LAG: usize = 50_000;
 /// The same, for a stream that has kept its order so far. This many stay in the processor's cache.
-pub(super) const LAG_IN_ORDER: usize = 8192;
+const LAG_IN_ORDER: usize = 8192;
 /// How long it waits for a view of the same call that should come, and may not.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) fn lag(has_seen_disorder: bool) -> usize {
+    if has_seen_disorder { LAG } else { LAG_IN_ORDER }
+}
 
 /// What decides when a span leaves. A pass reads these often, and the large spans hardly at all.
 pub(super) struct Ticket {
@@ -73,7 +77,7 @@ pub(super) struct Pass<'a> {
     pub(super) tickets: &'a [Ticket],
     pub(super) forest: &'a Forest,
     pub(super) now: Instant,
-    pub(super) lag: usize,
+    pub(super) has_seen_disorder: bool,
 }
 
 impl Pass<'_> {
@@ -100,12 +104,12 @@ impl Pass<'_> {
             }
         }
         // What began before a settled span goes with it, so that a tool call finds its turn.
-        let settle = self.settling_time();
+        let (lag, settle) = (lag(self.has_seen_disorder), self.settling_time());
         let mut settled_until: HashMap<u64, u64> = HashMap::default();
         for (at, (ticket, is_free)) in tickets.iter().zip(&mut is_free).enumerate() {
             let is_before = |&from| ticket.link.start < from;
             *is_free = *is_free && held_from.get(&ticket.lane).is_none_or(is_before);
-            if *is_free && (at + self.lag < tickets.len() || self.has_waited(ticket, settle)) {
+            if *is_free && (at + lag < tickets.len() || self.has_waited(ticket, settle)) {
                 let until = settled_until.entry(ticket.lane).or_default();
                 *until = ticket.link.start.max(*until);
             }
@@ -121,7 +125,6 @@ impl Pass<'_> {
 
     /// One exporter sends siblings as they end. Where it does not, the rest may be far behind.
     fn settling_time(&self) -> Duration {
-        let is_sorted = self.tickets.is_sorted_by_key(|ticket| ticket.end);
         let mut latest_starts: HashMap<u64, u64> = HashMap::default();
         let mut overtaken = self.tickets.iter().filter(|ticket| {
             let siblings = ticket.link.parent.map_or(ticket.lane, |parent| parent.span);
@@ -130,7 +133,7 @@ impl Pass<'_> {
             ticket.end < *latest && !ticket.needs_no_parent
         });
         let is_recent = |ticket: &Ticket| !self.has_waited(ticket, PATIENCE);
-        match !is_sorted && overtaken.any(is_recent) {
+        match self.has_seen_disorder && overtaken.any(is_recent) {
             true => SETTLE_IN_DISORDER,
             false => SETTLE,
         }
@@ -145,6 +148,10 @@ impl Pass<'_> {
     /// span, which ends last of all.
     fn main_loops(&self, placed: &impl Placed) -> HashSet<SpanKey> {
         let missing = |at: usize| self.tickets[self.forest.tops[at]].link.parent;
+        let lacks_parent = |(at, &top): (usize, &usize)| at == top && missing(at).is_some();
+        if !self.forest.tops.iter().enumerate().any(lacks_parent) {
+            return HashSet::default();
+        }
         let (mut with_models, mut with_tools) = (HashSet::default(), HashSet::default());
         let calls = self.tickets.iter().enumerate();
         let calls = calls.filter(|(_, ticket)| ticket.is_model_call || ticket.is_agents_tool_call);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::doubt::Doubt;
 use super::forest::Forest;
-use super::readiness::{LAG, LAG_IN_ORDER, Pass, Ticket};
+use super::readiness::{LAG, Pass, Ticket, lag};
 use super::recent::Recent;
 use super::recent_spans::RecentSpans;
 use crate::adopt::received::{Received, Role, SpanKey};
@@ -47,7 +47,7 @@ pub(super) struct Waiting {
     tickets: Vec<Ticket>,
     /// A file's order says less about time than a stream's.
     is_stream: bool,
-    lag: usize,
+    has_seen_disorder: bool,
     /// The latest start and end among the spans that have come.
     latest_start: u64,
     latest_end: u64,
@@ -70,7 +70,7 @@ impl Waiting {
             spans: VecDeque::new(),
             tickets: Vec::new(),
             is_stream,
-            lag: if is_stream { LAG_IN_ORDER } else { LAG },
+            has_seen_disorder: !is_stream,
             latest_start: 0,
             latest_end: 0,
             stayed_last_time: 0,
@@ -99,9 +99,7 @@ impl Waiting {
 
     #[inline]
     pub(super) fn push(&mut self, mut span: Received, now: Instant) {
-        if span.end < self.latest_start {
-            self.lag = LAG;
-        }
+        self.has_seen_disorder |= span.end < self.latest_start;
         self.latest_start = span.start.max(self.latest_start);
         self.latest_end = span.end.max(self.latest_end);
         match (&span.role, span.alias) {
@@ -124,7 +122,8 @@ impl Waiting {
 
     /// Whether enough have come to pay for a pass over all that wait.
     pub(super) fn is_crowded(&self) -> bool {
-        self.spans.len() >= self.stayed_last_time + self.lag.max(self.stayed_last_time / 2)
+        let enough = lag(self.has_seen_disorder).max(self.stayed_last_time / 2);
+        self.spans.len() >= self.stayed_last_time + enough
     }
 
     /// Whether enough time has gone by to pay for a pass.
@@ -145,7 +144,7 @@ impl Waiting {
                     tickets: &self.tickets,
                     forest: &forest,
                     now,
-                    lag: self.lag,
+                    has_seen_disorder: self.has_seen_disorder,
                 };
                 pass.ready_tops(placed, |at| {
                     self.spans[at]
