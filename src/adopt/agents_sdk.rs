@@ -5,7 +5,7 @@ use opentelemetry_proto::tonic::trace::v1::Span;
 
 use super::codex::remember;
 use super::received::{Attributes, Received, Role, UnreportedTool, key, text};
-use crate::record::{Detail, Outcome};
+use crate::record::{Detail, Outcome, ToolCallRecord};
 
 pub(crate) const LIBRARY: &str = "openinference.instrumentation.openai_agents";
 
@@ -45,12 +45,12 @@ impl AgentsSdk {
             read_error(sent, span);
         } else if let Some(call) = span.tool_call() {
             let result = attributes.text("output.value");
-            let timed_out = format!("Tool '{}' timed out after ", call.name);
+            let timed_out = time_out_message(call);
             span.may_be_paused =
                 attributes.has("tool.parameters") && call.bytes_in.is_some() && result.is_none();
             // The SDK tells the model of a time-out, and calls that a success.
             if result.is_some_and(|result| result.starts_with(&timed_out)) {
-                span.outcome = Outcome::Timeout;
+                span.time_out();
             }
         } else if let Some(call) = span.model_call() {
             // A cancelled call is a success with no reply. So is each call of the Responses API in
@@ -88,11 +88,22 @@ fn part(sent: &Span, attributes: Attributes<'_>, span: &Received) -> SdkSpan {
     }
 }
 
+fn time_out_message(call: &ToolCallRecord) -> String {
+    format!("Tool '{}' timed out after ", call.name)
+}
+
 fn read_error(sent: &Span, span: &mut Received) {
     let message = sent.status.as_ref().map_or("", |status| &status.message);
     if let Some((_, kind)) = ERRORS.iter().find(|(start, _)| message.starts_with(start)) {
         span.fail(Some(kind));
-    } else if span.tool_call().is_some() && message.ends_with("was manually rejected by user.'}") {
-        span.outcome = Outcome::Refused;
+    } else if let Some(call) = span.tool_call() {
+        if message.contains(&time_out_message(call)) {
+            span.time_out();
+        } else if message.ends_with("was manually rejected by user.'}") {
+            span.outcome = Outcome::Refused;
+        }
+    } else if let Some((_, rest)) = message.split_once("Error code: ") {
+        // OpenAI's client begins the message of an HTTP error so.
+        span.fail(rest.get(..3).filter(|status| status.parse::<u16>().is_ok()));
     }
 }

@@ -16,7 +16,7 @@ use crate::record::{Outcome, ToolCallRecord, bounded};
 /// More than any model asks for in one reply.
 const MAX_ASKED: usize = 1024;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct AskedCall {
     id: Option<Name>,
     /// None where only the finish reason tells of the call.
@@ -44,6 +44,15 @@ impl AskedCall {
             // A model that invents a name may put anything in it.
             name: is_word(name).then(|| name.into()),
             arguments: arguments.and_then(measure_text),
+            fate: Fate::Unknown,
+        }
+    }
+
+    pub(crate) fn of(call: &ToolCallRecord) -> Self {
+        Self {
+            id: call.tool_call_id.clone(),
+            name: Some(call.name.clone()),
+            arguments: call.bytes_in.zip(call.args_hash),
             fate: Fate::Unknown,
         }
     }

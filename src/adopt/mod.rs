@@ -16,6 +16,8 @@ mod genai;
 #[cfg(feature = "cli")]
 pub(crate) mod openinference;
 #[cfg(feature = "cli")]
+pub(crate) mod pydantic_ai;
+#[cfg(feature = "cli")]
 pub(crate) mod received;
 mod rig;
 #[cfg(feature = "cli")]

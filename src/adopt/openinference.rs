@@ -55,7 +55,9 @@ pub(crate) fn read(
         "LLM" => (keys::CHAT, &MODEL_KEYS),
         "EMBEDDING" => ("embeddings", &MODEL_KEYS),
         "TOOL" => (keys::EXECUTE_TOOL, &TOOL_KEYS),
-        "AGENT" | "CHAIN" if is_root || name == "LangGraph" => (keys::INVOKE_AGENT, &[]),
+        "AGENT" | "CHAIN" if is_root || (is_langchain && is_whole_agent(name, attributes)) => {
+            (keys::INVOKE_AGENT, &[])
+        }
         // For LangChain, that is any step with "agent" in its name.
         "AGENT" if !is_langchain => (keys::INVOKE_AGENT, &[]),
         _ => return,
@@ -65,6 +67,14 @@ pub(crate) fn read(
     if operation == keys::EXECUTE_TOOL && is_langchain {
         read_tool_message(attributes, facts);
     }
+}
+
+/// For a span of LangChain's with a parent. All that runs inside a graph has the name of a node.
+fn is_whole_agent(name: &str, attributes: Attributes<'_>) -> bool {
+    let metadata = attributes.text("metadata").unwrap_or_default();
+    let is_graph =
+        metadata.contains(r#""ls_integration""#) && !metadata.contains(r#""langgraph_node""#);
+    is_graph || matches!(name, "LangGraph" | "AgentExecutor")
 }
 
 /// Adds what the conventions have no key for.

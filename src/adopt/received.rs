@@ -88,7 +88,8 @@ pub(crate) struct Received {
     pub(crate) may_be_paused: bool,
     /// For an agent whose run turnscope once recorded.
     pub(crate) recorded_run: Option<Box<RecordedRun>>,
-    /// For a model call, the tool calls in its reply, where its span has that.
+    /// For a model call, the tool calls in its reply, where its span has that. For a wait, the call
+    /// that waits.
     pub(crate) asked: Vec<AskedCall>,
     pub(crate) unreported_tool: UnreportedTool,
     /// What is exported besides the typed fields. None where nothing is exported.
@@ -247,6 +248,10 @@ impl Received {
         };
     }
 
+    pub(crate) fn time_out(&mut self) {
+        (self.outcome, self.error_type) = (Outcome::Timeout, None);
+    }
+
     /// Python raises these in an agent whose caller stops reading its stream, or stops waiting.
     pub(crate) fn was_stopped(&self) -> bool {
         let kind = self.error_type.as_deref().unwrap_or_default();
@@ -256,6 +261,7 @@ impl Received {
     /// Makes it a wait for approval.
     pub(crate) fn pause(&mut self) {
         let reason = "approval".into();
+        self.asked = Vec::from_iter(self.tool_call().map(AskedCall::of));
         self.role = Role::Call(Detail::Wait(WaitRecord { reason }));
     }
 

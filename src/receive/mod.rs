@@ -12,6 +12,7 @@ mod forest;
 mod forward;
 mod invocations;
 mod open_run;
+mod outermost;
 mod output;
 mod owners;
 mod place;

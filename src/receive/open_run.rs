@@ -10,10 +10,11 @@ use opentelemetry::trace::SpanId;
 use super::doubt::Doubt;
 use super::forward::time;
 use super::output::{Output, ending};
-use super::place::Place;
+use super::place::{Place, below};
 use super::run_history::RunHistory;
 use super::turn::{Turn, TurnEnd};
 use crate::adopt::agents_sdk::SdkSpan;
+use crate::adopt::asked::AskedCall;
 use crate::adopt::received::{Received, Role, key};
 use crate::record::{Outcome, Position};
 
@@ -23,7 +24,7 @@ const MAX_LANES: usize = 10_000;
 pub(super) struct OpenRun {
     pub(super) position: Arc<Position>,
     pub(super) history: RunHistory,
-    /// Whether it is a sub-agent's that began without its span.
+    /// Whether the span of its last agent has not come.
     pub(super) awaits_agent: bool,
     has_tool_calls: bool,
     may_lack_tool_calls: bool,
@@ -67,6 +68,46 @@ impl OpenRun {
         if call.begins_turn() {
             self.begin_turn(call, id, output);
         }
+        let joined = self.add_to_turn(call, was_missed);
+        if call.sdk.is_some() {
+            self.follow_approvals(call, id, &joined, output);
+        }
+        joined
+    }
+
+    /// The Agents SDK has no span for a call that was denied. It just goes on to ask the model.
+    fn follow_approvals(
+        &mut self,
+        call: &mut Received,
+        id: SpanId,
+        joined: &Joined,
+        output: &Output,
+    ) {
+        let paused = &mut self.history.paused;
+        if call.begins_turn() {
+            let has_results = matches!(call.sdk, Some(SdkSpan::Prompted(Some(_))));
+            for (denied, position) in paused.drain(..).filter(|_| has_results) {
+                output.end_asked(position, denied, Outcome::Refused, None);
+            }
+            return;
+        }
+        let waiting = call.asked.pop();
+        let own = waiting
+            .clone()
+            .or_else(|| call.tool_call().map(AskedCall::of));
+        paused.retain(|(earlier, _)| Some(earlier) != own.as_ref());
+        if let Some((waiting, (turn, number))) = waiting.zip(joined.turn) {
+            let position = Position {
+                parent_id: Some(turn),
+                ancestor_id: Some(turn),
+                turn: number,
+                ..below(&self.position, key(("denied", id)).into(), call.end)
+            };
+            paused.push((waiting, position));
+        }
+    }
+
+    fn add_to_turn(&mut self, call: &mut Received, was_missed: bool) -> Joined {
         let lane = self.lane_of(call);
         let open = lane.and_then(|lane| self.turns.get_mut(&lane));
         if let Some(turn) = open.filter(|turn| call.begins_turn() || turn.start <= call.start) {
@@ -108,8 +149,8 @@ impl OpenRun {
         turn.is_some_and(|(turn, call)| turn.has_asked_for(call))
     }
 
-    /// Notes an outermost agent, with its outline if it failed and has no other run. The run ends
-    /// as its last agent does, so the failure of any other gets a row.
+    /// Notes an outermost agent, with its outline if it failed and has no other run. The failure of
+    /// the last one is the run's, and that of any other gets a row.
     pub(super) fn add_agent(
         &mut self,
         agent: &Received,
@@ -140,17 +181,14 @@ impl OpenRun {
         Self::new(Arc::new(position), history).finish(TurnEnd::Last, output);
     }
 
-    pub(super) fn lacks_a_call(&self) -> bool {
-        self.turns.values().any(Turn::lacks_a_call)
+    /// Whether a model asked for tools in its last turn, and so has yet to answer.
+    pub(super) fn lacks_an_answer(&self) -> bool {
+        self.turns.values().any(|turn| turn.asks_for_tools)
     }
 
     /// Writes all but the run's own row.
     pub(super) fn close(&mut self, how: TurnEnd, output: &Output) {
         self.end_turns(how, output);
-        let has_ended_well = matches!(self.history.ending, Some((_, Outcome::Ok, _)));
-        if let Some(agent) = self.history.last_agent.1.take_if(|_| has_ended_well) {
-            self.show_failure(&agent, output);
-        }
         // A gate must not take tools that are not traced for tools that were not called.
         if std::mem::take(&mut self.may_lack_tool_calls) && !self.has_tool_calls {
             let message = "the model asked for tools, but no tool call was reported: add the \
@@ -201,7 +239,7 @@ impl OpenRun {
     pub(super) fn finish(mut self, how: TurnEnd, output: &Output) -> RunHistory {
         self.close(how, output);
         let history = self.history;
-        let (_, outcome, error_type) = history.ending.clone().unwrap_or((0, Outcome::Ok, None));
+        let (outcome, error_type) = history.failure().unwrap_or((Outcome::Ok, None));
         let position = Position {
             start: time(history.start),
             ..(*self.position).clone()

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::adopt::asked::AskedCall;
 use crate::adopt::received::{Received, Role};
 use crate::events::write::journal::Urgency;
 use crate::health::{Alert, AlertKind};
@@ -95,6 +96,19 @@ impl Output {
         let ending = ending(outcome, span.error_type.take(), of_tool, took);
         self.end(position, detail, ending, span.annotations.take());
         span.role = Role::Ignored;
+    }
+
+    /// Writes the row of a call that has no span, and took no time.
+    pub(super) fn end_asked(
+        &self,
+        position: Position,
+        call: AskedCall,
+        outcome: Outcome,
+        error_type: Option<Name>,
+    ) {
+        let mut call = call.into_record();
+        let ending = ending(call.conclude(outcome, false), error_type, true, 0);
+        self.end(position, &mut Detail::ToolCall(call), ending, None);
     }
 
     /// Writes the row. `detail` is large, and is taken only if the span is exported.

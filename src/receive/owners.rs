@@ -61,6 +61,9 @@ impl Owners {
         if span.sdk == Some(SdkSpan::Workflow) {
             return above;
         }
+        if above.is_outermost() {
+            outer.history.outermost.add(span, above.ancestry);
+        }
         let is_apart =
             span.subgraph.is_some() || (span.recorded_run.is_some() && above.is_in_agent);
         let is_taken = outer.history.owner.is_some() || above.tool.is_some() || is_apart;
@@ -88,6 +91,7 @@ impl Owners {
         let run = runs.open(&place.run, Some(name), span, output);
         if work != Work::None {
             run.history.claim(id);
+            run.awaits_agent = false;
         }
         let failure = (span.outcome != Outcome::Ok).then(|| Box::new(span.agents_outline(name)));
         if run_id != outer_id {

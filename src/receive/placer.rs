@@ -83,6 +83,9 @@ impl Placed for Placer {
                 self.output.gap(above.run.run_id(), UNTRACED_RESUME);
             }
             let (key, doubt) = (span.key(), ready.doubts[at]);
+            if self.awaited.contains(key.span) {
+                self.runs.add_parent(span, &above);
+            }
             let was_awaited = || work[at] == Work::Continues || self.awaited.contains(key.span);
             if let Some(doubt) = doubt.filter(|doubt| doubt.does_harm(span, &above, was_awaited()))
             {

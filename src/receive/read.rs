@@ -9,13 +9,13 @@ use opentelemetry_proto::tonic::trace::v1::{Span, span};
 
 use crate::adopt::codex::{self, Codex, remember};
 use crate::adopt::gemini_cli::{self, GeminiCli};
-use crate::adopt::received::{
-    Attributes, Received, Role, UnreportedTool, agent_name, is_word, key, text,
+use crate::adopt::received::{Attributes, Received, Role, agent_name, is_word, key, text};
+use crate::adopt::{
+    GenAi, asked, claude_code, evaluation, openinference, pydantic_ai, turnscope, vercel,
 };
-use crate::adopt::{GenAi, asked, claude_code, evaluation, openinference, turnscope, vercel};
 use crate::events::Side;
 use crate::keys;
-use crate::record::{Detail, ModelCallRecord, Outcome, bounded};
+use crate::record::{Detail, Outcome, bounded};
 
 /// Where a batch comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,14 +97,8 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Received {
         .ok()
         .filter(|&calls| calls > 0);
     }
-    if library == "pydantic-ai" {
-        received.unreported_tool = UnreportedTool::Harmless;
-        // A call that is cancelled has no error, and no reply.
-        let lacks_reply =
-            |call: &ModelCallRecord| call.response_model.is_none() && call.usage.totals() == (0, 0);
-        if received.outcome == Outcome::Ok && received.model_call().is_some_and(lacks_reply) {
-            received.fail(Some("CancelledError"));
-        }
+    if library == pydantic_ai::LIBRARY {
+        pydantic_ai::read_span(span, &mut received);
     }
     let is_ours = library == turnscope::LIBRARY || attributes.text(keys::OUTCOME).is_some();
     if library.starts_with(claude_code::LIBRARY) {
@@ -118,23 +112,24 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Received {
     received
 }
 
-/// The evaluations among the events of `span`, which was read as `owner`.
-pub(super) fn evaluations(span: &Span, owner: &Received) -> Vec<Received> {
-    let events = span.events.iter().enumerate();
-    let events = events.filter(|(_, event)| {
-        event.name == keys::EVALUATION_EVENT && !matches!(owner.role, Role::Recorded(..))
-    });
-    let read = |(index, event): (usize, &span::Event)| Received {
-        parent_id: Some(owner.span_id),
-        role: evaluation::read(Attributes::new(&event.attributes), event.time_unix_nano),
-        ..Received::new(
-            owner.trace_id,
-            key((owner.span_id, index)).into(),
-            "",
-            event.time_unix_nano,
-        )
+/// The evaluations and denied calls among the events of `span`, which was read as `owner`.
+pub(super) fn events(span: &Span, owner: &Received) -> Vec<Received> {
+    let read = |(index, event): (usize, &span::Event)| {
+        let (id, time) = (key((owner.span_id, index)).into(), event.time_unix_nano);
+        let role = match &*event.name {
+            _ if matches!(owner.role, Role::Recorded(..)) => return None,
+            keys::EVALUATION_EVENT => evaluation::read(Attributes::new(&event.attributes), time),
+            "pydantic_ai.approval.decision" => pydantic_ai::read_denial(event)?,
+            _ => return None,
+        };
+        Some(Received {
+            parent_id: Some(owner.span_id),
+            conversation: owner.conversation.clone(),
+            role,
+            ..Received::new(owner.trace_id, id, "", time)
+        })
     };
-    events.map(read).collect()
+    span.events.iter().enumerate().filter_map(read).collect()
 }
 
 fn read_failure(span: &Span, facts: &GenAi, received: &mut Received) {

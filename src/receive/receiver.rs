@@ -36,7 +36,7 @@ pub struct Report {
     pub gaps: u32,
     /// Whether a turnscope library sent spans, whose rows it writes itself.
     pub has_library: bool,
-    /// How the outermost agent failed, if it did, and the kind of error.
+    /// How the outermost agents failed, if they did, and the kind of error.
     pub failure: Option<(Outcome, Option<String>)>,
 }
 
@@ -118,8 +118,8 @@ impl Receiver {
                     continue;
                 }
                 self.report.has_library |= matches!(received.role, Role::Recorded(..));
-                for evaluation in read::evaluations(span, &received) {
-                    self.waiting.push(evaluation, now);
+                for event in read::events(span, &received) {
+                    self.waiting.push(event, now);
                 }
                 if tracker.spans.is_some() {
                     let scrubber = &tracker.recorder.scrubber;

@@ -3,9 +3,11 @@
 
 use opentelemetry::trace::SpanId;
 
+use super::outermost::Outermost;
+use crate::adopt::asked::AskedCall;
 use crate::adopt::received::Received;
 use crate::names::Name;
-use crate::record::{Detail, Outcome, RunRecord};
+use crate::record::{Detail, Outcome, Position, RunRecord};
 
 /// At least this many of a run's last turns are remembered.
 pub(super) const TURNS_KEPT: usize = 10_000;
@@ -23,10 +25,13 @@ pub(super) struct PastTurn {
 pub(super) struct RunHistory {
     pub(super) agent: Name,
     pub(super) goal: Option<String>,
-    /// When and how the last of its outermost agents ended. An earlier one may have been retried.
+    /// When and how the last of its agents ended, sub-agents in them apart.
     pub(super) ending: Option<(u64, Outcome, Option<Name>)>,
     /// The end of the last of those, workflows apart, and its outline if it failed and has no other run.
     pub(super) last_agent: (u64, Option<Box<Received>>),
+    pub(super) outermost: Outermost,
+    /// The Agents SDK's calls that wait for approval, and where their rows would go.
+    pub(super) paused: Vec<(AskedCall, Position)>,
     pub(super) start: u64,
     pub(super) end: u64,
     /// The agent that gives it its turns.
@@ -49,6 +54,8 @@ impl RunHistory {
             goal: None,
             ending: None,
             last_agent: (0, None),
+            outermost: Outermost::default(),
+            paused: Vec::new(),
             start: u64::MAX,
             end: 0,
             owner: None,
@@ -73,6 +80,15 @@ impl RunHistory {
         {
             self.ending = Some((agent.end, agent.outcome, agent.error_type.clone()));
         }
+    }
+
+    pub(super) fn failure(&self) -> Option<(Outcome, Option<Name>)> {
+        let last = self
+            .ending
+            .clone()
+            .map(|(_, outcome, error_type)| (outcome, error_type));
+        let last = last.filter(|&(outcome, _)| outcome != Outcome::Ok);
+        last.or_else(|| self.outermost.failure())
     }
 
     /// Whether its last agent was over by `time`.

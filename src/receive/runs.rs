@@ -11,10 +11,11 @@ use super::doubt::Doubt;
 use super::forward::time;
 use super::open_run::OpenRun;
 use super::output::Output;
-use super::place::{Ancestry, Place, run_context};
+use super::place::{Place, run_context};
 use super::recent::Recent;
 use super::run_history::RunHistory;
 use super::turn::TurnEnd;
+use crate::adopt::agents_sdk::SdkSpan;
 use crate::adopt::received::{Received, Role, UNNAMED, key};
 use crate::names::Name;
 use crate::record::{Outcome, Position};
@@ -24,7 +25,7 @@ pub(super) const MAX_OPEN_RUNS: usize = 10_000;
 /// How many runs that have ended are remembered, with each of their turns counted as one more.
 const HISTORY_KEPT: usize = 50_000;
 
-const UNFINISHED_AGENT: &str = "an agent's span is missing, and so is a call of its last turn: it \
+const UNFINISHED_AGENT: &str = "an agent's span is missing, and its last turn asked for tools: it \
     was killed, or is still at work";
 
 /// What ends once the spans of a pass have been placed. A run is known by its span's id.
@@ -177,9 +178,7 @@ impl Runs {
         if span.subgraph.is_none() && outer.history.claim(agent) {
             return above;
         }
-        let place = self.sub_agent(&above, agent, name, span, output);
-        self.open(&place.run, None, span, output).awaits_agent = above.ancestry != Ancestry::Known;
-        place
+        self.sub_agent(&above, agent, name, span, output)
     }
 
     /// For a call whose parent never came: whether it can't be from the agent of `run`. That agent
@@ -196,6 +195,17 @@ impl Runs {
         };
         open.is_some_and(|run| run.is_interrupted_by(call))
             || (is_known_trace && self.history(run).is_some_and(is_over))
+    }
+
+    /// Notes a span that was awaited, at `above`.
+    pub(super) fn add_parent(&mut self, span: &Received, above: &Place) {
+        let is_agent = matches!(span.role, Role::Agent(_)) && span.sdk != Some(SdkSpan::Workflow);
+        let is_around_outermost = above.is_outermost() && !is_agent && span.tool_call().is_none();
+        let top = self.around(span).ids.span_id();
+        if let Some(run) = self.open.get_mut(&top) {
+            let ancestry = is_around_outermost.then_some(above.ancestry);
+            run.history.outermost.add_parent(span.key().span, ancestry);
+        }
     }
 
     pub(super) fn has_handed_off(&self, run: &Position) -> bool {
@@ -226,11 +236,11 @@ impl Runs {
         }
     }
 
-    /// How the last outermost agent of the command's run failed, if it did.
+    /// How the outermost agents of the command's run failed, if they did.
     pub(super) fn failure(&self) -> Option<(Outcome, Option<String>)> {
         let command = self.command.as_ref()?.ids.span_id();
-        let (_, outcome, error_type) = self.open.get(&command)?.history.ending.clone()?;
-        (outcome != Outcome::Ok).then(|| (outcome, error_type.map(Into::into)))
+        let (outcome, error_type) = self.open.get(&command)?.history.failure()?;
+        Some((outcome, error_type.map(Into::into)))
     }
 
     pub(super) fn end_pass(&mut self, output: &Output) {
@@ -270,13 +280,12 @@ impl Runs {
         if let Some(run) = self.open.get_mut(&id).filter(|_| is_command) {
             run.close(how, output);
         } else if let Some(mut run) = self.open.remove(&id) {
-            let is_cut_off =
-                how == TurnEnd::Interrupted && run.awaits_agent && run.history.ending.is_none();
+            let is_cut_off = how == TurnEnd::Interrupted && run.awaits_agent;
             if is_cut_off && self.command.is_some() {
                 run.history.ending =
                     Some((run.history.end, Outcome::Crash, Some("never_ended".into())));
-            } else if is_cut_off && run.lacks_a_call() {
-                // Files may lack an agent's span for other reasons, but not a call as well.
+            } else if is_cut_off && run.lacks_an_answer() {
+                // Files may lack an agent's span for other reasons, but not its answer as well.
                 output.gap(run.position.run_id(), UNFINISHED_AGENT);
                 return run.end_turns(how, output);
             }

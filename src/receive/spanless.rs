@@ -129,6 +129,9 @@ impl Spanless {
             self.last_calls.insert(key, run.clone());
         }
         let missing = ancestry.missing().filter(|_| span.begins_turn());
+        if missing.is_some() {
+            runs.open(&place.run, None, span, output).awaits_agent = true;
+        }
         if missing.is_some() || matches!(span.role, Role::Agent(_)) {
             let mut agents = self.at_work.remove(trace).unwrap_or_default();
             agents.retain(|agent| !agent.run.ptr_eq(&run));

@@ -33,6 +33,7 @@ pub(super) struct Turn {
     /// The calls that its model asked for, and that no span has told of.
     unreported: Vec<AskedCall>,
     unreported_means: UnreportedTool,
+    pub(super) asks_for_tools: bool,
     /// Whether the file says that it is open.
     is_noted: bool,
 }
@@ -49,6 +50,7 @@ impl Turn {
             error_type: None,
             unreported: Vec::new(),
             unreported_means: UnreportedTool::Unknown,
+            asks_for_tools: false,
             is_noted: false,
         }
     }
@@ -58,6 +60,7 @@ impl Turn {
         if call.begins_turn() {
             (self.outcome, self.error_type) = (call.outcome, call.error_type.clone());
             (self.unreported, self.unreported_means) = (call.take_asked(), call.unreported_tool);
+            self.asks_for_tools = self.lacks_a_call();
         } else if let Some(call) = call.tool_call() {
             let asked = self
                 .unreported
@@ -92,7 +95,7 @@ impl Turn {
         self.unreported_means == UnreportedTool::Unknown && self.lacks_a_call()
     }
 
-    pub(super) fn lacks_a_call(&self) -> bool {
+    fn lacks_a_call(&self) -> bool {
         (self.unreported.iter()).any(|call| call.fate == Fate::Unknown)
     }
 
@@ -120,20 +123,19 @@ impl Turn {
                 turn: self.number,
                 ..below(&position, key((self.id, index)).into(), self.end)
             };
-            let (fate, mut call) = (call.fate, call.into_record());
+            let fate = call.fate;
             let (outcome, error_type) = match fate {
                 Fate::Hosted(outcome) => (outcome, None),
                 Fate::Unknown if !were_invalid => {
                     if how == TurnEnd::Interrupted {
-                        output.open(&position, &Detail::ToolCall(call));
+                        output.open(&position, &Detail::ToolCall(call.into_record()));
                     }
                     continue;
                 }
                 Fate::Invalid | Fate::Unknown => (Outcome::Error, Some("not_run".into())),
             };
             has_missed_call |= fate == Fate::Unknown;
-            let ending = ending(call.conclude(outcome, false), error_type, true, 0);
-            output.end(position, &mut Detail::ToolCall(call), ending, None);
+            output.end_asked(position, call, outcome, error_type);
         }
         let ending = ending(self.outcome, self.error_type, false, self.end - self.start);
         output.end(position, &mut Detail::Turn, ending, None);

@@ -4,10 +4,10 @@ use turnscope::receive::Report;
 use turnscope::{Outcome, Run};
 
 use super::rows::Rows;
-use crate::runs::Picked;
+use crate::runs::{Picked, RunInfo};
 
-/// Gives `run` the evaluations of the runs directly below it, and `report` the failure of the last
-/// one. Returns whether they made any call.
+/// Gives `run` the evaluations of the runs directly below it, and `report` the failure of one
+/// that no other began after. Returns whether they made any call.
 pub(super) fn adopt_runs(rows: &Rows, run: &Run, report: &mut Report) -> bool {
     let run_id = run.id().unwrap_or_default();
     let adopted = rows.with_run(run_id, None, u64::MAX, |_, picked| {
@@ -26,9 +26,16 @@ fn adopt(picked: &Picked, run: &Run, report: &mut Report) -> bool {
         let score = evaluation.score.unwrap_or((!evaluation.failed).into());
         run.evaluation(text(evaluation.name), score, text(evaluation.verdict));
     }
-    let last = outermost.max_by_key(|info| info.extent_us.map(|(_, end)| end));
-    if let Some(last) =
-        last.filter(|last| last.ended_badly() || (last.is_unfinished() && !last.is_running))
+    let last_start = outermost
+        .clone()
+        .filter_map(|info| Some(info.extent_us?.0))
+        .max();
+    let end = |info: &&RunInfo| info.extent_us.map(|(_, end)| end);
+    let failed =
+        outermost.filter(|info| info.ended_badly() || (info.is_unfinished() && !info.is_running));
+    if let Some(last) = failed
+        .max_by_key(end)
+        .filter(|last| last_start <= end(last))
     {
         let error_type = index.names.text(last.error_type).map(str::to_owned);
         report.failure = Some((Outcome::Error, error_type));

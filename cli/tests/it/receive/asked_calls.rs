@@ -114,10 +114,17 @@ fn a_call_that_a_coding_agent_began_before_its_death_never_ended() {
 
 #[test]
 fn an_imported_agent_that_was_killed_in_a_call_cannot_be_judged() {
-    let saved = traces("framework", &[asks(&offered(), &["look"], 10)]);
-    let folder = Folder::with("");
-    folder.pipe(&saved.to_string(), "import -").expect(0, "");
-    folder.run("check").expect(2, "1 tool call never ended");
+    let spans = [
+        asks(&offered(), &["look"], 10),
+        tool("look", (12, 1), (12, 13)),
+        chat(2, (14, 1), (14, 15)),
+    ];
+    // It died in the tool call or the next model call, or only its span is missing.
+    for (sent, status, reason) in [(1, 2, "it was killed"), (2, 2, "it was killed"), (3, 0, "")] {
+        let (saved, folder) = (traces("framework", &spans[..sent]), Folder::with(""));
+        folder.pipe(&saved.to_string(), "import -").expect(0, "");
+        folder.run("check").expect(status, reason);
+    }
 }
 
 #[test]

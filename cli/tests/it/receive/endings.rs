@@ -87,6 +87,12 @@ fn the_agents_sdks_tool_calls_end_as_their_messages_say() {
             "ok",
         ),
         (
+            fails("Error running tool: Tool 'pay' timed out after 2"),
+            "timeout",
+            "transport",
+            "ok",
+        ),
+        (
             returns("Tool 'pay' timed out after 2 seconds."),
             "timeout",
             "transport",
@@ -132,6 +138,54 @@ fn a_model_call_with_no_reply_was_cancelled_unless_no_reply_is_reported() {
             .expect(0, "");
         folder.run("check").expect(status, "");
     }
+}
+
+#[test]
+fn a_request_that_the_provider_refuses_the_agents_sdk_has_its_status() {
+    let [model, turn] = turn(10);
+    let model = failed(model, "Error: {'message': 'Error code: 429 - slow down'}");
+    assert_eq!(
+        rows(&imported(&[model, turn]), "model_call")[0]["http_status"],
+        429
+    );
+}
+
+#[test]
+fn pydantic_ais_denials_time_outs_and_cut_streams_are_failures() {
+    let with_event = |mut span: Value, name: &str, keys| {
+        let keys = with(json!({"attributes": []}), keys);
+        let time = span["startTimeUnixNano"].clone();
+        span["events"] =
+            json!([{"name": name, "timeUnixNano": time, "attributes": keys["attributes"]}]);
+        span
+    };
+    let decision =
+        |approved| json!({"gen_ai.tool.name": "pay", "pydantic_ai.approval.approved": approved});
+    let decided =
+        |span, approved| with_event(span, "pydantic_ai.approval.decision", decision(approved));
+    let message = json!({"exception.message": "Timed out after 0.5 seconds."});
+    let stream =
+        json!({"gen_ai.response.time_to_first_chunk": "0.1", "gen_ai.provider.name": "anthropic"});
+    let spans = [
+        chat(1, (2, 1), (1, 2)),
+        agent("a", (1, 0), (0, 3)),
+        decided(tool("pay", (102, 101), (11, 12)), true),
+        with_event(
+            failed(tool("slow", (103, 101), (13, 14)), ""),
+            "exception",
+            message,
+        ),
+        with(chat(2, (104, 101), (15, 16)), stream),
+        decided(agent("a", (101, 0), (10, 17)), false),
+    ];
+    let spans = spans.map(|span| with(span, json!({"gen_ai.conversation.id": "c"})));
+    let mut traced = Traced::start();
+    traced.send(&traces("pydantic-ai", &spans));
+    assert_eq!(
+        traced.finish(),
+        "turn[model:1 pay!protocol pay slow!transport] turn!cancelled[model:2!cancelled]"
+    );
+    assert_eq!(marker(&traced.folder)["outcome"], "cancelled");
 }
 
 #[test]

@@ -158,6 +158,63 @@ fn an_agent_that_is_resumed_after_an_approval_goes_on_in_its_run() {
     );
 }
 
+#[test]
+fn a_call_that_waited_and_was_never_made_was_denied() {
+    let roots = || {
+        let pay = |to: &str, result: &str| {
+            let keys = json!({"tool.name": "pay", "tool.parameters": "{}", "input.value": to});
+            let keys = if result.is_empty() {
+                keys
+            } else {
+                json!({"tool.name": "pay", "input.value": to, "output.value": result})
+            };
+            step("TOOL", "pay", keys, Vec::new())
+        };
+        let keys = json!({
+            "llm.input_messages.0.message.role": "user",
+            "llm.input_messages.3.message.tool_call_id": "b",
+        });
+        let answer = Outline(with(model(2).0, keys), Vec::new());
+        workflow(vec![
+            vec![sdk_agent(
+                "a",
+                vec![turn(vec![model(1), pay("a", ""), pay("b", "")])],
+            )],
+            vec![sdk_agent("a", vec![pay("b", "paid"), turn(vec![answer])])],
+        ])
+    };
+    expect(
+        "openai_agents",
+        roots,
+        "turn[model:1 wait pay!protocol wait pay] turn[model:2]",
+    );
+}
+
+#[test]
+fn graphs_inside_the_applications_own_span_are_agents() {
+    let roots = || {
+        let graph = |name, input_tokens| {
+            let node = |call| in_graph("step", ("", "step:1"), vec![call]);
+            let keys = json!({"metadata": r#"{"ls_integration": "langgraph"}"#});
+            step(
+                "CHAIN",
+                name,
+                keys,
+                vec![node(model(input_tokens)), node(call("look"))],
+            )
+        };
+        let Outline(second, nodes) = graph("b", 2);
+        let graphs = vec![
+            graph("a", 1),
+            Outline(failed(second, ""), nodes),
+            graph("c", 3),
+        ];
+        vec![Outline(span("job", (0, 0), (0, 0), json!({})), graphs)]
+    };
+    let others = "run:b!error[turn[model:2 look]] run:c[turn[model:3 look]]";
+    expect("langchain", roots, &format!("turn[model:1 look] {others}"));
+}
+
 /// A span in the node at `namespace`, of the graph at `graph`.
 fn in_graph(name: &str, (graph, namespace): (&str, &str), inside: Vec<Outline>) -> Outline {
     let node = namespace.rsplit('|').next().unwrap().split(':').next();

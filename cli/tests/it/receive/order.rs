@@ -27,8 +27,9 @@ struct Program {
     calls: HashMap<String, Expected>,
     /// The name and the span of each agent that failed.
     failures: Vec<(String, u64)>,
-    /// Its end, and its span.
-    last_outermost: (u64, u64),
+    /// Among the outermost agents.
+    last_start: u64,
+    last_failure: Option<u64>,
     next_id: u64,
     now: u64,
     conversation: Option<u8>,
@@ -41,7 +42,8 @@ impl Program {
             spans: Vec::new(),
             calls: HashMap::new(),
             failures: Vec::new(),
-            last_outermost: (0, 0),
+            last_start: 0,
+            last_failure: None,
             next_id: 0,
             now: 0,
             conversation: None,
@@ -126,7 +128,8 @@ impl Program {
             self.failures.push((name.into(), own));
         }
         if is_outermost {
-            self.last_outermost = self.last_outermost.max((end, own));
+            self.last_start = self.last_start.max(start);
+            self.last_failure = self.last_failure.max((own % 3 == 0).then_some(end));
         }
         self.add(end, span);
     }
@@ -157,14 +160,12 @@ impl Program {
         if (agents.len(), runs.len()) != (pairs.len(), pairs.len()) {
             faults.push(format!("agents and runs do not match: {pairs:?}"));
         }
-        let (_, last) = self.last_outermost;
-        let has_failed = self.failures.iter().any(|&(_, id)| id == last);
-        if has_failed != (marker(folder)["outcome"] == "error") {
-            faults.push("the run does not end as its last agent does".into());
+        if (self.last_failure >= Some(self.last_start)) != (marker(folder)["outcome"] == "error") {
+            faults.push("the run does not end as its last agents do".into());
         }
-        for (name, id) in self.failures.iter().filter(|(_, id)| *id != last) {
-            let shows =
-                |row: &Value| row["agent"] == **name && row["error_type"] == format!("e{id}");
+        for (name, id) in &self.failures {
+            let is_its = |row: &Value| row["agent"] == **name || row["agent"] == "sh";
+            let shows = |row: &Value| is_its(row) && row["error_type"] == format!("e{id}");
             if !markers.iter().any(shows) {
                 faults.push(format!("the failure {id} of {name} has no row"));
             }

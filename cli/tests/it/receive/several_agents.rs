@@ -100,6 +100,19 @@ fn an_agent_whose_span_never_comes_has_the_name_that_its_calls_give() {
 }
 
 #[test]
+fn a_failure_beside_another_agent_fails_the_run_whichever_is_quicker() {
+    for (time, status) in [((0, 50), 1), ((0, 500), 1), ((110, 500), 0)] {
+        let mut spans = invocation("a", (101, 0));
+        spans[2] = failed(spans[2].take(), "");
+        spans.push(agent("b", (201, 0), time));
+        let mut traced = Traced::start();
+        traced.spans(&spans);
+        traced.exit(0);
+        traced.folder.run("check").expect(status, "");
+    }
+}
+
+#[test]
 fn a_sub_agent_keeps_its_conversation() {
     let mut spans = [invocation("a", (101, 0)), invocation("b", (201, 0))].concat();
     for span in &mut spans[3..] {

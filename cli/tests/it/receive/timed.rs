@@ -37,7 +37,13 @@ fn receive_all(library: &str, mut spans: Vec<(u64, Value)>, is_killed: bool) -> 
         let batch = Batch::decode(Signal::Traces, Encoding::Json, body.into());
         receiver.accept(batch.unwrap(), Sender::Agent, at(arrival));
     }
-    let failure = receiver.finish(is_killed).failure;
-    run.finish(failure.map_or(Outcome::Ok, |(outcome, _)| outcome));
+    let (outcome, error_type) = receiver
+        .finish(is_killed)
+        .failure
+        .unwrap_or((Outcome::Ok, None));
+    if let Some(error_type) = error_type {
+        run.error_type(error_type.leak());
+    }
+    run.finish(outcome);
     folder
 }
