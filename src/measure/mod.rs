@@ -61,7 +61,9 @@ fn measure_json_or_text(text: &str, hashes: bool) -> Option<(u64, u64)> {
 
 /// Ties an arguments hash to one run, so that equal arguments cannot be matched across runs.
 pub(crate) fn hash_within(run_id: &str, hash: u64) -> u64 {
-    SECRET.hash_one((run_id, hash))
+    // One word is much quicker to take in than a text and a number.
+    let run = foldhash::quality::FixedState::default().hash_one(run_id);
+    SECRET.hash_one(u128::from(run) << 64 | u128::from(hash))
 }
 
 pub(crate) fn sha256_hex(bytes: &[u8]) -> String {

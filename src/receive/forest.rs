@@ -21,6 +21,8 @@ pub(super) struct Forest {
     pub(super) tops: Vec<usize>,
     /// The start, made no earlier than the parent's, and the depth.
     ranks: Vec<(u64, usize)>,
+    /// The spans as they came, but for parents moved before their children. That is mostly by rank.
+    top_down: Vec<usize>,
 }
 
 impl Forest {
@@ -28,7 +30,9 @@ impl Forest {
         const UNSEEN: usize = usize::MAX;
         const ON_PATH: usize = usize::MAX - 1;
         // Parents are few, so a table of them alone stays in the processor's cache.
-        let wanted = spans.iter().filter_map(|span| link(span).parent);
+        let (wanted, mut last) = (spans.iter().filter_map(|span| link(span).parent), None);
+        // Siblings mostly come together.
+        let wanted = wanted.filter(|&parent| last.replace(parent) != Some(parent));
         let mut positions: HashMap<u64, Option<usize>> = HashMap::default();
         wanted.for_each(|parent| _ = positions.insert(parent.span, None));
         for (at, span) in spans.iter().enumerate() {
@@ -39,7 +43,7 @@ impl Forest {
         let parent = |span| *positions.get(&link(span).parent?.span)?;
         let mut parents: Vec<_> = spans.iter().map(parent).collect();
         let (mut tops, mut ranks) = (vec![UNSEEN; spans.len()], vec![(0, 0); spans.len()]);
-        let mut path = Vec::new();
+        let (mut path, mut top_down) = (Vec::new(), Vec::with_capacity(spans.len()));
         for first in 0..spans.len() {
             let mut next = Some(first);
             while let Some(at) = next.filter(|&at| tops[at] == UNSEEN) {
@@ -50,6 +54,7 @@ impl Forest {
                 next = parents[at];
             }
             for at in path.drain(..).rev() {
+                top_down.push(at);
                 let start = link(&spans[at]).start;
                 (tops[at], ranks[at]) = match parents[at] {
                     Some(parent) => (
@@ -64,6 +69,7 @@ impl Forest {
             parents,
             tops,
             ranks,
+            top_down,
         }
     }
 
@@ -74,9 +80,9 @@ impl Forest {
         chosen: impl Fn(usize) -> bool,
         mut visit: impl FnMut(&[usize], Vec<Option<usize>>),
     ) {
-        let mut order = Vec::from_iter(0..self.tops.len());
+        let mut order = self.top_down.clone();
         order.retain(|&at| chosen(at));
-        order.sort_by_key(|&at| self.ranks[at]);
+        order.sort_by_key(|&at| (self.ranks[at], at));
         let (mut positions, mut tree_ends) = (vec![0; self.tops.len()], vec![0; self.tops.len()]);
         for (position, &at) in order.iter().enumerate() {
             (positions[at], tree_ends[self.tops[at]]) = (position, position + 1);

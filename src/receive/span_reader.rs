@@ -13,12 +13,13 @@ use prost::encoding::{DecodeContext, decode_key};
 const TRACE_ID: u32 = 1;
 const SPAN_ID: u32 = 2;
 const PARENT_SPAN_ID: u32 = 4;
+const NAME: u32 = 5;
 const ATTRIBUTES: u32 = 9;
 const KEY: u32 = 1;
 const VALUE: u32 = 2;
 const STRING_VALUE: u32 = 1;
 
-/// Ids and text attributes are copied here, since the generated decoder allocates for each. It
+/// Ids, names and text attributes are copied here, since the generated decoder allocates for each. It
 /// reads everything else.
 #[derive(Default)]
 pub(super) struct SpanReader {
@@ -45,8 +46,10 @@ impl SpanReader {
         if !span.attributes.is_empty() {
             self.earlier[self.kind] = take(&mut span.attributes);
         }
+        let name = take(&mut span.name);
         span.clear();
-        let mut count = 0;
+        span.name = name;
+        let (mut count, mut has_name) = (0, false);
         while !bytes.is_empty() {
             let field = match after_tag(ATTRIBUTES, bytes) {
                 Some(rest) => {
@@ -62,6 +65,10 @@ impl SpanReader {
                 (SPAN_ID, LengthDelimited) => delimited(&mut bytes)?.clone_into(&mut span.span_id),
                 (PARENT_SPAN_ID, LengthDelimited) => {
                     delimited(&mut bytes)?.clone_into(&mut span.parent_span_id)
+                }
+                (NAME, LengthDelimited) => {
+                    has_name = true;
+                    overwrite(&mut span.name, delimited(&mut bytes)?)?
                 }
                 (ATTRIBUTES, LengthDelimited) => {
                     if count == 0 {
@@ -82,6 +89,9 @@ impl SpanReader {
             }
         }
         span.attributes.truncate(count);
+        if !has_name {
+            span.name.clear();
+        }
         Some(())
     }
 }

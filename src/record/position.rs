@@ -107,6 +107,7 @@ impl<'a> RowBase<'a> {
         writer: Writer<'a>,
         RowText(timestamps, trace, [span, parent, ancestor]): &'a mut RowText,
     ) -> Self {
+        let parent_id = position.parent_id.map(|id| hex(id, parent));
         Self {
             position,
             ending,
@@ -114,8 +115,11 @@ impl<'a> RowBase<'a> {
             ts: timestamps.format(position.start),
             trace_id: trace.format(&position.ids.trace_id().to_bytes()),
             span_id: hex(position.ids.span_id(), span),
-            parent_id: position.parent_id.map(|id| hex(id, parent)),
-            ancestor_id: position.ancestor_id.map(|id| hex(id, ancestor)),
+            parent_id,
+            ancestor_id: match position.ancestor_id == position.parent_id {
+                true => parent_id,
+                false => position.ancestor_id.map(|id| hex(id, ancestor)),
+            },
         }
     }
 

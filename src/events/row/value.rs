@@ -46,16 +46,64 @@ impl JsonValue for TextMap<'_> {
     }
 }
 
-macro_rules! through_serde {
-    ($($ty:ty),*) => {$(
-        impl JsonValue for $ty {
-            #[inline]
-            fn write_json(&self, out: &mut Vec<u8>) {
-                let _ = serde_json::to_writer(out, self);
-            }
+impl JsonValue for bool {
+    #[inline]
+    fn write_json(&self, out: &mut Vec<u8>) {
+        match self {
+            true => out.extend_from_slice(b"true"),
+            false => out.extend_from_slice(b"false"),
         }
-    )*};
+    }
 }
 
-// serde_json writes a whole float as `2.0`, which keeps DuckDB from inferring integers.
-through_serde!(bool, u32, u64, f64);
+impl JsonValue for u64 {
+    #[inline]
+    fn write_json(&self, out: &mut Vec<u8>) {
+        match *self {
+            digit @ ..10 => out.push(b'0' + digit as u8),
+            number => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+        }
+    }
+}
+
+impl JsonValue for u32 {
+    #[inline]
+    fn write_json(&self, out: &mut Vec<u8>) {
+        u64::from(*self).write_json(out);
+    }
+}
+
+/// A whole float is written as `2.0`, which keeps DuckDB from inferring integers.
+impl JsonValue for f64 {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        // Nearly all are milliseconds to the microsecond, whose digits need no search.
+        let micros = (self * 1000.0 + 0.5) as u32;
+        if (f64::from(micros) / 1000.0).to_bits() != self.to_bits() {
+            let _ = serde_json::to_writer(out, self);
+            return;
+        }
+        (micros / 1000).write_json(out);
+        let [tenths, hundredths, thousandths] =
+            [100, 10, 1].map(|unit| b'0' + (micros / unit % 10) as u8);
+        out.extend_from_slice(&[b'.', tenths, hundredths, thousandths]);
+        let zeros = usize::from(micros % 10 == 0) + usize::from(micros % 100 == 0);
+        out.truncate(out.len() - zeros);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_float_is_written_as_serde_json_writes_it() {
+        let mut rng = fastrand::Rng::with_seed(4);
+        let micros = (0..3000).chain((0..30_000).map(|at| rng.u64(..) >> (at % 64)));
+        let others = [-0.0, -1.5, 0.0005, 1.0 / 3.0, f64::NAN, f64::INFINITY];
+        for number in micros.map(|micros| micros as f64 / 1000.0).chain(others) {
+            let mut written = Vec::new();
+            number.write_json(&mut written);
+            assert_eq!(written, serde_json::to_vec(&number).unwrap(), "{number}");
+        }
+    }
+}
