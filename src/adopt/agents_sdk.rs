@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use opentelemetry_proto::tonic::trace::v1::Span;
 
 use super::codex::remember;
-use super::received::{Attributes, Received, Role, UnreportedTool, key, text};
+use super::received::{Attributes, Received, Role, UnreportedTool, http_status_in, key, text};
 use crate::record::{Detail, Outcome, ToolCallRecord};
 
 pub(crate) const LIBRARY: &str = "openinference.instrumentation.openai_agents";
@@ -46,8 +46,9 @@ impl AgentsSdk {
         } else if let Some(call) = span.tool_call() {
             let result = attributes.text("output.value");
             let timed_out = time_out_message(call);
+            let has = |key| attributes.has(key);
             span.may_be_paused =
-                attributes.has("tool.parameters") && call.bytes_in.is_some() && result.is_none();
+                has("tool.parameters") && has("input.value") && !has("output.value");
             // The SDK tells the model of a time-out, and calls that a success.
             if result.is_some_and(|result| result.starts_with(&timed_out)) {
                 span.time_out();
@@ -68,6 +69,8 @@ impl AgentsSdk {
 }
 
 fn part(sent: &Span, attributes: Attributes<'_>, span: &Received) -> SdkSpan {
+    let has_messages =
+        || (attributes.pairs.iter()).any(|pair| pair.key.starts_with("llm.input_messages."));
     match &span.role {
         // The span of a whole trace is an `AGENT` too.
         Role::Agent(_) if !attributes.has("graph.node.id") && !attributes.has("agent.name") => {
@@ -78,7 +81,7 @@ fn part(sent: &Span, attributes: Attributes<'_>, span: &Received) -> SdkSpan {
         {
             SdkSpan::Handoff
         }
-        Role::Call(Detail::ModelCall(_)) if attributes.has("llm.input_messages.0.message.role") => {
+        Role::Call(Detail::ModelCall(_)) if has_messages() => {
             let mut pairs = attributes.pairs.iter();
             let result = pairs.rfind(|pair| pair.key.ends_with(".message.tool_call_id"));
             let id = result.and_then(|pair| text(pair.value.as_ref()?));
@@ -102,8 +105,7 @@ fn read_error(sent: &Span, span: &mut Received) {
         } else if message.ends_with("was manually rejected by user.'}") {
             span.outcome = Outcome::Refused;
         }
-    } else if let Some((_, rest)) = message.split_once("Error code: ") {
-        // OpenAI's client begins the message of an HTTP error so.
-        span.fail(rest.get(..3).filter(|status| status.parse::<u16>().is_ok()));
+    } else if let Some(status) = http_status_in(message) {
+        span.fail(Some(&status.to_string()));
     }
 }

@@ -40,13 +40,7 @@ const TOOL_KEYS: [(&str, &str); 5] = [
 ];
 
 /// Gives `facts` what the span says, under the conventions' keys.
-pub(crate) fn read(
-    library: &str,
-    name: &str,
-    is_root: bool,
-    attributes: Attributes<'_>,
-    facts: &mut GenAi,
-) {
+pub(crate) fn read(library: &str, name: &str, attributes: Attributes<'_>, facts: &mut GenAi) {
     let Some(kind) = attributes.text("openinference.span.kind") else {
         return;
     };
@@ -55,7 +49,7 @@ pub(crate) fn read(
         "LLM" => (keys::CHAT, &MODEL_KEYS),
         "EMBEDDING" => ("embeddings", &MODEL_KEYS),
         "TOOL" => (keys::EXECUTE_TOOL, &TOOL_KEYS),
-        "AGENT" | "CHAIN" if is_root || (is_langchain && is_whole_agent(name, attributes)) => {
+        "AGENT" | "CHAIN" if is_langchain && is_whole_agent(name, attributes) => {
             (keys::INVOKE_AGENT, &[])
         }
         // For LangChain, that is any step with "agent" in its name.
@@ -69,7 +63,7 @@ pub(crate) fn read(
     }
 }
 
-/// For a span of LangChain's with a parent. All that runs inside a graph has the name of a node.
+/// For a span of LangChain's. All that runs inside a graph has the name of a node.
 fn is_whole_agent(name: &str, attributes: Attributes<'_>) -> bool {
     let metadata = attributes.text("metadata").unwrap_or_default();
     let is_graph =

@@ -18,6 +18,8 @@ use crate::record::{
 };
 
 const MAX_WORD_BYTES: usize = 128;
+/// What `OPENINFERENCE_HIDE_INPUTS` and its like leave in place of content.
+const HIDDEN: &str = "__REDACTED__";
 /// Stands for the name of an agent that has none.
 pub(crate) const UNNAMED: &str = "agent";
 
@@ -55,6 +57,14 @@ pub(crate) fn agent_name(span_name: &str) -> Name {
         None if is_word(span_name) && !span_name.contains(':') => span_name.into(),
         None => UNNAMED.into(),
     }
+}
+
+/// As the messages of OpenAI's and Anthropic's clients, and of pydantic-ai, give it.
+pub(crate) fn http_status_in(message: &str) -> Option<u32> {
+    let after = |mark| Some(message.split_once(mark)?.1);
+    let rest = after("Error code: ").or_else(|| after("status_code: "))?;
+    let status = rest.get(..3)?.parse().ok();
+    status.filter(|status| (400..600).contains(status))
 }
 
 #[derive(Debug)]
@@ -327,7 +337,7 @@ impl<'a> Attributes<'a> {
     /// Gives `facts` the value of each of a dialect's keys, under the conventions' key for it.
     pub(super) fn read_renamed(self, renamed: &[(&str, &str)], facts: &mut GenAi) {
         for (theirs, ours) in renamed {
-            if let Some(text) = self.text(theirs) {
+            if let Some(text) = self.text(theirs).filter(|text| text != HIDDEN) {
                 facts.read_text(ours, &text);
             }
         }

@@ -19,8 +19,15 @@ pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready<'_>) -> Vec<bool
     let mut first_agent: Vec<Option<Name>> = vec![None; spans.len()];
     for at in (0..spans.len()).rev() {
         // A tool with no result has returned `None` if the agent went on, and waits if it did not.
-        let turn =
-            parents[at].filter(|_| spans[at].may_be_paused && spans[at].tool_call().is_some());
+        let is_call = spans[at].tool_call().is_some();
+        let is_agent = |&at: &usize| matches!(spans[at].role, Role::Agent(_));
+        let turn = parents[at].filter(|turn| is_call && spans[at].may_be_paused && !is_agent(turn));
+        let resumed =
+            parents[at].filter(|agent| is_call && spans[at].sdk.is_some() && is_agent(agent));
+        // An approved call is in no turn. If no turn follows, other calls may still wait.
+        if let Some(agent) = resumed.filter(|&agent| last_child[agent] == Some(at)) {
+            spans[agent].may_be_paused = true;
+        }
         let agent = turn.and_then(|turn| parents[turn]);
         if let Some(agent) = agent.filter(|&agent| last_child[agent] == turn)
             && spans[agent].outcome == Outcome::Ok

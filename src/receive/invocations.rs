@@ -15,7 +15,7 @@ use super::runs::Runs;
 use crate::adopt::received::{Received, Role, key};
 use crate::record::Position;
 
-/// Each has up to two keys.
+/// Each has two keys.
 pub(super) const CONVERSATIONS_KEPT: usize = 10_000;
 const MAX_KEYS: usize = 1_000_000;
 
@@ -37,9 +37,11 @@ pub(super) struct Invocations {
 struct Keys {
     /// Its parent, or the part of a graph that it is.
     of_task: Option<u64>,
-    /// An agent whose parent is still awaited may only seem outermost, so within one trace this
-    /// holds for nothing but the Agents SDK, whose agents are no siblings after a pause.
+    /// Its conversation. An agent whose parent is still awaited may only seem outermost, so within
+    /// one trace this holds for nothing but the Agents SDK.
     of_outermost: Option<u64>,
+    /// The Agents SDK's agents are no siblings after a pause.
+    of_pause: Option<u64>,
 }
 
 impl Keys {
@@ -60,7 +62,8 @@ impl Keys {
         let subgraph = agent.subgraph.filter(|_| above.tool.is_none());
         Self {
             of_task: Some(subgraph.map_or(siblings, |subgraph| key((subgraph, own)))),
-            of_outermost: above.is_outermost().then_some(own),
+            of_outermost: (above.is_outermost() && agent.conversation.is_some()).then_some(own),
+            of_pause: agent.sdk.map(|_| key(("pause", own))),
         }
     }
 }
@@ -97,7 +100,9 @@ impl Invocations {
             let is_apart = time.end <= agent.start || agent.end <= time.start;
             (is_apart && (in_any_trace || *trace_id != agent.trace_id)).then(|| Arc::clone(run))
         };
-        let run = find(keys.of_task, true).or_else(|| find(keys.of_outermost, agent.sdk.is_some()));
+        let run = find(keys.of_task, true)
+            .or_else(|| find(keys.of_pause, true))
+            .or_else(|| find(keys.of_outermost, agent.sdk.is_some()));
         if run.is_none() && is_doubtful {
             runs.report(Doubt::OldConversation, &above.run, output);
         }
@@ -112,12 +117,13 @@ impl Invocations {
         runs: &Runs,
     ) {
         let mut keys = Keys::new(agent, above, runs);
-        if agent.conversation.is_none() && !agent.may_be_paused {
-            keys.of_outermost
-                .take()
-                .and_then(|key| self.last.remove(key));
+        if !agent.may_be_paused {
+            keys.of_pause.take().and_then(|key| self.last.remove(key));
         }
-        for key in [keys.of_task, keys.of_outermost].into_iter().flatten() {
+        for key in [keys.of_task, keys.of_outermost, keys.of_pause]
+            .into_iter()
+            .flatten()
+        {
             let invocation = Invocation {
                 run: Arc::clone(run),
                 trace_id: agent.trace_id,

@@ -85,18 +85,16 @@ impl OpenRun {
     ) {
         let paused = &mut self.history.paused;
         if call.begins_turn() {
-            let has_results = matches!(call.sdk, Some(SdkSpan::Prompted(Some(_))));
-            for (denied, position) in paused.drain(..).filter(|_| has_results) {
+            let goes_on = call.sdk != Some(SdkSpan::Prompted(None));
+            for (denied, position) in paused.drain(..).filter(|_| goes_on) {
                 output.end_asked(position, denied, Outcome::Refused, None);
             }
             return;
         }
-        let waiting = call.asked.pop();
-        let own = waiting
-            .clone()
-            .or_else(|| call.tool_call().map(AskedCall::of));
-        paused.retain(|(earlier, _)| Some(earlier) != own.as_ref());
-        if let Some((waiting, (turn, number))) = waiting.zip(joined.turn) {
+        let made = call.tool_call().map(AskedCall::of);
+        if let Some(at) = (paused.iter()).position(|(waiting, _)| Some(waiting) == made.as_ref()) {
+            paused.remove(at);
+        } else if let Some((waiting, (turn, number))) = call.asked.pop().zip(joined.turn) {
             let position = Position {
                 parent_id: Some(turn),
                 ancestor_id: Some(turn),
@@ -203,6 +201,7 @@ impl OpenRun {
         }
         let lane = call.lane();
         self.history.latest_lane = lane;
+        self.history.last_turn = (call.outcome, call.error_type.clone());
         // The call after a failed one is its retry.
         if self.turns.get(&lane).is_some_and(Turn::has_failed) {
             return;

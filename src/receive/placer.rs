@@ -24,8 +24,9 @@ use crate::record::{Detail, Position, RunRecord};
 pub(super) const PLACES_KEPT: usize = 25_000;
 /// How many of a server's views wait for the agent's.
 const MAX_UNMATCHED: usize = 1024;
-const UNTRACED_RESUME: &str = "the agent's trace ends in a pause for approval. The Agents SDK reports \
-    nothing of a resumed run, unless one `with trace(..)` is around both parts";
+const UNTRACED_RESUME: &str = "the agent's trace ends in a pause for approval, or in a tool that \
+    returned None. The Agents SDK reports nothing of a resumed run, unless one `with trace(..)` is \
+    around both parts";
 
 pub(super) struct Placer {
     pub(super) output: Output,
@@ -56,10 +57,11 @@ impl Placed for Placer {
     fn add(&mut self, mut ready: Ready<'_>) {
         let are_compared = merge_nested(&mut ready);
         let are_paused = endings::complete(&mut ready);
-        let work = self.agents.find_work(&mut ready, |span| {
-            self.awaited.contains(span.span)
-                && self.owners.spanless.has_spanless_call_in(span.trace)
-        });
+        let work = self.agents.find_work(
+            &mut ready,
+            |span| self.awaited.contains(span.span),
+            |trace| self.owners.spanless.has_spanless_call_in(trace),
+        );
         let mut is_parent = vec![false; ready.spans.len()];
         (ready.parents.iter().flatten()).for_each(|&parent| is_parent[parent] = true);
         // A large tree could push its own parents out of `places`.

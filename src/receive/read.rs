@@ -9,7 +9,9 @@ use opentelemetry_proto::tonic::trace::v1::{Span, span};
 
 use crate::adopt::codex::{self, Codex, remember};
 use crate::adopt::gemini_cli::{self, GeminiCli};
-use crate::adopt::received::{Attributes, Received, Role, agent_name, is_word, key, text};
+use crate::adopt::received::{
+    Attributes, Received, Role, agent_name, http_status_in, is_word, key, text,
+};
 use crate::adopt::{
     GenAi, asked, claude_code, evaluation, openinference, pydantic_ai, turnscope, vercel,
 };
@@ -53,13 +55,7 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Received {
         .unwrap_or(end);
 
     let (attributes, mut facts) = (Attributes::new(&span.attributes), GenAi::default());
-    openinference::read(
-        library,
-        &span.name,
-        received.parent_id.is_none(),
-        attributes,
-        &mut facts,
-    );
+    openinference::read(library, &span.name, attributes, &mut facts);
     vercel::read(attributes, &mut facts);
     for pair in span
         .attributes
@@ -75,7 +71,8 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Received {
     }
     facts.model.finish_reason.take_if(|reason| !is_word(reason));
     let status = attributes.count("http.response.status_code");
-    facts.model.http_status = status.and_then(|status| status.try_into().ok());
+    facts.model.http_status = (status.and_then(|status| status.try_into().ok()))
+        .or_else(|| http_status_in(&span.status.as_ref()?.message));
     let anthropics = attributes.count("anthropic.usage.cache_creation.ephemeral_1h_input_tokens");
     facts.model.usage.cache_write_1h = facts.model.usage.cache_write_1h.or(anthropics);
     received.conversation =

@@ -36,6 +36,8 @@ pub(super) struct Ticket {
     is_model_call: bool,
     is_agents_tool_call: bool,
     pub(super) needs_no_parent: bool,
+    /// Only the spans above it tell whether such a call waits for approval.
+    may_be_paused: bool,
     /// Whether another record has a part in it.
     pub(super) is_shared: bool,
 }
@@ -58,6 +60,7 @@ impl Ticket {
             is_model_call: span.model_call().is_some(),
             is_agents_tool_call: span.tool_call().is_some() && !span.is_served(),
             needs_no_parent,
+            may_be_paused: span.may_be_paused,
             is_shared: span.alias.or(span.asked_by).is_some(),
         }
     }
@@ -91,6 +94,7 @@ impl Pass<'_> {
         let is_known = |parent| placed.has_span(parent) || loops.contains(&parent);
         let is_free = |(at, ticket): (usize, &Ticket)| {
             forest.tops[at] == at
+                && !(ticket.may_be_paused && ticket.follows_parent == Some(false))
                 && (ticket.needs_no_parent || ticket.link.parent.is_none_or(is_known))
         };
         let mut is_free: Vec<_> = tickets.iter().enumerate().map(is_free).collect();

@@ -42,6 +42,8 @@ pub(super) struct RunHistory {
     pub(super) has_handed_off: bool,
     /// That of its last model call.
     pub(super) latest_lane: u64,
+    /// How that call ended.
+    pub(super) last_turn: (Outcome, Option<Name>),
     pub(super) turns: Vec<PastTurn>,
     pub(super) has_forgotten_turns: bool,
     pub(super) has_gap: bool,
@@ -62,6 +64,7 @@ impl RunHistory {
             last_call: 0,
             has_handed_off: false,
             latest_lane: 0,
+            last_turn: (Outcome::Ok, None),
             turns: Vec::new(),
             has_forgotten_turns: false,
             has_gap: false,
@@ -82,12 +85,13 @@ impl RunHistory {
         }
     }
 
+    /// With no agent's span, a run ends as its last turn does.
     pub(super) fn failure(&self) -> Option<(Outcome, Option<Name>)> {
-        let last = self
-            .ending
-            .clone()
-            .map(|(_, outcome, error_type)| (outcome, error_type));
-        let last = last.filter(|&(outcome, _)| outcome != Outcome::Ok);
+        let last = match self.ending.clone() {
+            Some((_, outcome, error_type)) => (outcome, error_type),
+            None => self.last_turn.clone(),
+        };
+        let last = Some(last).filter(|&(outcome, _)| outcome != Outcome::Ok);
         last.or_else(|| self.outermost.failure())
     }
 

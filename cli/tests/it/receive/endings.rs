@@ -189,6 +189,44 @@ fn pydantic_ais_denials_time_outs_and_cut_streams_are_failures() {
 }
 
 #[test]
+fn with_no_agents_span_a_run_fails_with_its_last_model_call() {
+    let refused = |id| {
+        failed(
+            chat(0, (id, 0), (id, id + 1)),
+            "status_code: 503, model_name: a",
+        )
+    };
+    for (last, status) in [(chat(1, (5, 0), (5, 6)), 0), (refused(5), 1)] {
+        let mut traced = Traced::start();
+        traced.spans(&[refused(2), last]);
+        traced.exit(0);
+        traced.folder.run("check").expect(status, "");
+        assert_eq!(rows(&traced.folder, "model_call")[0]["http_status"], 503);
+    }
+}
+
+#[test]
+fn calls_whose_arguments_are_hidden_are_no_loop() {
+    let keys =
+        json!({"tool.name": "look", "input.value": "__REDACTED__", "output.value": "__REDACTED__"});
+    let look = |id| {
+        with(
+            step("TOOL", "look", (id + 2, id), (id + 2, id + 3)),
+            keys.clone(),
+        )
+    };
+    let folder = imported(
+        &[10, 20, 30]
+            .map(|id| [&turn(id)[..], &[look(id)]].concat())
+            .concat(),
+    );
+    folder
+        .run("check --forbid loop,repeated_call")
+        .expect(0, "");
+    assert_eq!(rows(&folder, "events.v1")[0]["args_hash"], Value::Null);
+}
+
+#[test]
 fn a_tool_with_no_result_waits_for_approval_only_if_the_agent_stops_there() {
     let keys = json!({"tool.name": "pay", "tool.parameters": "{}", "input.value": "{}"});
     let pay = [with(step("TOOL", "pay", (12, 10), (12, 13)), keys)];

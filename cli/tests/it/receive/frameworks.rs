@@ -143,11 +143,10 @@ fn an_agent_in_a_guardrail_is_a_sub_agent() {
 #[test]
 fn an_agent_that_is_resumed_after_an_approval_goes_on_in_its_run() {
     let roots = || {
-        let keys = json!({"tool.name": "pay", "tool.parameters": "{}", "input.value": "{}"});
-        let paused = turn(vec![model(1), step("TOOL", "pay", keys, Vec::new())]);
+        let paused = turn(vec![model(1), waiting("pay", "a")]);
         workflow(vec![
             vec![sdk_agent("a", vec![paused])],
-            vec![sdk_agent("a", vec![call("pay"), turn(vec![model(2)])])],
+            vec![sdk_agent("a", vec![waiting("pay", "a"), answer(2)])],
             vec![worker("a", 3)],
         ])
     };
@@ -158,35 +157,71 @@ fn an_agent_that_is_resumed_after_an_approval_goes_on_in_its_run() {
     );
 }
 
+/// A call that returns `None` looks the same.
+fn waiting(name: &str, arguments: &str) -> Outline {
+    let keys = json!({"tool.name": name, "tool.parameters": "{}", "input.value": arguments});
+    step("TOOL", name, keys, Vec::new())
+}
+
+fn answer(input_tokens: u64) -> Outline {
+    let keys = json!({"llm.input_messages.3.message.tool_call_id": "b"});
+    turn(vec![Outline(with(model(input_tokens).0, keys), Vec::new())])
+}
+
 #[test]
-fn a_call_that_waited_and_was_never_made_was_denied() {
+fn of_the_calls_that_waited_those_that_were_never_made_were_denied() {
     let roots = || {
-        let pay = |to: &str, result: &str| {
-            let keys = json!({"tool.name": "pay", "tool.parameters": "{}", "input.value": to});
-            let keys = if result.is_empty() {
-                keys
-            } else {
-                json!({"tool.name": "pay", "input.value": to, "output.value": result})
-            };
-            step("TOOL", "pay", keys, Vec::new())
-        };
-        let keys = json!({
-            "llm.input_messages.0.message.role": "user",
-            "llm.input_messages.3.message.tool_call_id": "b",
-        });
-        let answer = Outline(with(model(2).0, keys), Vec::new());
+        let pay = |to| waiting("pay", to);
+        let asking = turn(vec![model(1), pay("a"), pay("b"), pay("b")]);
         workflow(vec![
-            vec![sdk_agent(
-                "a",
-                vec![turn(vec![model(1), pay("a", ""), pay("b", "")])],
-            )],
-            vec![sdk_agent("a", vec![pay("b", "paid"), turn(vec![answer])])],
+            vec![sdk_agent("a", vec![asking])],
+            vec![sdk_agent("a", vec![pay("a")])],
+            vec![sdk_agent("a", vec![pay("b"), answer(2)])],
         ])
     };
+    let calls = "wait wait wait pay!protocol pay pay";
     expect(
         "openai_agents",
         roots,
-        "turn[model:1 wait pay!protocol wait pay] turn[model:2]",
+        &format!("turn[model:1 {calls}] turn[model:2]"),
+    );
+}
+
+#[test]
+fn an_agent_in_a_tool_goes_on_in_its_run_after_a_denial() {
+    let roots = || {
+        let helper = |inside| {
+            let agent = sdk_agent("helper", vec![inside]);
+            Outline(waiting("help", "a").0, vec![task(vec![agent])])
+        };
+        let asking = helper(turn(vec![model(2), waiting("pay", "b")]));
+        workflow(vec![
+            vec![sdk_agent("a", vec![turn(vec![model(1), asking])])],
+            vec![sdk_agent("a", vec![helper(answer(3)), answer(4)])],
+        ])
+    };
+    let helper = "run:helper[turn[model:2 wait pay!protocol] turn[model:3]]";
+    expect(
+        "openai_agents",
+        roots,
+        &format!("turn[model:1 wait help] {helper} turn[model:4]"),
+    );
+}
+
+#[test]
+fn a_chain_is_an_agent_only_if_it_makes_a_call() {
+    let roots = || {
+        let chain = |inside| {
+            let Outline(chain, inside) = step("CHAIN", "chain", json!({}), inside);
+            Outline(failed(chain, ""), inside)
+        };
+        let graph = in_graph("LangGraph", ("", ""), vec![model(2)]);
+        vec![chain(vec![model(1)]), graph, chain(Vec::new())]
+    };
+    expect(
+        "langchain",
+        roots,
+        "run:chain!error turn[model:1] run:LangGraph[turn[model:2]]",
     );
 }
 
