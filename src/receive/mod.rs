@@ -5,6 +5,7 @@
 //! `owners`, `spanless`, `runs`) and in a turn (`open_run`, `turn`).
 
 mod agents;
+mod approvals;
 mod batch;
 mod doubt;
 mod endings;

@@ -10,11 +10,10 @@ use opentelemetry::trace::SpanId;
 use super::doubt::Doubt;
 use super::forward::time;
 use super::output::{Output, ending};
-use super::place::{Place, below};
+use super::place::Place;
 use super::run_history::RunHistory;
 use super::turn::{Turn, TurnEnd};
 use crate::adopt::agents_sdk::SdkSpan;
-use crate::adopt::asked::AskedCall;
 use crate::adopt::received::{Received, Role, key};
 use crate::record::{Outcome, Position};
 
@@ -70,39 +69,9 @@ impl OpenRun {
         }
         let joined = self.add_to_turn(call, was_missed);
         if call.sdk.is_some() {
-            self.follow_approvals(call, id, &joined, output);
+            (self.history.approvals).add(call, &self.position, joined.turn, output);
         }
         joined
-    }
-
-    /// The Agents SDK has no span for a call that was denied. It just goes on to ask the model.
-    fn follow_approvals(
-        &mut self,
-        call: &mut Received,
-        id: SpanId,
-        joined: &Joined,
-        output: &Output,
-    ) {
-        let paused = &mut self.history.paused;
-        if call.begins_turn() {
-            let goes_on = call.sdk != Some(SdkSpan::Prompted(None));
-            for (denied, position) in paused.drain(..).filter(|_| goes_on) {
-                output.end_asked(position, denied, Outcome::Refused, None);
-            }
-            return;
-        }
-        let made = call.tool_call().map(AskedCall::of);
-        if let Some(at) = (paused.iter()).position(|(waiting, _)| Some(waiting) == made.as_ref()) {
-            paused.remove(at);
-        } else if let Some((waiting, (turn, number))) = call.asked.pop().zip(joined.turn) {
-            let position = Position {
-                parent_id: Some(turn),
-                ancestor_id: Some(turn),
-                turn: number,
-                ..below(&self.position, key(("denied", id)).into(), call.end)
-            };
-            paused.push((waiting, position));
-        }
     }
 
     fn add_to_turn(&mut self, call: &mut Received, was_missed: bool) -> Joined {

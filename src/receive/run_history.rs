@@ -3,11 +3,11 @@
 
 use opentelemetry::trace::SpanId;
 
+use super::approvals::Approvals;
 use super::outermost::Outermost;
-use crate::adopt::asked::AskedCall;
 use crate::adopt::received::Received;
 use crate::names::Name;
-use crate::record::{Detail, Outcome, Position, RunRecord};
+use crate::record::{Detail, Outcome, RunRecord};
 
 /// At least this many of a run's last turns are remembered.
 pub(super) const TURNS_KEPT: usize = 10_000;
@@ -30,8 +30,7 @@ pub(super) struct RunHistory {
     /// The end of the last of those, workflows apart, and its outline if it failed and has no other run.
     pub(super) last_agent: (u64, Option<Box<Received>>),
     pub(super) outermost: Outermost,
-    /// The Agents SDK's calls that wait for approval, and where their rows would go.
-    pub(super) paused: Vec<(AskedCall, Position)>,
+    pub(super) approvals: Approvals,
     pub(super) start: u64,
     pub(super) end: u64,
     /// The agent that gives it its turns.
@@ -57,7 +56,7 @@ impl RunHistory {
             ending: None,
             last_agent: (0, None),
             outermost: Outermost::default(),
-            paused: Vec::new(),
+            approvals: Approvals::default(),
             start: u64::MAX,
             end: 0,
             owner: None,
