@@ -60,8 +60,7 @@ impl Owners {
         }
         if span.sdk == Some(SdkSpan::Workflow) {
             return above;
-        }
-        if above.is_outermost() {
+        } else if above.is_outermost() {
             outer.history.outermost.add(span, above.ancestry);
         }
         let is_apart =
@@ -79,7 +78,7 @@ impl Owners {
             }
             (Work::Begins, Some(run)) if is_taken => {
                 goes_on = true;
-                runs.open(&run, None, span, output)
+                runs.open(&run, Some(name), span, output)
                     .end_lane(span.lane(), output);
                 Place::top_of(run)
             }
@@ -93,23 +92,10 @@ impl Owners {
             run.history.claim(id);
             run.awaits_agent = false;
         }
-        let failure = (span.outcome != Outcome::Ok).then(|| Box::new(span.agents_outline(name)));
-        if run_id != outer_id {
-            run.history.end_like(span);
-            if !goes_on {
-                run.history.agent = name.clone();
-            }
-            run.add_agent(span, failure, output);
-            if above.is_outermost() {
-                (runs.open(&above.run, None, span, output)).add_agent(span, None, output);
-            }
-            runs.ends.push(End::Run(run_id));
-        } else if above.is_outermost() {
-            run.add_agent(span, failure, output);
-            runs.ends.push(End::Lane(run_id, span.lane()));
-        } else if let Some(agent) = failure {
-            run.show_failure(&agent, output);
+        if run_id != outer_id && !goes_on {
+            run.history.agent = name.clone();
         }
+        end_agent(span, name, &above, &place, runs, output);
         let is_idle = work == Work::None && run_id == outer_id;
         if is_idle {
             let agent = Idle::Asleep(Box::new(span.agents_outline(name)), above);
@@ -186,5 +172,34 @@ impl Owners {
         };
         self.idle.insert(key(id), Idle::Awake(inside.clone()));
         Some(inside)
+    }
+}
+
+/// Gives an agent's ending to the run `inside` it, and to the one `above` if it is outermost there.
+fn end_agent(
+    agent: &Received,
+    name: &str,
+    above: &Place,
+    inside: &Place,
+    runs: &mut Runs,
+    output: &Output,
+) {
+    let failure = (agent.outcome != Outcome::Ok).then(|| Box::new(agent.agents_outline(name)));
+    let (run, id) = (
+        runs.open(&inside.run, None, agent, output),
+        inside.run.ids.span_id(),
+    );
+    if id != above.run.ids.span_id() {
+        run.history.end_like(agent);
+        run.add_agent(agent, failure, output);
+        if above.is_outermost() {
+            (runs.open(&above.run, None, agent, output)).add_agent(agent, None, output);
+        }
+        runs.ends.push(End::Run(id));
+    } else if above.is_outermost() {
+        run.add_agent(agent, failure, output);
+        runs.ends.push(End::Lane(id, agent.lane()));
+    } else if let Some(agent) = failure {
+        run.show_failure(&agent, output);
     }
 }

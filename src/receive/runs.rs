@@ -136,9 +136,9 @@ impl Runs {
                     history
                 });
             // A run that was ended to make room may come back at a new position.
-            let last_turn = history.turns.iter().filter_map(|turn| turn.number).max();
-            if let Some((turns, last)) = turns.zip(last_turn) {
-                turns.fetch_max(last + 1, Relaxed);
+            if let Some(turns) = turns.filter(|turns| turns.load(Relaxed) == 0) {
+                let last = history.turns.iter().filter_map(|turn| turn.number).max();
+                turns.store(last.map_or(0, |last| last + 1), Relaxed);
             }
             output.open(position, &history.detail());
             OpenRun::new(Arc::clone(position), history)

@@ -86,7 +86,8 @@ impl JsonValue for f64 {
         let [tenths, hundredths, thousandths] =
             [100, 10, 1].map(|unit| b'0' + (micros / unit % 10) as u8);
         out.extend_from_slice(&[b'.', tenths, hundredths, thousandths]);
-        let zeros = usize::from(micros % 10 == 0) + usize::from(micros % 100 == 0);
+        let zeros =
+            usize::from(micros.is_multiple_of(10)) + usize::from(micros.is_multiple_of(100));
         out.truncate(out.len() - zeros);
     }
 }
