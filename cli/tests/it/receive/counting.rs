@@ -301,22 +301,29 @@ fn a_rust_agent_writes_its_own_rows_into_the_run() {
 fn a_rust_agent_that_failed_fails_the_commands_run() {
     if let Ok(how) = std::env::var("PLAY_THE_AGENT") {
         let _telemetry = turnscope::init().unwrap();
+        let other = || turnscope::run("other").start();
+        let beside = (how == "error").then(other);
         let _ = turnscope::run("inner").trace_blocking(|run| {
             let _ = turnscope::run("helper").trace_blocking(|_| Err::<(), _>("recovered"));
             turnscope::tool("read").trace_blocking(|_| ());
             run.evaluation("correct", 0.5, &how);
-            if how == "error" {
+            if how == "error" || how == "retried" {
                 Err("broken")
             } else {
                 Ok(())
             }
         });
+        std::thread::sleep(std::time::Duration::from_millis(2));
+        if let Some(last) = beside.or_else(|| (how == "retried").then(other)) {
+            last.finish(turnscope::Outcome::Ok);
+        }
         return;
     }
     for (how, status, words) in [
         ("pass", 0, "pass"),
         ("fail", 1, "failed the evaluation correct"),
         ("error", 1, "ended with error"),
+        ("retried", 0, "pass"),
     ] {
         let folder = Folder::with("\n");
         let mut command = turnscope(&folder, "run --", &[("PLAY_THE_AGENT", how)]);
