@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 use opentelemetry_proto::tonic::trace::v1::Span;
 
-use super::codex::remember;
-use super::received::{Attributes, Received, Role, UnreportedTool, http_status_in, key, text};
+use super::received::{
+    Attributes, Received, Role, UnreportedTool, http_status_in, key, remember, text,
+};
 use crate::record::{Detail, Outcome, ToolCallRecord};
 
 pub(crate) const LIBRARY: &str = "openinference.instrumentation.openai_agents";
@@ -41,6 +42,7 @@ impl AgentsSdk {
         let attributes = Attributes::new(&sent.attributes);
         span.unreported_tool = UnreportedTool::Harmless;
         span.sdk = Some(part(sent, attributes, span));
+        span.is_inner = span.sdk != Some(SdkSpan::Workflow);
         if span.outcome != Outcome::Ok {
             read_error(sent, span);
         } else if let Some(call) = span.tool_call() {

@@ -2,14 +2,12 @@
 
 use foldhash::HashMap;
 
-use super::received::{Attributes, Received, Role, key};
+use super::received::{Attributes, Received, Role, key, remember};
 use crate::measure::{measure_text, size};
 use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage};
 
 /// The start of its instrumentation's names.
 pub(crate) const LIBRARIES: [&str; 2] = ["codex_", "codex-"];
-/// Bounds each map. Only a request that got no answer, or a refusal with no result, stays in one.
-const MAX_REMEMBERED: usize = 10_000;
 
 /// What one record says, and a later one needs.
 #[derive(Default)]
@@ -84,13 +82,6 @@ impl Codex {
             _ => {}
         }
     }
-}
-
-pub(crate) fn remember<T>(map: &mut HashMap<u64, T>, key: u64, value: T) {
-    if map.len() >= MAX_REMEMBERED {
-        map.clear();
-    }
-    map.insert(key, value);
 }
 
 /// Codex calls every command that ran a success. Its exit code is in the lines above its output.

@@ -63,12 +63,16 @@ pub(crate) fn read(library: &str, name: &str, attributes: Attributes<'_>, facts:
     }
 }
 
-/// For a span of LangChain's. All that runs inside a graph has the name of a node.
+/// For a span of LangChain's.
 fn is_whole_agent(name: &str, attributes: Attributes<'_>) -> bool {
     let metadata = attributes.text("metadata").unwrap_or_default();
-    let is_graph =
-        metadata.contains(r#""ls_integration""#) && !metadata.contains(r#""langgraph_node""#);
+    let is_graph = metadata.contains(r#""ls_integration""#) && !is_in_graph(attributes);
     is_graph || matches!(name, "LangGraph" | "AgentExecutor")
+}
+
+/// All that runs inside a LangGraph graph has the name of a node.
+fn is_in_graph(attributes: Attributes<'_>) -> bool {
+    (attributes.text("metadata")).is_some_and(|metadata| metadata.contains(r#""langgraph_node""#))
 }
 
 /// Adds what the conventions have no key for.
@@ -80,6 +84,7 @@ pub(crate) fn read_structure(
 ) {
     if library.ends_with(".langchain") {
         span.unreported_tool = UnreportedTool::Harmless;
+        span.is_inner = is_in_graph(attributes);
     }
     if attributes.text("openinference.span.kind").is_none() {
         return;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::hash::{BuildHasher, Hash};
 
+use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use opentelemetry::trace::{SpanId, SpanKind, TraceId};
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
@@ -18,6 +19,7 @@ use crate::record::{
 };
 
 const MAX_WORD_BYTES: usize = 128;
+const MAX_REMEMBERED: usize = 10_000;
 /// What `OPENINFERENCE_HIDE_INPUTS` and its like leave in place of content.
 const HIDDEN: &str = "__REDACTED__";
 /// Stands for the name of an agent that has none.
@@ -26,6 +28,14 @@ pub(crate) const UNNAMED: &str = "agent";
 /// Stands for `value` in 64 bits, and is the same in every process.
 pub(crate) fn key(value: impl Hash) -> u64 {
     FixedState::default().hash_one(value).max(1)
+}
+
+/// Keeps what one record says for a later one, in a map that stays small if that never comes.
+pub(crate) fn remember<T>(map: &mut HashMap<u64, T>, key: u64, value: T) {
+    if map.len() >= MAX_REMEMBERED {
+        map.clear();
+    }
+    map.insert(key, value);
 }
 
 /// The [`key`] of a trace, and that of a span in it.
@@ -63,8 +73,11 @@ pub(crate) fn agent_name(span_name: &str) -> Name {
 pub(crate) fn http_status_in(message: &str) -> Option<u32> {
     let after = |mark| Some(message.split_once(mark)?.1);
     let rest = after("Error code: ").or_else(|| after("status_code: "))?;
-    let status = rest.get(..3)?.parse().ok();
-    status.filter(|status| (400..600).contains(status))
+    http_error(rest.get(..3)?)
+}
+
+pub(crate) fn http_error(status: &str) -> Option<u32> {
+    (status.parse().ok()).filter(|status| (400..600).contains(status))
 }
 
 #[derive(Debug)]
@@ -96,6 +109,8 @@ pub(crate) struct Received {
     /// For a tool call, whether it has no result, as one that waits for approval has none. For an
     /// agent, whether it stopped at such a call.
     pub(crate) may_be_paused: bool,
+    /// Whether its framework reports its parent without fail, unless the agent dies.
+    pub(crate) is_inner: bool,
     /// For an agent whose run turnscope once recorded.
     pub(crate) recorded_run: Option<Box<RecordedRun>>,
     /// For a model call, the tool calls in its reply, where its span has that. For a wait, the call
@@ -163,6 +178,7 @@ impl Received {
             subgraph: None,
             sdk: None,
             may_be_paused: false,
+            is_inner: false,
             recorded_run: None,
             asked: Vec::new(),
             unreported_tool: UnreportedTool::Unknown,

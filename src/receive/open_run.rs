@@ -113,7 +113,7 @@ impl OpenRun {
 
     pub(super) fn has_asked_for(&self, call: &Received) -> bool {
         let turn = self.turns.get(&call.lane()).zip(call.tool_call());
-        turn.is_some_and(|(turn, call)| turn.has_asked_for(call))
+        turn.is_some_and(|(turn, call)| turn.find_asked(call).is_some())
     }
 
     /// Notes an outermost agent, with its outline if it failed and has no other run. The failure of

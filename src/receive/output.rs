@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::adopt::asked::AskedCall;
-use crate::adopt::received::{Received, Role};
+use crate::adopt::received::{Received, Role, http_error};
 use crate::events::write::journal::Urgency;
 use crate::health::{Alert, AlertKind};
 use crate::layer::Tracker;
@@ -87,10 +87,9 @@ impl Output {
             }
             outcome = call.conclude(outcome, false);
         } else if let Detail::ModelCall(call) = detail {
-            let status = span.error_type.as_ref().and_then(|kind| kind.parse().ok());
             call.http_status = call
                 .http_status
-                .or(status.filter(|status| (400..600).contains(status)));
+                .or_else(|| http_error(span.error_type.as_ref()?));
         }
         let of_tool = matches!(detail, Detail::ToolCall(_));
         let ending = ending(outcome, span.error_type.take(), of_tool, took);

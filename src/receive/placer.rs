@@ -85,12 +85,12 @@ impl Placed for Placer {
                 self.output.gap(above.run.run_id(), UNTRACED_RESUME);
             }
             let (key, doubt) = (span.key(), ready.doubts[at]);
-            if self.awaited.contains(key.span) {
+            let is_awaited = self.awaited.contains(key.span);
+            if is_awaited {
                 self.runs.add_parent(span, &above);
             }
-            let was_awaited = || work[at] == Work::Continues || self.awaited.contains(key.span);
-            if let Some(doubt) = doubt.filter(|doubt| doubt.does_harm(span, &above, was_awaited()))
-            {
+            let was_awaited = is_awaited || work[at] == Work::Continues;
+            if let Some(doubt) = doubt.filter(|doubt| doubt.does_harm(span, &above, was_awaited)) {
                 self.runs.report(doubt, &above.run, &self.output);
             }
             let inside = self.place(span, above, work[at], doubt == Some(Doubt::Late));
@@ -137,6 +137,9 @@ impl Placer {
                 Some(_) => Ancestry::Lost(parent.span),
             };
             self.awaited.insert(parent.span, top.clone());
+            if span.is_inner {
+                self.runs.add_owed(parent.span, &top.run);
+            }
         }
         top
     }

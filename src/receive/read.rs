@@ -7,10 +7,10 @@ use opentelemetry_proto::tonic::logs::v1::LogRecord;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{Span, span};
 
-use crate::adopt::codex::{self, Codex, remember};
+use crate::adopt::codex::{self, Codex};
 use crate::adopt::gemini_cli::{self, GeminiCli};
 use crate::adopt::received::{
-    Attributes, Received, Role, agent_name, http_status_in, is_word, key, text,
+    Attributes, Received, Role, agent_name, http_status_in, is_word, key, remember, text,
 };
 use crate::adopt::{
     GenAi, asked, claude_code, evaluation, openinference, pydantic_ai, turnscope, vercel,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceState};
 
 use super::doubt::Doubt;
@@ -25,8 +25,8 @@ pub(super) const MAX_OPEN_RUNS: usize = 10_000;
 /// How many runs that have ended are remembered, with each of their turns counted as one more.
 const HISTORY_KEPT: usize = 50_000;
 
-const UNFINISHED_AGENT: &str = "an agent's span is missing, and its last turn asked for tools: it \
-    was killed, or is still at work";
+const UNFINISHED_AGENT: &str = "an agent's span is missing, and its work was not done: it was \
+    killed, or is still at work";
 
 /// What ends once the spans of a pass have been placed. A run is known by its span's id.
 pub(super) enum End {
@@ -47,6 +47,10 @@ pub(super) struct Runs {
     open: HashMap<SpanId, OpenRun>,
     /// Of the runs that have ended, for a call that comes late.
     histories: Recent<RunHistory>,
+    /// How many turns each run had when it was ended to make room.
+    turn_counts: HashMap<SpanId, u32>,
+    /// For each run in files, the keys of the spans that its framework would have sent by its end.
+    owed: HashMap<SpanId, HashSet<u64>>,
 }
 
 impl Runs {
@@ -63,6 +67,8 @@ impl Runs {
             last: None,
             begun: 0,
             histories: Recent::new(HISTORY_KEPT),
+            turn_counts: HashMap::default(),
+            owed: HashMap::default(),
         }
     }
 
@@ -123,22 +129,26 @@ impl Runs {
     ) -> &mut OpenRun {
         let run = self.open.entry(position.ids.span_id()).or_insert_with(|| {
             let turns = position.run.as_ref().map(|run| &run.turns);
+            let turn_count = self.turn_counts.remove(&position.ids.span_id());
             let history = self
                 .histories
                 .remove(key(position.ids.span_id()))
                 .unwrap_or_else(|| {
-                    self.begun += u64::from(position.parent_id.is_none());
+                    self.begun += u64::from(position.parent_id.is_none() && turn_count.is_none());
                     let service = self.services.get(span.library).map(Name::as_str);
                     let mut history = RunHistory::new(agent.or(service).unwrap_or(UNNAMED));
                     history.goal = span.recorded_run.as_ref().and_then(|run| run.goal.clone());
                     history.has_forgotten_turns =
-                        turns.is_some_and(|turns| turns.load(Relaxed) > 0);
+                        turn_count.or(turns.map(|turns| turns.load(Relaxed))) > Some(0);
                     history
                 });
             // A run that was ended to make room may come back at a new position.
             if let Some(turns) = turns.filter(|turns| turns.load(Relaxed) == 0) {
                 let last = history.turns.iter().filter_map(|turn| turn.number).max();
-                turns.store(last.map_or(0, |last| last + 1), Relaxed);
+                turns.store(
+                    last.map_or(turn_count.unwrap_or(0), |last| last + 1),
+                    Relaxed,
+                );
             }
             output.open(position, &history.detail());
             OpenRun::new(Arc::clone(position), history)
@@ -197,11 +207,21 @@ impl Runs {
             || (is_known_trace && self.history(run).is_some_and(is_over))
     }
 
+    /// Notes that a framework's span in `run` has not come.
+    pub(super) fn add_owed(&mut self, span: u64, run: &Position) {
+        if self.command.is_none() {
+            self.owed.entry(run.ids.span_id()).or_default().insert(span);
+        }
+    }
+
     /// Notes a span that was awaited, at `above`.
     pub(super) fn add_parent(&mut self, span: &Received, above: &Place) {
         let is_agent = matches!(span.role, Role::Agent(_)) && span.sdk != Some(SdkSpan::Workflow);
         let is_around_outermost = above.is_outermost() && !is_agent && span.tool_call().is_none();
         let top = self.around(span).ids.span_id();
+        if let Some(owed) = self.owed.get_mut(&top) {
+            owed.remove(&span.key().span);
+        }
         if let Some(run) = self.open.get_mut(&top) {
             let ancestry = is_around_outermost.then_some(above.ancestry);
             run.history.outermost.add_parent(span.key().span, ancestry);
@@ -266,8 +286,11 @@ impl Runs {
             let mut runs: Vec<_> = self.open.iter().map(by_end).collect();
             runs.sort_by_key(|&(order, _)| order);
             runs.truncate(if is_last { runs.len() } else { runs.len() / 2 });
-            runs.into_iter()
-                .for_each(|(_, run)| self.end(run, how, output));
+            for (_, id) in runs {
+                let run = self.open[&id].position.run.as_ref().filter(|_| !is_last);
+                (self.turn_counts).extend(run.map(|run| (id, run.turns.load(Relaxed))));
+                self.end(id, how, output);
+            }
         }
         for run in self.open.values_mut() {
             run.note_turns(output);
@@ -281,10 +304,12 @@ impl Runs {
             run.close(how, output);
         } else if let Some(mut run) = self.open.remove(&id) {
             let is_cut_off = how == TurnEnd::Interrupted && run.awaits_agent;
+            let is_owed = how == TurnEnd::Interrupted
+                && self.owed.get(&id).is_some_and(|owed| !owed.is_empty());
             if is_cut_off && self.command.is_some() {
                 run.history.ending =
                     Some((run.history.end, Outcome::Crash, Some("never_ended".into())));
-            } else if is_cut_off && run.lacks_an_answer() {
+            } else if is_owed || (is_cut_off && run.lacks_an_answer()) {
                 // Files may lack an agent's span for other reasons, but not its answer as well.
                 output.gap(run.position.run_id(), UNFINISHED_AGENT);
                 return run.end_turns(how, output);

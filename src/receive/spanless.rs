@@ -186,7 +186,9 @@ impl Spanless {
             return (last, agents.len() == MAX_AT_WORK);
         };
         // A program that ends well may just leave out the span of each turn.
-        let may_be_new = !is_deeper(agent) && runs.has_command_died();
+        let is_cut_short = depth < agent.depth || runs.has_command_died();
+        // Nothing tells an agent's next turn from another's first.
+        let may_be_new = call.begins_turn() && is_cut_short;
         (Some(run), may_be_new || !free.is_empty())
     }
 }

@@ -62,11 +62,7 @@ impl Turn {
             (self.unreported, self.unreported_means) = (call.take_asked(), call.unreported_tool);
             self.asks_for_tools = self.lacks_a_call();
         } else if let Some(call) = call.tool_call() {
-            let asked = self
-                .unreported
-                .iter()
-                .position(|asked| asked.is_answered_by(call));
-            asked.map(|at| self.unreported.remove(at));
+            self.find_asked(call).map(|at| self.unreported.remove(at));
         } else if matches!(call.role, Role::Call(Detail::Wait(_)))
             && self.unreported_means == UnreportedTool::Harmless
         {
@@ -75,10 +71,9 @@ impl Turn {
         }
     }
 
-    pub(super) fn has_asked_for(&self, call: &ToolCallRecord) -> bool {
-        self.unreported
-            .iter()
-            .any(|asked| asked.is_answered_by(call))
+    /// Where `call` is among those that it waits for.
+    pub(super) fn find_asked(&self, call: &ToolCallRecord) -> Option<usize> {
+        (self.unreported.iter()).position(|asked| asked.is_answered_by(call))
     }
 
     pub(super) fn has_failed(&self) -> bool {

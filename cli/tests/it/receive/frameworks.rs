@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::otlp::*;
 use super::timed::receive;
 use super::traced::shape;
+use crate::support::events::Folder;
 
 /// A span and those below it, with no ids or times yet.
 struct Outline(Value, Vec<Outline>);
@@ -59,19 +60,24 @@ impl Timeline {
     }
 }
 
+/// Each span with its end, in the order that they end.
+fn spans_of(roots: Vec<Outline>, pace: u64) -> Vec<(u64, Value)> {
+    let mut timeline = Timeline {
+        pace,
+        now: 0,
+        last_id: 0,
+        spans: Vec::new(),
+    };
+    roots.into_iter().for_each(|root| timeline.add(root, 0));
+    timeline.spans
+}
+
 #[track_caller]
 fn expect(framework: &str, roots: impl Fn() -> Vec<Outline>, expected: &str) {
     for pace in [1, 400, 2500] {
-        let mut timeline = Timeline {
-            pace,
-            now: 0,
-            last_id: 0,
-            spans: Vec::new(),
-        };
-        roots().into_iter().for_each(|root| timeline.add(root, 0));
         let folder = receive(
             &format!("openinference.instrumentation.{framework}"),
-            timeline.spans,
+            spans_of(roots(), pace),
         );
         assert_eq!(shape(&folder), expected, "at {pace} ms a call");
         folder.run("check").expect(0, "");
@@ -299,4 +305,31 @@ fn a_subgraph_is_an_agent_and_goes_on_in_its_run_when_it_is_resumed() {
         roots,
         &format!("run:a[turn[model:1 look]] {others}"),
     );
+}
+
+#[test]
+fn an_import_passes_only_with_the_frameworks_last_span() {
+    let tasks = vec![vec![worker("a", 1), worker("b", 2)], vec![worker("c", 3)]];
+    let keys = json!({"metadata": r#"{"langgraph_node": "step"}"#});
+    let asking = |input_tokens| Outline(with(model(input_tokens).0, keys.clone()), Vec::new());
+    let nodes = vec![
+        subgraph("a:1", vec![asking(1)]),
+        in_graph("step", ("", "step:2"), vec![asking(2)]),
+    ];
+    let graph = step("CHAIN", "LangGraph", json!({}), nodes);
+    for (framework, roots) in [
+        ("openai_agents", workflow(tasks)),
+        ("langchain", vec![graph]),
+    ] {
+        let library = format!("openinference.instrumentation.{framework}");
+        let spans = Vec::from_iter(spans_of(roots, 1).into_iter().map(|(_, span)| span));
+        for sent in 1..=spans.len() {
+            let (saved, folder) = (traces(&library, &spans[..sent]), Folder::with(""));
+            folder.pipe(&saved.to_string(), "import -").expect(0, "");
+            match sent == spans.len() {
+                true => folder.run("check").expect(0, ""),
+                false => folder.run("check").expect(2, "it was killed"),
+            };
+        }
+    }
 }

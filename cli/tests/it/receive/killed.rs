@@ -17,6 +17,8 @@ enum Style {
     Sdk,
     /// Calls are directly below their agent.
     Flat,
+    /// A span for each turn, and nothing to link a turn to the one before.
+    Turns,
 }
 
 /// The spans that three agents end before the kill. An agent's ids, and so its input tokens and
@@ -33,7 +35,7 @@ fn sent_before_kill(seed: u64, style: Style) -> Vec<(u64, Value)> {
         };
         for turn in (agent + 1..agent + 300).step_by(3) {
             let (asking, calling) = (work(&mut now), work(&mut now));
-            let parent = if style == Style::Sdk { turn } else { agent };
+            let parent = if style == Style::Flat { agent } else { turn };
             let mut model = chat(turn + 1, (turn + 1, parent), asking);
             if style == Style::Sdk {
                 let asked = "llm.output_messages.0.message.tool_calls.0.tool_call";
@@ -49,6 +51,8 @@ fn sent_before_kill(seed: u64, style: Style) -> Vec<(u64, Value)> {
                     format!("{asked}.function.name"): (turn + 2).to_string(),
                 });
                 model = with(model, keys);
+            }
+            if style != Style::Flat {
                 let keys = json!({"openinference.span.kind": "CHAIN"});
                 spans.push((now, span("turn", (turn, agent), (asking.0, now), keys)));
             }
@@ -93,11 +97,25 @@ fn each_agent_of_the_agents_sdk_keeps_its_own_calls() {
 
 #[test]
 fn other_agents_keep_their_own_calls_or_leave_a_gap() {
-    let mut exact = 0;
-    for seed in 0..200 {
-        let (is_right, has_gap) = judge(seed, Style::Flat);
-        assert!(is_right || has_gap, "seed {seed}");
-        exact += u32::from(!has_gap);
+    for style in [Style::Flat, Style::Turns] {
+        let mut exact = 0;
+        for seed in 0..200 {
+            let (is_right, has_gap) = judge(seed, style);
+            assert!(is_right || has_gap, "seed {seed}");
+            exact += u32::from(!has_gap);
+        }
+        assert!(exact > 50, "{exact}");
     }
-    assert!(exact > 50, "{exact}");
+}
+
+#[test]
+fn a_call_that_may_be_a_next_turn_or_another_agents_first_is_a_gap() {
+    let spans = vec![
+        (2, chat(1, (3, 2), (1, 2))),
+        (4, tool("look", (4, 2), (3, 4))),
+        (5, span("turn", (2, 1), (0, 5), json!({}))),
+        (9, chat(2, (6, 5), (8, 9))),
+    ];
+    let folder = receive_until_killed("framework", spans);
+    folder.run("gate").expect(2, "another agent's run");
 }

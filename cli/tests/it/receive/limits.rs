@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::otlp::*;
 use super::timed::receive;
 use super::traced::{rows, shape};
+use crate::support::events::Folder;
 
 fn in_first_trace(mut span: Value) -> Value {
     span["traceId"] = format!("{:032x}", 1).into();
@@ -109,4 +110,24 @@ fn a_span_waits_for_earlier_ones_until_8192_have_followed_it() {
         spans.push((0, chat(1, (2, 1), (1, 2))));
         receive("framework", spans).run("gate").expect(status, "");
     }
+}
+
+#[test]
+#[ignore = "takes long in a debug build"]
+fn an_imported_conversation_keeps_counting_its_turns_after_any_number_of_others() {
+    let call = |(id, conversation): (u64, u64)| {
+        let call = chat(id, (id * 100, 0), (id, id));
+        with(call, json!({"session.id": conversation}))
+    };
+    let spans = Vec::from_iter((1..).zip((0..160_000).chain([0])).map(call));
+    let message = |spans| traces("framework", spans).to_string() + "\n";
+    let folder = Folder::with("");
+    folder.write(
+        "saved.json",
+        &String::from_iter(spans.chunks(1000).map(message)),
+    );
+    folder.run("import saved.json").expect(0, "160000 runs");
+    let calls = rows(&folder, "model_call");
+    let first = calls.iter().filter(|call| call["run_id"] == "0");
+    assert_eq!(Vec::from_iter(first.map(|call| &call["turn"])), [0, 1]);
 }
