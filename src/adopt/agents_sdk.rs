@@ -58,7 +58,7 @@ impl AgentsSdk {
         } else if let Some(call) = span.model_call() {
             // A cancelled call is a success with no reply. So is each call of the Responses API in
             // a trace that leaves out sensitive data.
-            let trace = key(span.trace_id);
+            let trace = span.key().trace;
             if attributes.has("output.value") {
                 remember(&mut self.with_replies, trace, ());
             } else if call.usage.totals() == (0, 0)

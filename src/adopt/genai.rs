@@ -116,6 +116,7 @@ impl GenAi {
         (self.is_tool_call() || self.is_model_call()).then(|| self.clone().take_call())?
     }
 
+    #[inline(always)]
     pub(crate) fn take_call(&mut self) -> Option<Detail> {
         match self.is_tool_call() {
             true => Some(Detail::ToolCall(take(&mut self.tool))),

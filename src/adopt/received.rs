@@ -39,7 +39,7 @@ pub(crate) fn remember<T>(map: &mut HashMap<u64, T>, key: u64, value: T) {
 }
 
 /// The [`key`] of a trace, and that of a span in it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct SpanKey {
     pub(crate) trace: u64,
     pub(crate) span: u64,
@@ -84,6 +84,8 @@ pub(crate) fn http_error(status: &str) -> Option<u32> {
 pub(crate) struct Received {
     pub(crate) trace_id: TraceId,
     pub(crate) span_id: SpanId,
+    /// Of those two ids.
+    key: SpanKey,
     pub(crate) parent_id: Option<SpanId>,
     /// Nanoseconds since 1970.
     pub(crate) start: u64,
@@ -159,10 +161,11 @@ pub(crate) enum Role {
 
 impl Received {
     /// One that takes no time, and means nothing yet.
-    pub(crate) fn new(trace_id: TraceId, span_id: SpanId, library: &str, end: u64) -> Self {
+    pub(crate) fn new(trace_id: TraceId, span_id: SpanId, end: u64) -> Self {
         Self {
             trace_id,
             span_id,
+            key: SpanKey::new(trace_id, span_id),
             parent_id: None,
             start: end,
             end,
@@ -170,7 +173,7 @@ impl Received {
             outcome: Outcome::Ok,
             error_type: None,
             conversation: None,
-            library: key(library),
+            library: 0,
             alias: None,
             asked_by: None,
             sub_agent: None,
@@ -188,7 +191,7 @@ impl Received {
 
     /// Leaves one that means nothing in its place.
     pub(crate) fn take(&mut self) -> Self {
-        std::mem::replace(self, Self::new(self.trace_id, self.span_id, "", self.end))
+        std::mem::replace(self, Self::new(self.trace_id, self.span_id, self.end))
     }
 
     /// For the agent of this name, a copy of where it is and how it ended.
@@ -202,7 +205,7 @@ impl Received {
             conversation: self.conversation.clone(),
             sdk: self.sdk,
             subgraph: self.subgraph,
-            ..Self::new(self.trace_id, self.span_id, "", self.end)
+            ..Self::new(self.trace_id, self.span_id, self.end)
         }
     }
 
@@ -224,11 +227,16 @@ impl Received {
     }
 
     pub(crate) fn key(&self) -> SpanKey {
-        SpanKey::new(self.trace_id, self.span_id)
+        self.key
+    }
+
+    pub(crate) fn move_to_trace(&mut self, trace_id: TraceId) {
+        (self.trace_id, self.key) = (trace_id, SpanKey::new(trace_id, self.span_id));
     }
 
     pub(crate) fn parent_key(&self) -> Option<SpanKey> {
-        Some(SpanKey::new(self.trace_id, self.parent_id?))
+        let span = key((self.trace_id, self.parent_id?));
+        Some(SpanKey { span, ..self.key })
     }
 
     /// Tells apart the agents that work at the same time in one run.
@@ -236,7 +244,7 @@ impl Received {
         match &self.conversation {
             Some(conversation) => key(conversation),
             None if self.parent_id.is_none() && matches!(self.role, Role::Call(_)) => 0,
-            None => key(self.trace_id),
+            None => self.key.trace,
         }
     }
 

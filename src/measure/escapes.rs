@@ -11,7 +11,7 @@ static IS_ESCAPED: [bool; 256] = {
 };
 
 /// Ids and names need none.
-#[inline]
+#[inline(always)]
 pub(crate) fn needs_escapes(text: &[u8]) -> bool {
     match text.last_chunk() {
         Some(last) => any_in(last) || text.as_chunks().0.iter().any(any_in),

@@ -80,8 +80,8 @@ impl Forest {
         chosen: impl Fn(usize) -> bool,
         mut visit: impl FnMut(&[usize], Vec<Option<usize>>),
     ) {
-        let mut order = self.top_down.clone();
-        order.retain(|&at| chosen(at));
+        let mut order = Vec::with_capacity(self.top_down.len());
+        order.extend(self.top_down.iter().copied().filter(|&at| chosen(at)));
         order.sort_by_key(|&at| (self.ranks[at], at));
         let (mut positions, mut tree_ends) = (vec![0; self.tops.len()], vec![0; self.tops.len()]);
         for (position, &at) in order.iter().enumerate() {

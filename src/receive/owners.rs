@@ -133,7 +133,7 @@ impl Owners {
         } else if work == Work::Continues && above.is_in_agent && above.tool.is_none() {
             // It was taken for the main agent, whose span may have come before it.
             let woken = (above.idle_agent).and_then(|agent| self.wake(agent, work, runs, output));
-            let of_calls = self.spanless.last_run(Some(key(step.trace_id)));
+            let of_calls = self.spanless.last_run(Some(step.key().trace));
             if of_calls.is_some_and(|run| run.ids != woken.as_ref().unwrap_or(above).run.ids) {
                 runs.report(Doubt::Late, &above.run, output);
             }

@@ -38,21 +38,26 @@ fn trace_id(bytes: &[u8]) -> TraceId {
     TraceId::from_bytes(bytes.try_into().unwrap_or_default())
 }
 
-pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Received {
+/// The span, not yet read.
+#[inline(always)]
+pub(super) fn identify(span: &Span) -> Received {
     let id = span_id(&span.span_id).unwrap_or(SpanId::INVALID);
     let end = span.end_time_unix_nano.max(span.start_time_unix_nano);
-    let mut received = Received::new(trace_id(&span.trace_id), id, library, end);
+    Received::new(trace_id(&span.trace_id), id, end)
+}
+
+pub(super) fn span(span: &Span, library: &str, sender: Sender, received: &mut Received) {
     if library == gemini_cli::LIBRARY
         || codex::LIBRARIES
             .iter()
             .any(|name| library.starts_with(name))
     {
-        return received;
+        return;
     }
     received.parent_id = span_id(&span.parent_span_id);
     received.start = Some(span.start_time_unix_nano)
         .filter(|&start| start > 0)
-        .unwrap_or(end);
+        .unwrap_or(received.end);
 
     let (attributes, mut facts) = (Attributes::new(&span.attributes), GenAi::default());
     openinference::read(library, &span.name, attributes, &mut facts);
@@ -77,10 +82,10 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Received {
     facts.model.usage.cache_write_1h = facts.model.usage.cache_write_1h.or(anthropics);
     received.conversation =
         (attributes.name(keys::CONVERSATION_ID)).or_else(|| attributes.name("session.id"));
-    read_failure(span, &facts, &mut received);
-    received.role = role(span, attributes, &mut facts, sender);
+    read_failure(span, &facts, received);
+    read_role(span, attributes, &mut facts, sender, &mut received.role);
 
-    openinference::read_structure(library, span, attributes, &mut received);
+    openinference::read_structure(library, span, attributes, received);
     if let Role::Call(Detail::ModelCall(call)) = &mut received.role {
         received.agent_name = attributes.name(keys::AGENT_NAME);
         received.asked.extend(asked::read(attributes));
@@ -95,18 +100,17 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender) -> Received {
         .filter(|&calls| calls > 0);
     }
     if library == pydantic_ai::LIBRARY {
-        pydantic_ai::read_span(span, &mut received);
+        pydantic_ai::read_span(span, received);
     }
     let is_ours = library == turnscope::LIBRARY || attributes.text(keys::OUTCOME).is_some();
     if library.starts_with(claude_code::LIBRARY) {
-        claude_code::read_span(&span.name, attributes, &mut received);
+        claude_code::read_span(&span.name, attributes, received);
     } else if is_ours && sender == Sender::Agent {
         let tool_call = received.tool_call().cloned().map(Box::new);
         received.role = Role::Recorded(kind(span), tool_call);
     } else if is_ours {
-        turnscope::read_span(attributes, &mut received);
+        turnscope::read_span(attributes, received);
     }
-    received
 }
 
 /// The evaluations and denied calls among the events of `span`, which was read as `owner`.
@@ -119,12 +123,10 @@ pub(super) fn events(span: &Span, owner: &Received) -> Vec<Received> {
             "pydantic_ai.approval.decision" => pydantic_ai::read_denial(event)?,
             _ => return None,
         };
-        Some(Received {
-            parent_id: Some(owner.span_id),
-            conversation: owner.conversation.clone(),
-            role,
-            ..Received::new(owner.trace_id, id, "", time)
-        })
+        let mut event = Received::new(owner.trace_id, id, time);
+        (event.parent_id, event.role) = (Some(owner.span_id), role);
+        event.conversation = owner.conversation.clone();
+        Some(event)
     };
     span.events.iter().enumerate().filter_map(read).collect()
 }
@@ -142,12 +144,19 @@ fn read_failure(span: &Span, facts: &GenAi, received: &mut Received) {
     }
 }
 
-fn role(span: &Span, attributes: Attributes<'_>, facts: &mut GenAi, sender: Sender) -> Role {
+fn read_role(
+    span: &Span,
+    attributes: Attributes<'_>,
+    facts: &mut GenAi,
+    sender: Sender,
+    role: &mut Role,
+) {
     let is_mcp_call = attributes.is(keys::MCP_METHOD, keys::TOOLS_CALL);
     let operation = facts.operation.as_deref();
     if matches!(operation, Some(keys::INVOKE_AGENT | "invoke_workflow")) {
         let name = (attributes.name(keys::AGENT_NAME)).or_else(|| attributes.name("agent.name"));
-        return Role::Agent(name.unwrap_or_else(|| agent_name(&span.name)));
+        *role = Role::Agent(name.unwrap_or_else(|| agent_name(&span.name)));
+        return;
     }
     // The conventions end such a span's name with the tool's.
     if facts.tool.name.is_empty() && (is_mcp_call || operation == Some(keys::EXECUTE_TOOL)) {
@@ -165,8 +174,8 @@ fn role(span: &Span, attributes: Attributes<'_>, facts: &mut GenAi, sender: Send
         _ => is_mcp_call.then_some(Side::Client),
     };
     match facts.take_call() {
-        Some(call) => Role::Call(call),
-        None => Role::Other(kind(span)),
+        Some(call) => *role = Role::Call(call),
+        None => *role = Role::Other(kind(span)),
     }
 }
 
@@ -197,7 +206,7 @@ impl Logs {
     }
 
     /// The record, not yet read, with an id that is the same if its batch comes again.
-    pub(super) fn identify(&mut self, log: &LogRecord, library: &str) -> Received {
+    pub(super) fn identify(&mut self, log: &LogRecord) -> Received {
         let pairs = log.attributes.iter();
         let content = pairs.fold(0, |sum, pair| {
             key((sum, &pair.key, pair.value.as_ref().and_then(text)))
@@ -210,7 +219,6 @@ impl Logs {
         Received::new(
             TraceId::INVALID,
             id,
-            library,
             time.unwrap_or(log.observed_time_unix_nano),
         )
     }
@@ -244,7 +252,7 @@ impl Logs {
         let attributes = Attributes::new(&log.attributes);
         let event = (attributes.text("event.name")).unwrap_or(log.event_name.as_str().into());
         if event == keys::EVALUATION_EVENT {
-            received.trace_id = trace_id(&log.trace_id);
+            received.move_to_trace(trace_id(&log.trace_id));
             received.parent_id = span_id(&log.span_id);
             received.role = evaluation::read(attributes, received.end);
         } else if let Some(event) = event.strip_prefix("codex.") {

@@ -97,14 +97,16 @@ impl Receiver {
             .filter(|&name| name != tracker.recorder.service);
         let (mut reader, mut is_whole) = (SpanReader::default(), true);
         for scope in resource.scope_spans {
-            let library = self.library(&scope.scope, &service);
+            let (library, library_key) = self.library(&scope.scope, &service);
             for span in &scope.spans {
                 self.report.received += 1;
                 let Some(span) = reader.read(span) else {
                     is_whole = false;
                     continue;
                 };
-                let mut received = read::span(span, library, sender);
+                let mut received = read::identify(span);
+                received.library = library_key;
+                read::span(span, library, sender, &mut received);
                 if library == agents_sdk::LIBRARY {
                     self.agents_sdk.read_span(span, &mut received);
                 }
@@ -146,10 +148,11 @@ impl Receiver {
     fn accept_logs(&mut self, resource: ResourceLogs, now: Instant) {
         let service = service(&resource.resource);
         for scope in resource.scope_logs {
-            let library = self.library(&scope.scope, &service);
+            let (library, library_key) = self.library(&scope.scope, &service);
             for log in scope.log_records {
                 self.report.received += 1;
-                let received = self.logs.identify(&log, library);
+                let mut received = self.logs.identify(&log);
+                received.library = library_key;
                 if self.waiting.is_new(received.key())
                     && let Some(received) = self.logs.read(&log, library, received)
                 {
@@ -162,12 +165,12 @@ impl Receiver {
         }
     }
 
-    /// The instrumentation's name, which is remembered with its service.
+    /// The instrumentation's name and its key, which is remembered with its service.
     fn library<'a>(
         &mut self,
         scope: &'a Option<InstrumentationScope>,
         service: &Option<Name>,
-    ) -> &'a str {
+    ) -> (&'a str, u64) {
         let library = scope.as_ref().map_or("", |scope| &scope.name);
         if let Some(service) = service {
             self.placer
@@ -175,7 +178,7 @@ impl Receiver {
                 .services
                 .insert(key(library), service.clone());
         }
-        library
+        (library, key(library))
     }
 
     /// Writes the rows of the calls that have their place by `now`.

@@ -61,7 +61,7 @@ impl Spanless {
 
     /// Notes any call, for those that follow it.
     pub(super) fn add_call(&mut self, call: &Received, run: &Arc<Position>) {
-        let (trace, conversation) = (key(call.trace_id), call.conversation.as_ref().map(key));
+        let (trace, conversation) = (call.key().trace, call.conversation.as_ref().map(key));
         for key in [Some(trace), conversation].into_iter().flatten() {
             if self.first_calls.get(key).is_none() {
                 self.first_calls.insert(key, Arc::downgrade(run));
@@ -93,7 +93,7 @@ impl Spanless {
         runs: &mut Runs,
         output: &Output,
     ) -> Place {
-        let (trace, conversation) = (key(span.trace_id), span.conversation.as_ref().map(key));
+        let (trace, conversation) = (span.key().trace, span.conversation.as_ref().map(key));
         let (ancestry, depth) = (above.ancestry, above.depth);
         let (parent, goes_by_trace) = match (&span.role, ancestry) {
             (Role::Agent(_), _) => (Some(span.key().span), true),
@@ -156,7 +156,7 @@ impl Spanless {
         last: Option<Arc<Position>>,
         runs: &Runs,
     ) -> (Option<Arc<Position>>, bool) {
-        let (trace, is_sdk_turn) = (key(call.trace_id), call.sdk.is_some() && call.begins_turn());
+        let (trace, is_sdk_turn) = (call.key().trace, call.sdk.is_some() && call.begins_turn());
         let is_known_trace = self.first_calls.contains(trace);
         let is_free = |run: &Arc<Position>| !runs.is_of_another_agent(run, call, is_known_trace);
         // In files, a conversation's earlier trace is another run.

@@ -97,27 +97,31 @@ impl Waiting {
         is_new
     }
 
-    #[inline]
-    pub(super) fn push(&mut self, mut span: Received, now: Instant) {
+    #[inline(always)]
+    pub(super) fn push(&mut self, span: Received, now: Instant) {
         self.has_seen_disorder |= span.end < self.latest_start;
         self.latest_start = span.start.max(self.latest_start);
         self.latest_end = span.end.max(self.latest_end);
         match (&span.role, span.alias) {
-            (Role::Note(_), Some(alias)) => {
-                self.notes
-                    .remove(alias)
-                    .inspect(|earlier| span.fill_from(earlier));
-                self.notes.insert(alias, Box::new(span));
-            }
+            (Role::Note(_), Some(alias)) => self.add_note(alias, Box::new(span)),
             (Role::Note(_) | Role::Ignored, _) => {}
             (_, alias) => {
                 if let Some(alias) = alias.filter(|_| span.model_call().is_some()) {
                     self.model_calls.insert(alias, ());
                 }
                 self.tickets.push(Ticket::new(&span, now, self.left_until));
+                // Doubled, the ring would go through twice the memory that it needs.
+                if self.spans.len() == self.spans.capacity() {
+                    self.spans.reserve_exact(self.spans.len() / 8 + 16);
+                }
                 self.spans.push_back(Some(span));
             }
         }
+    }
+
+    fn add_note(&mut self, alias: u64, mut note: Box<Received>) {
+        (self.notes.remove(alias)).inspect(|earlier| note.fill_from(earlier));
+        self.notes.insert(alias, note);
     }
 
     /// Whether enough have come to pay for a pass over all that wait.
