@@ -6,7 +6,7 @@ use opentelemetry_proto::tonic::trace::v1::Span;
 use super::received::{
     Attributes, Received, Role, UnreportedTool, http_status_in, key, remember, text,
 };
-use crate::record::{Detail, Outcome, ToolCallRecord};
+use crate::record::{Detail, Outcome, ToolCallRecord, bounded};
 
 pub(crate) const LIBRARY: &str = "openinference.instrumentation.openai_agents";
 
@@ -43,6 +43,12 @@ impl AgentsSdk {
         span.unreported_tool = UnreportedTool::Harmless;
         span.sdk = Some(part(sent, attributes, span));
         span.is_inner = span.sdk != Some(SdkSpan::Workflow);
+        if let Role::Call(Detail::ToolCall(call)) = &mut span.role
+            && let Some(agent) = handed_to(sent, attributes)
+        {
+            // Its input and output are the agents' names, whose sizes would pass for a drifting loop.
+            (call.name, call.bytes_in, call.bytes_out) = (bounded(agent), None, None);
+        }
         if span.outcome != Outcome::Ok {
             read_error(sent, span);
         } else if let Some(call) = span.tool_call() {
@@ -79,7 +85,7 @@ fn part(sent: &Span, attributes: Attributes<'_>, span: &Received) -> SdkSpan {
             SdkSpan::Workflow
         }
         Role::Call(Detail::ToolCall(_))
-            if span.outcome == Outcome::Ok && sent.name.starts_with("handoff to ") =>
+            if span.outcome == Outcome::Ok && handed_to(sent, attributes).is_some() =>
         {
             SdkSpan::Handoff
         }
@@ -91,6 +97,10 @@ fn part(sent: &Span, attributes: Attributes<'_>, span: &Received) -> SdkSpan {
         }
         _ => SdkSpan::Other,
     }
+}
+
+fn handed_to<'a>(sent: &'a Span, attributes: Attributes<'_>) -> Option<&'a str> {
+    (sent.name.strip_prefix("handoff to ")).filter(|_| !attributes.has("tool.name"))
 }
 
 fn time_out_message(call: &ToolCallRecord) -> String {
@@ -109,5 +119,10 @@ fn read_error(sent: &Span, span: &mut Received) {
         }
     } else if let Some(status) = http_status_in(message) {
         span.fail(Some(&status.to_string()));
+    } else if let Role::Call(Detail::ModelCall(call)) = &mut span.role
+        && message.contains("terminal event `response.incomplete`")
+    {
+        call.finish_reason = Some("incomplete".into());
+        span.fail(Some("incomplete"));
     }
 }

@@ -2,12 +2,13 @@
 
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::trace::v1::Span;
+use serde_json::Value;
 
 use super::asked::{self, AskedCall};
 use super::genai::GenAi;
 use super::received::{Attributes, Received, Role, UnreportedTool, agent_name, key, text};
 use crate::keys;
-use crate::record::{Detail, Outcome};
+use crate::record::{Detail, Outcome, STREAM_CUT, Usage};
 
 const MODEL_KEYS: [(&str, &str); 10] = [
     ("llm.system", keys::PROVIDER),
@@ -104,12 +105,18 @@ pub(crate) fn read_structure(
             }
         }
         Role::Call(Detail::ModelCall(call)) => {
-            span.asked = asked_calls(attributes);
+            let reply = serde_json::from_str(&attributes.text("output.value").unwrap_or_default());
+            let reply = reply.unwrap_or_default();
+            read_usage_details(&reply, &mut call.usage);
+            span.asked = asked_calls(attributes, &reply);
             // The Agents SDK's finish reason is `stop` on a tool call too.
             if span.asked.iter().any(|call| !call.is_hosted())
                 && call.finish_reason.as_deref() == Some("stop")
             {
                 call.finish_reason = Some("tool_calls".into());
+            }
+            if call.usage.input.is_none() && span.outcome == Outcome::Ok && lacks_an_end(&reply) {
+                span.fail(Some(STREAM_CUT));
             }
         }
         _ => {}
@@ -120,7 +127,7 @@ pub(crate) fn read_structure(
 fn subgraph_of_node(name: &str, attributes: Attributes<'_>) -> Option<u64> {
     let is_nested = |namespace: &str| namespace.contains('|');
     let metadata = attributes.text("metadata").filter(|text| is_nested(text))?;
-    let metadata: serde_json::Value = serde_json::from_str(&metadata).ok()?;
+    let metadata: Value = serde_json::from_str(&metadata).ok()?;
     let (node, graph) = (
         metadata["langgraph_checkpoint_ns"].as_str()?,
         metadata["checkpoint_ns"].as_str()?,
@@ -129,7 +136,29 @@ fn subgraph_of_node(name: &str, attributes: Attributes<'_>) -> Option<u64> {
     (metadata["langgraph_node"] == name && is_nested(node) && node != graph).then(|| key(graph))
 }
 
-fn asked_calls(attributes: Attributes<'_>) -> Vec<AskedCall> {
+/// Of a stream of Chat Completions, the Agents SDK has these in the reply alone.
+fn read_usage_details(reply: &Value, usage: &mut Usage) {
+    let count = |details, key| reply[0]["usage"][details][key].as_u64();
+    let input = |key| count("input_tokens_details", key);
+    usage.cached = usage.cached.or_else(|| input("cached_tokens"));
+    usage.cache_write = usage.cache_write.or_else(|| input("cache_write_tokens"));
+    usage.reasoning =
+        (usage.reasoning).or_else(|| count("output_tokens_details", "reasoning_tokens"));
+}
+
+/// LangChain takes a stream from OpenAI's API for whole, wherever that stops.
+fn lacks_an_end(reply: &Value) -> bool {
+    let generation = &reply["generations"][0][0];
+    let metadata = &generation["message"]["kwargs"]["response_metadata"];
+    let ends = [
+        &generation["generation_info"]["finish_reason"],
+        &metadata["finish_reason"],
+        &metadata["status"],
+    ];
+    metadata["model_provider"] == "openai" && ends.into_iter().all(Value::is_null)
+}
+
+fn asked_calls(attributes: Attributes<'_>, reply: &Value) -> Vec<AskedCall> {
     let keys = attributes.pairs.iter().map(|pair| &pair.key);
     let outputs = keys.filter(|key| key.starts_with("llm.output_messages."));
     let calls = outputs.filter_map(|key| key.strip_suffix(".function.name"));
@@ -139,9 +168,7 @@ fn asked_calls(attributes: Attributes<'_>) -> Vec<AskedCall> {
         let name = name.unwrap_or_default();
         AskedCall::new(id.as_deref(), &name, arguments.as_deref())
     });
-    let reply = serde_json::from_str(&attributes.text("output.value").unwrap_or_default());
-    let reply = reply.unwrap_or_default();
-    let unmade: Vec<_> = asked::read_reply(&reply).collect();
+    let unmade: Vec<_> = asked::read_reply(reply).collect();
     // Some hosted calls are listed as functions too.
     let calls = calls.filter(|call| !unmade.iter().any(|other| other.has_id_of(call)));
     asked::checked(calls.chain(unmade.iter().cloned()), || {
@@ -156,7 +183,7 @@ fn asked_calls(attributes: Attributes<'_>) -> Vec<AskedCall> {
 /// LangChain wraps a result in a message, and only that says so if the tool handled its own error.
 fn read_tool_message(attributes: Attributes<'_>, facts: &mut GenAi) {
     let output = attributes.text("output.value").unwrap_or_default();
-    let message: serde_json::Value = serde_json::from_str(&output).unwrap_or_default();
+    let message: Value = serde_json::from_str(&output).unwrap_or_default();
     if message["type"] != "tool" {
         return;
     }

@@ -15,7 +15,7 @@ use super::genai::GenAi;
 use crate::events::Side;
 use crate::names::Name;
 use crate::record::{
-    Annotations, Detail, ModelCallRecord, Outcome, ToolCallRecord, WaitRecord, bounded,
+    Annotations, Detail, ModelCallRecord, Outcome, STREAM_CUT, ToolCallRecord, WaitRecord, bounded,
 };
 
 const MAX_WORD_BYTES: usize = 128;
@@ -292,6 +292,15 @@ impl Received {
         kind == "GeneratorExit" || kind.ends_with("CancelledError")
     }
 
+    /// Whether it is a model call that failed after its reply had begun.
+    pub(crate) fn has_broken_off(&self) -> bool {
+        let is_unfinished = |call: &ModelCallRecord| {
+            call.finish_reason.is_none()
+                && (call.first_chunk_ms.is_some() || call.response_id.is_some())
+        };
+        self.outcome == Outcome::Error && self.model_call().is_some_and(is_unfinished)
+    }
+
     /// Makes it a wait for approval.
     pub(crate) fn pause(&mut self) {
         let reason = "approval".into();
@@ -325,6 +334,9 @@ impl Received {
         self.asked_by = self.asked_by.or(other.asked_by);
         if self.outcome == Outcome::Ok || other.outcome == Outcome::Refused {
             (self.outcome, self.error_type) = (other.outcome, other.error_type.clone());
+        } else if self.was_stopped() && other.has_broken_off() {
+            // To a framework, a stream that ends early looks like one that was cancelled.
+            self.fail(Some(STREAM_CUT));
         }
     }
 }

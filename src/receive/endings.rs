@@ -65,8 +65,8 @@ pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready<'_>) -> Vec<bool
 
 fn inherit_ending(span: &mut Received, last: &Received) {
     // The Agents SDK marks only the innermost of the spans that an exception went through.
-    let has_raised =
-        span.sdk.is_some() && (last.was_stopped() || !matches!(last.role, Role::Call(_)));
+    let is_told_to_model = matches!(last.role, Role::Call(_)) && last.model_call().is_none();
+    let has_raised = span.sdk.is_some() && (last.was_stopped() || !is_told_to_model);
     let is_agent = matches!(span.role, Role::Agent(_));
     let inherits = match span.outcome {
         Outcome::Ok => has_raised || (is_agent && last.was_stopped()),

@@ -171,8 +171,7 @@ impl OpenRun {
         let lane = call.lane();
         self.history.latest_lane = lane;
         self.history.last_turn = (call.outcome, call.error_type.clone());
-        // The call after a failed one is its retry.
-        if self.turns.get(&lane).is_some_and(Turn::has_failed) {
+        if self.turns.get(&lane).is_some_and(Turn::awaits_retry) {
             return;
         }
         let number = self.position.run.as_ref().map(|run| run.next_turn());

@@ -5,6 +5,7 @@ use opentelemetry::trace::SpanId;
 use super::output::{Output, ending};
 use super::place::below;
 use super::run_history::PastTurn;
+use crate::adopt::agents_sdk::SdkSpan;
 use crate::adopt::asked::{AskedCall, Fate};
 use crate::adopt::received::{Received, Role, UnreportedTool, key};
 use crate::names::Name;
@@ -34,6 +35,7 @@ pub(super) struct Turn {
     unreported: Vec<AskedCall>,
     unreported_means: UnreportedTool,
     pub(super) asks_for_tools: bool,
+    has_tool_call: bool,
     /// Whether the file says that it is open.
     is_noted: bool,
 }
@@ -51,6 +53,7 @@ impl Turn {
             unreported: Vec::new(),
             unreported_means: UnreportedTool::Unknown,
             asks_for_tools: false,
+            has_tool_call: false,
             is_noted: false,
         }
     }
@@ -62,11 +65,14 @@ impl Turn {
             (self.unreported, self.unreported_means) = (call.take_asked(), call.unreported_tool);
             self.asks_for_tools = self.lacks_a_call();
         } else if let Some(call) = call.tool_call() {
+            self.has_tool_call = true;
             self.find_asked(call).map(|at| self.unreported.remove(at));
-        } else if matches!(call.role, Role::Call(Detail::Wait(_)))
+        }
+        // The agent puts its calls off until someone approves them, and makes none after a handoff.
+        let is_wait = matches!(call.role, Role::Call(Detail::Wait(_)));
+        if (is_wait || call.sdk == Some(SdkSpan::Handoff))
             && self.unreported_means == UnreportedTool::Harmless
         {
-            // The agent has put its calls off, until someone approves them.
             self.unreported.retain(|call| call.fate != Fate::Unknown);
         }
     }
@@ -76,8 +82,9 @@ impl Turn {
         (self.unreported.iter()).position(|asked| asked.is_answered_by(call))
     }
 
-    pub(super) fn has_failed(&self) -> bool {
-        self.outcome != Outcome::Ok
+    /// Whether its model call failed, and nothing came of that.
+    pub(super) fn awaits_retry(&self) -> bool {
+        self.outcome != Outcome::Ok && !self.has_tool_call
     }
 
     /// Whether a call of its agent was still under way at `time`.

@@ -48,6 +48,9 @@ pub(crate) fn how_cut(
     let is_among = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(reason));
     if is_among(&LIMITS) {
         Some("was cut at its token limit")
+    } else if reason == "incomplete" {
+        // The Responses API's word for either.
+        Some("was cut at its token limit, or filtered")
     } else {
         is_among(&FILTERS).then_some("was filtered or refused")
     }

@@ -56,9 +56,10 @@ fn describe(inputs: &Inputs, picked: &Picked, prices: &Prices) -> Result<String>
         failed_tool_calls: counts.errors,
         ..Totals::default()
     });
-    let tokens = match counts.tokens() {
-        Some(tokens @ 1..) => count(tokens, "token"),
-        _ => "unknown tokens".into(),
+    let tokens = match (counts.models.tokens.total(), counts.models.without_usage) {
+        (0, _) => "unknown tokens".into(),
+        (tokens, 0) => count(tokens, "token"),
+        (tokens, _) => format!("≥ {}", count(tokens, "token")),
     };
     let found = count(kinds.len(), "finding");
     kinds.dedup();

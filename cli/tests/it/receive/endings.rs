@@ -151,6 +151,15 @@ fn a_request_that_the_provider_refuses_the_agents_sdk_has_its_status() {
 }
 
 #[test]
+fn a_run_of_the_agents_sdk_fails_with_its_last_model_call() {
+    let message = "Error: Responses stream ended with terminal event `response.incomplete`.";
+    let [model, last] = turn(20);
+    let folder = imported(&[&turn(10)[..], &[failed(model, message), last]].concat());
+    folder.run("check").expect(1, "incomplete");
+    folder.run("tree").expect(0, "was cut at its token limit");
+}
+
+#[test]
 fn pydantic_ais_denials_time_outs_and_cut_streams_are_failures() {
     let with_event = |mut span: Value, name: &str, keys| {
         let keys = with(json!({"attributes": []}), keys);

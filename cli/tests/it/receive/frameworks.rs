@@ -333,3 +333,22 @@ fn an_import_passes_only_with_the_frameworks_last_span() {
         }
     }
 }
+
+#[test]
+fn handoffs_have_the_next_agents_name_and_loop_only_if_they_repeat() {
+    let handing = |from: &str, to: &str| {
+        let keys = json!({"input.value": from, "output.value": to});
+        let handoff = step("TOOL", &format!("handoff to {to}"), keys, Vec::new());
+        sdk_agent(from, vec![turn(vec![model(1), handoff])])
+    };
+    for (desks, status) in [(["A", "B", "C", "D"], 0), (["A"; 4], 1)] {
+        let desks = desks.map(|desk| format!("{desk} desk"));
+        let visit = |desk: &String| [handing("Front desk", desk), handing(desk, "Front desk")];
+        let roots = workflow(vec![desks.iter().flat_map(visit).collect()]);
+        let library = "openinference.instrumentation.openai_agents";
+        let folder = receive(library, spans_of(roots, 1));
+        assert!(shape(&folder).starts_with("turn[model:1 A desk] turn[model:1 Front desk]"));
+        let forbidding = "check --forbid loop,drifting_loop,repeated_call";
+        folder.run(forbidding).expect(status, "");
+    }
+}

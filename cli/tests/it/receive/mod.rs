@@ -13,6 +13,7 @@ mod otlp;
 mod process;
 #[cfg(target_os = "linux")]
 mod real_agents;
+mod replies;
 mod requests;
 mod several_agents;
 mod timed;
