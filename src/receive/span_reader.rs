@@ -111,20 +111,10 @@ fn decode_pair(bytes: &[u8], pair: &mut KeyValue) -> Option<()> {
 
 /// Text that is there already needs no second check.
 fn overwrite(text: &mut String, bytes: &[u8]) -> Option<()> {
-    if !is_equal(text.as_bytes(), bytes) {
+    if text.as_bytes() != bytes {
         str::from_utf8(bytes).ok()?.clone_into(text);
     }
     Some(())
-}
-
-/// Most keys are covered by two chunks, which are quicker to compare than to call `memcmp` for.
-#[inline]
-fn is_equal(a: &[u8], b: &[u8]) -> bool {
-    let ends = |text: &[u8]| Some((*text.first_chunk::<16>()?, *text.last_chunk::<16>()?));
-    match a.len() {
-        16..=32 => a.len() == b.len() && ends(a) == ends(b),
-        _ => a == b,
-    }
 }
 
 /// None unless the message is these fields in this order, as SDKs write it, and no more.
@@ -172,7 +162,7 @@ mod tests {
             )),
         };
         KeyValue {
-            key: "k".repeat(rng.choice([0, 1, 16, 32, 33]).unwrap()),
+            key: "k".repeat(rng.usize(..4)),
             value: (rng.u8(..9) > 0).then_some(AnyValue { value }),
             key_strindex: (rng.u8(..9) == 0).into(),
         }
