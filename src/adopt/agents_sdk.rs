@@ -28,6 +28,8 @@ pub(crate) enum SdkSpan {
     Handoff,
     /// A model call whose input is known, with the [`key`] of the last call that it has a result of.
     Prompted(Option<u64>),
+    /// A task, or a span of the application's own.
+    Group,
     Other,
 }
 
@@ -41,6 +43,10 @@ impl AgentsSdk {
     pub(crate) fn read_span(&mut self, sent: &Span, span: &mut Received) {
         let attributes = Attributes::new(&sent.attributes);
         span.unreported_tool = UnreportedTool::Harmless;
+        // The SDK marks the handoff that it makes, when it drops the others.
+        if message(sent).starts_with("Multiple handoffs requested") {
+            (span.outcome, span.error_type) = (Outcome::Ok, None);
+        }
         span.sdk = Some(part(sent, attributes, span));
         span.is_inner = span.sdk != Some(SdkSpan::Workflow);
         if let Role::Call(Detail::ToolCall(call)) = &mut span.role
@@ -95,6 +101,12 @@ fn part(sent: &Span, attributes: Attributes<'_>, span: &Received) -> SdkSpan {
             let id = result.and_then(|pair| text(pair.value.as_ref()?));
             SdkSpan::Prompted(id.as_deref().map(key))
         }
+        Role::Other(_)
+            if attributes.is("openinference.span.kind", "CHAIN")
+                && !matches!(&*sent.name, "turn" | "mcp_tools") =>
+        {
+            SdkSpan::Group
+        }
         _ => SdkSpan::Other,
     }
 }
@@ -107,8 +119,12 @@ fn time_out_message(call: &ToolCallRecord) -> String {
     format!("Tool '{}' timed out after ", call.name)
 }
 
+fn message(sent: &Span) -> &str {
+    sent.status.as_ref().map_or("", |status| &status.message)
+}
+
 fn read_error(sent: &Span, span: &mut Received) {
-    let message = sent.status.as_ref().map_or("", |status| &status.message);
+    let message = message(sent);
     if let Some((_, kind)) = ERRORS.iter().find(|(start, _)| message.starts_with(start)) {
         span.fail(Some(kind));
     } else if let Some(call) = span.tool_call() {

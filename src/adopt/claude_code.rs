@@ -1,12 +1,16 @@
 //! Claude Code. Its spans follow the GenAI conventions, but a tool's failure is only on a child
 //! span, and its arguments are only in the log.
 
+use opentelemetry_proto::tonic::trace::v1::Span;
+
 use super::received::{Attributes, Received, Role, UnreportedTool, key};
 use crate::measure::measure_text;
 use crate::names::Name;
 use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage};
 
 pub(crate) const LIBRARY: &str = "com.anthropic.claude_code";
+/// With `--json-schema`, a call of this tool is the answer.
+pub(crate) const ANSWER_TOOL: &str = "StructuredOutput";
 
 fn alias(attributes: Attributes<'_>, id: &str) -> Option<u64> {
     Some(key((attributes.text("session.id"), attributes.text(id)?)))
@@ -27,6 +31,13 @@ pub(crate) fn read_span(name: &str, attributes: Attributes<'_>, span: &mut Recei
                 .count("attempt")
                 .and_then(|attempt| attempt.try_into().ok());
             span.alias = alias(attributes, "request_id");
+            span.is_dead_end = matches!(
+                call.finish_reason.as_deref(),
+                Some("max_tokens" | "refusal")
+            );
+            if attributes.is("cache_ttl", "1h") {
+                call.usage.cache_write_1h = call.usage.cache_write;
+            }
             if attributes.is("success", "false") {
                 span.fail(attributes.text("status_code").as_deref());
             }
@@ -34,11 +45,6 @@ pub(crate) fn read_span(name: &str, attributes: Attributes<'_>, span: &mut Recei
         ("tool", Role::Call(Detail::ToolCall(call))) => {
             call.server = attributes.name("anthropic.mcp.server.name");
             span.alias = alias(attributes, "tool_use_id");
-        }
-        ("tool.execution", _) if span.outcome != Outcome::Ok => {
-            span.role = Role::Note(Detail::ToolCall(ToolCallRecord::default()));
-            span.alias = alias(attributes, "tool_use_id");
-            return;
         }
         ("tool.blocked_on_user", _)
             if attributes
@@ -65,6 +71,16 @@ pub(crate) fn read_span(name: &str, attributes: Attributes<'_>, span: &mut Recei
         None if attributes.is("llm_request.context", "tool") => {}
         None => span.parent_id = None,
     }
+}
+
+/// The note that a step makes on its tool call. The step stays, since a sub-agent may be below it.
+pub(crate) fn failure_note(sent: &Span, step: &Received) -> Option<Received> {
+    if step.outcome == Outcome::Ok || sent.name != "claude_code.tool.execution" {
+        return None;
+    }
+    let mut note = step.outline(Role::Note(Detail::ToolCall(ToolCallRecord::default())));
+    note.alias = alias(Attributes::new(&sent.attributes), "tool_use_id");
+    Some(note)
 }
 
 /// With tracing on, a record adds to the call's span. Without, it is all there is of the call.

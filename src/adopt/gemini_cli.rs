@@ -4,7 +4,8 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::asked::{self, AskedCall};
-use super::received::{Attributes, Received, Role, UnreportedTool, key};
+use super::received::{Attributes, Received, Role, UnreportedTool, key, remember};
+use super::requests::Requests;
 use crate::measure::measure_text;
 use crate::names::Name;
 use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage, bounded};
@@ -13,56 +14,87 @@ pub(crate) const LIBRARY: &str = "gemini-cli";
 
 #[derive(Default)]
 pub(crate) struct GeminiCli {
+    pub(crate) requests: Requests,
     /// The names of those at work, by the key of their ids.
     sub_agents: HashMap<u64, Name>,
+    /// By session, the agent that was answered last. A rejection of that answer names no agent.
+    last_answered: HashMap<u64, u64>,
+    /// By session, why sub-agents gave up. The tool calls that ran them are logged as successes.
+    given_up: HashMap<u64, Vec<Name>>,
 }
 
 impl GeminiCli {
     pub(crate) fn read_log(&mut self, event: &str, attributes: Attributes<'_>, log: &mut Received) {
-        let detail = match event {
-            "agent.start" => {
-                return self.sub_agents.extend(
-                    attributes
-                        .text("agent_id")
-                        .map(key)
-                        .zip(attributes.name("agent_name")),
-                );
-            }
-            "agent.finish" => {
-                return drop(
-                    self.sub_agents
-                        .remove(&key(attributes.text("agent_id").unwrap_or_default())),
-                );
-            }
-            "api_response" => {
-                (log.asked, log.unreported_tool) =
-                    (asked_calls(attributes), UnreportedTool::Harmless);
-                model_call(attributes)
-            }
-            "api_error" => {
-                log.fail(attributes.text("status_code").as_deref());
-                model_call(attributes)
-            }
-            "tool_call" => {
-                if attributes.is("decision", "reject") {
-                    log.outcome = Outcome::Refused;
-                } else if attributes.is("success", "false") {
-                    log.fail(attributes.text("error_type").as_deref());
-                }
-                tool_call(attributes)
-            }
-            _ => return,
-        };
-        log.role = Role::Call(detail);
-        // A sub-agent's prompts are its id, `#` and a number.
-        let prompt = attributes.text("prompt_id").unwrap_or_default();
-        let agent = key(prompt.split('#').next().unwrap_or_default());
-        log.sub_agent = self
-            .sub_agents
-            .get(&agent)
-            .map(|name| (agent, name.clone()));
         log.conversation = attributes.name("session.id");
         log.took_ms(attributes.count("duration_ms"));
+        let session = key(&log.conversation);
+        // A sub-agent's prompts are its id, `#` and a number.
+        let prompt = attributes.text("prompt_id").unwrap_or_default();
+        let prompter = key(prompt.split('#').next().unwrap_or_default());
+        log.sub_agent = (self.sub_agents.get(&prompter)).map(|name| (prompter, name.clone()));
+        // Errands may overlap, so their requests can't be told apart.
+        let agent = match attributes.text("role").as_deref() {
+            Some("main") => Some(session),
+            Some("subagent") => Some(prompter),
+            _ => None,
+        };
+        let id = || attributes.text("agent_id").map(key);
+        match (event, agent) {
+            ("agent.start", _) => self
+                .sub_agents
+                .extend(id().zip(attributes.name("agent_name"))),
+            ("agent.finish", _) => {
+                id().and_then(|id| self.sub_agents.remove(&id));
+                if let Some(why) = attributes
+                    .name("terminate_reason")
+                    .filter(|why| why != "GOAL")
+                {
+                    self.given_up.entry(session).or_default().push(why);
+                }
+            }
+            ("api_request", Some(agent)) => {
+                log.role = Role::Call(model_call(attributes));
+                self.requests.begin(agent, log);
+            }
+            ("api_response" | "api_error", _) => {
+                log.role = Role::Call(model_call(attributes));
+                (log.asked, log.unreported_tool) =
+                    (asked_calls(attributes), UnreportedTool::Harmless);
+                if event == "api_error" {
+                    log.fail(attributes.text("status_code").as_deref());
+                }
+                if let Some(agent) = agent {
+                    self.requests.answer(agent, log);
+                    remember(&mut self.last_answered, session, agent);
+                }
+            }
+            ("chat.content_retry" | "chat.content_retry_failure", _) => {
+                if let Some(agent) = self.last_answered.remove(&session) {
+                    let kind = attributes.text("error_type");
+                    log.fail(
+                        kind.or_else(|| attributes.text("final_error_type"))
+                            .as_deref(),
+                    );
+                    log.role = Role::Call(Detail::ModelCall(Box::default()));
+                    self.requests.add_to_answer(agent, log);
+                }
+            }
+            ("tool_call", _) => self.read_tool_call(session, attributes, log),
+            _ => {}
+        }
+    }
+
+    fn read_tool_call(&mut self, session: u64, attributes: Attributes<'_>, log: &mut Received) {
+        let runs_agent = attributes.is("function_name", "invoke_agent");
+        let given_up = self.given_up.get_mut(&session).filter(|_| runs_agent);
+        if attributes.is("decision", "reject") {
+            log.outcome = Outcome::Refused;
+        } else if let Some(why) = given_up.and_then(Vec::pop) {
+            log.fail(Some(&why));
+        } else if attributes.is("success", "false") {
+            log.fail(attributes.text("error_type").as_deref());
+        }
+        log.role = Role::Call(tool_call(attributes));
     }
 }
 

@@ -19,6 +19,8 @@ pub(crate) mod openinference;
 pub(crate) mod pydantic_ai;
 #[cfg(feature = "cli")]
 pub(crate) mod received;
+#[cfg(feature = "cli")]
+pub(crate) mod requests;
 mod rig;
 #[cfg(feature = "cli")]
 pub(crate) mod turnscope;

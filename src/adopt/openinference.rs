@@ -1,5 +1,6 @@
 //! OpenInference's keys, which its instrumentors write for LangChain, the OpenAI Agents SDK and others.
 
+use opentelemetry::trace::SpanKind;
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::trace::v1::Span;
 use serde_json::Value;
@@ -107,6 +108,9 @@ pub(crate) fn read_structure(
         Role::Call(Detail::ModelCall(call)) => {
             let reply = serde_json::from_str(&attributes.text("output.value").unwrap_or_default());
             let reply = reply.unwrap_or_default();
+            if is_from_cache(&reply) {
+                return span.role = Role::Other(SpanKind::Internal);
+            }
             read_usage_details(&reply, &mut call.usage);
             span.asked = asked_calls(attributes, &reply);
             // The Agents SDK's finish reason is `stop` on a tool call too.
@@ -144,6 +148,12 @@ fn read_usage_details(reply: &Value, usage: &mut Usage) {
     usage.cache_write = usage.cache_write.or_else(|| input("cache_write_tokens"));
     usage.reasoning =
         (usage.reasoning).or_else(|| count("output_tokens_details", "reasoning_tokens"));
+}
+
+/// LangChain repeats the usage of a reply that it had kept, and marks it as free.
+fn is_from_cache(reply: &Value) -> bool {
+    let usage = &reply["generations"][0][0]["message"]["kwargs"]["usage_metadata"];
+    usage["total_cost"] == 0 && reply["llm_output"].is_null()
 }
 
 /// LangChain takes a stream from OpenAI's API for whole, wherever that stops.

@@ -111,6 +111,8 @@ pub(crate) struct Received {
     /// For a tool call, whether it has no result, as one that waits for approval has none. For an
     /// agent, whether it stopped at such a call.
     pub(crate) may_be_paused: bool,
+    /// For a model call, whether its agent has failed unless another follows.
+    pub(crate) is_dead_end: bool,
     /// Whether its framework reports its parent without fail, unless the agent dies.
     pub(crate) is_inner: bool,
     /// For an agent whose run turnscope once recorded.
@@ -181,6 +183,7 @@ impl Received {
             subgraph: None,
             sdk: None,
             may_be_paused: false,
+            is_dead_end: false,
             is_inner: false,
             recorded_run: None,
             asked: Vec::new(),
@@ -194,10 +197,10 @@ impl Received {
         std::mem::replace(self, Self::new(self.trace_id, self.span_id, self.end))
     }
 
-    /// For the agent of this name, a copy of where it is and how it ended.
-    pub(crate) fn agents_outline(&self, name: &str) -> Self {
+    /// A copy of where it is and how it ended.
+    pub(crate) fn outline(&self, role: Role) -> Self {
         Self {
-            role: Role::Agent(name.into()),
+            role,
             parent_id: self.parent_id,
             start: self.start,
             outcome: self.outcome,
@@ -292,6 +295,14 @@ impl Received {
         kind == "GeneratorExit" || kind.ends_with("CancelledError")
     }
 
+    /// How an agent with no span ends if this model call is its last.
+    pub(crate) fn ending(&self) -> (Outcome, Option<Name>) {
+        match self.model_call().filter(|_| self.is_dead_end) {
+            Some(call) => (Outcome::Error, call.finish_reason.clone()),
+            None => (self.outcome, self.error_type.clone()),
+        }
+    }
+
     /// Whether it is a model call that failed after its reply had begun.
     pub(crate) fn has_broken_off(&self) -> bool {
         let is_unfinished = |call: &ModelCallRecord| {
@@ -326,7 +337,7 @@ impl Received {
                 if own.usage.totals() == (0, 0) {
                     own.usage = theirs.usage;
                 }
-                own.usage.cache_write_1h = own.usage.cache_write_1h.or(theirs.usage.cache_write_1h);
+                own.usage.cache_write_1h = theirs.usage.cache_write_1h.or(own.usage.cache_write_1h);
                 own.fill_from((**theirs).clone());
             }
             _ => {}

@@ -1,6 +1,7 @@
 //! What an agent's span leaves to the spans below it: how the agent ended, and its name.
 
 use super::waiting::Ready;
+use crate::adopt::agents_sdk::SdkSpan;
 use crate::adopt::received::{Received, Role, UNNAMED};
 use crate::names::Name;
 use crate::record::Outcome;
@@ -8,9 +9,13 @@ use crate::record::Outcome;
 /// Corrects the spans, and says for each whether it is an outermost one that ended in a pause.
 pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready<'_>) -> Vec<bool> {
     let mut last_child: Vec<Option<usize>> = vec![None; spans.len()];
-    for (at, parent) in parents.iter().enumerate() {
-        if let Some(last) = parent.map(|parent| &mut last_child[parent])
-            && last.is_none_or(|last| spans[last].end <= spans[at].end)
+    for (at, parent) in parents.iter().enumerate().rev() {
+        // A span of the application's with no work inside says nothing of the agent.
+        let is_idle = spans[at].sdk == Some(SdkSpan::Group) && last_child[at].is_none();
+        if let Some(last) = parent
+            .filter(|_| !is_idle)
+            .map(|parent| &mut last_child[parent])
+            && last.is_none_or(|last| spans[last].end < spans[at].end)
         {
             *last = Some(at);
         }

@@ -148,9 +148,13 @@ impl OpenRun {
         Self::new(Arc::new(position), history).finish(TurnEnd::Last, output);
     }
 
-    /// Whether a model asked for tools in its last turn, and so has yet to answer.
+    /// Whether its agent has no span, and had tools to call or their results to read.
     pub(super) fn lacks_an_answer(&self) -> bool {
-        self.turns.values().any(|turn| turn.asks_for_tools)
+        let is_outermost = self.position.parent_id.is_none();
+        self.turns.values().any(|turn| match self.awaits_agent {
+            true => turn.asks_for_tools,
+            false => is_outermost && turn.leaves_session_open(),
+        })
     }
 
     /// Writes all but the run's own row.
@@ -170,7 +174,7 @@ impl OpenRun {
         }
         let lane = call.lane();
         self.history.latest_lane = lane;
-        self.history.last_turn = (call.outcome, call.error_type.clone());
+        self.history.last_turn = call.ending();
         if self.turns.get(&lane).is_some_and(Turn::awaits_retry) {
             return;
         }

@@ -98,7 +98,7 @@ impl Owners {
         end_agent(span, name, &above, &place, runs, output);
         let is_idle = work == Work::None && run_id == outer_id;
         if is_idle {
-            let agent = Idle::Asleep(Box::new(span.agents_outline(name)), above);
+            let agent = Idle::Asleep(Box::new(span.outline(Role::Agent(name.clone()))), above);
             self.idle.insert(key(id), agent);
         } else {
             self.invocations.add(span, &above, &place.run, runs);
@@ -184,7 +184,8 @@ fn end_agent(
     runs: &mut Runs,
     output: &Output,
 ) {
-    let failure = (agent.outcome != Outcome::Ok).then(|| Box::new(agent.agents_outline(name)));
+    let failure =
+        (agent.outcome != Outcome::Ok).then(|| Box::new(agent.outline(Role::Agent(name.into()))));
     let (run, id) = (
         runs.open(&inside.run, None, agent, output),
         inside.run.ids.span_id(),

@@ -113,7 +113,8 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender, received: &mut Re
     }
 }
 
-/// The evaluations and denied calls among the events of `span`, which was read as `owner`.
+/// The evaluations and denied calls among the events of `span`, which was read as `owner`, and
+/// what it says of another span.
 pub(super) fn events(span: &Span, owner: &Received) -> Vec<Received> {
     let read = |(index, event): (usize, &span::Event)| {
         let (id, time) = (key((owner.span_id, index)).into(), event.time_unix_nano);
@@ -128,7 +129,9 @@ pub(super) fn events(span: &Span, owner: &Received) -> Vec<Received> {
         event.conversation = owner.conversation.clone();
         Some(event)
     };
-    span.events.iter().enumerate().filter_map(read).collect()
+    let mut events: Vec<_> = span.events.iter().enumerate().filter_map(read).collect();
+    events.extend(claude_code::failure_note(span, owner));
+    events
 }
 
 fn read_failure(span: &Span, facts: &GenAi, received: &mut Received) {
@@ -228,9 +231,10 @@ impl Logs {
         &mut self,
         log: &LogRecord,
         library: &str,
+        sender: Sender,
         mut received: Received,
     ) -> Option<Received> {
-        self.read_dialect(log, library, &mut received);
+        self.read_dialect(log, library, sender, &mut received);
         if let Role::Call(Detail::ToolCall(call)) | Role::Note(Detail::ToolCall(call)) =
             &received.role
         {
@@ -244,11 +248,24 @@ impl Logs {
         Some(received)
     }
 
-    pub(super) fn take_unfinished_calls(&mut self) -> impl Iterator<Item = Received> {
-        self.begun.drain().map(|(_, call)| call)
+    /// An agent that has not died may have left a tool at work on purpose.
+    pub(super) fn take_unfinished_calls(
+        &mut self,
+        has_died: bool,
+    ) -> impl Iterator<Item = Received> {
+        let tool_calls = self.begun.drain().map(|(_, call)| call);
+        (tool_calls.filter(move |_| has_died))
+            .chain(self.codex.requests.take_unanswered())
+            .chain(self.gemini_cli.requests.take_unanswered())
     }
 
-    fn read_dialect(&mut self, log: &LogRecord, library: &str, received: &mut Received) {
+    fn read_dialect(
+        &mut self,
+        log: &LogRecord,
+        library: &str,
+        sender: Sender,
+        received: &mut Received,
+    ) {
         let attributes = Attributes::new(&log.attributes);
         let event = (attributes.text("event.name")).unwrap_or(log.event_name.as_str().into());
         if event == keys::EVALUATION_EVENT {
@@ -256,7 +273,8 @@ impl Logs {
             received.parent_id = span_id(&log.span_id);
             received.role = evaluation::read(attributes, received.end);
         } else if let Some(event) = event.strip_prefix("codex.") {
-            self.codex.read_log(event, attributes, received);
+            self.codex
+                .read_log(event, attributes, sender == Sender::File, received);
         } else if let Some(event) = event.strip_prefix("gemini_cli.") {
             self.gemini_cli.read_log(event, attributes, received);
         } else if library.starts_with(claude_code::LIBRARY) {

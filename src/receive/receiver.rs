@@ -83,7 +83,7 @@ impl Receiver {
         }
         self.logs.begin_batch();
         for logs in batch.resource_logs {
-            self.accept_logs(logs, now);
+            self.accept_logs(logs, sender, now);
         }
     }
 
@@ -145,7 +145,7 @@ impl Receiver {
         }
     }
 
-    fn accept_logs(&mut self, resource: ResourceLogs, now: Instant) {
+    fn accept_logs(&mut self, resource: ResourceLogs, sender: Sender, now: Instant) {
         let service = service(&resource.resource);
         for scope in resource.scope_logs {
             let (library, library_key) = self.library(&scope.scope, &service);
@@ -154,7 +154,7 @@ impl Receiver {
                 let mut received = self.logs.identify(&log);
                 received.library = library_key;
                 if self.waiting.is_new(received.key())
-                    && let Some(received) = self.logs.read(&log, library, received)
+                    && let Some(received) = self.logs.read(&log, library, sender, received)
                 {
                     self.waiting.push(received, now);
                 }
@@ -217,7 +217,7 @@ impl Receiver {
     /// Writes all that is left, with or without its parents. The caller ends its own run. If the
     /// sender `has_died`, the calls that it was making get the row of a call that never ended.
     pub fn finish(&mut self, has_died: bool) -> Report {
-        for call in self.logs.take_unfinished_calls().filter(|_| has_died) {
+        for call in self.logs.take_unfinished_calls(has_died) {
             self.waiting.push(call, self.placer.output.now);
         }
         self.placer.runs.last = Some(match has_died {

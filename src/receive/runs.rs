@@ -89,7 +89,8 @@ impl Runs {
 
     /// Its ids follow from the span's, so that readers know a second import for a copy.
     fn run_of_trace(&self, top: &Received) -> Arc<Position> {
-        let spans_traces = top.parent_id.is_none() && !matches!(top.role, Role::Agent(_));
+        let is_in_session = top.parent_id.is_none() || top.sub_agent.is_some();
+        let spans_traces = is_in_session && !matches!(top.role, Role::Agent(_));
         let (run_id, trace_id) = match top.conversation.as_ref().filter(|_| spans_traces) {
             Some(id) => (
                 id.to_string(),
@@ -304,12 +305,12 @@ impl Runs {
             run.close(how, output);
         } else if let Some(mut run) = self.open.remove(&id) {
             let is_cut_off = how == TurnEnd::Interrupted && run.awaits_agent;
-            let is_owed = how == TurnEnd::Interrupted
-                && self.owed.get(&id).is_some_and(|owed| !owed.is_empty());
+            let is_in_files = how == TurnEnd::Interrupted && self.command.is_none();
+            let is_owed = is_in_files && self.owed.get(&id).is_some_and(|owed| !owed.is_empty());
             if is_cut_off && self.command.is_some() {
                 run.history.ending =
                     Some((run.history.end, Outcome::Crash, Some("never_ended".into())));
-            } else if is_owed || (is_cut_off && run.lacks_an_answer()) {
+            } else if is_owed || (is_in_files && run.lacks_an_answer()) {
                 // Files may lack an agent's span for other reasons, but not its answer as well.
                 output.gap(run.position.run_id(), UNFINISHED_AGENT);
                 return run.end_turns(how, output);

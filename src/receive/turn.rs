@@ -7,6 +7,7 @@ use super::place::below;
 use super::run_history::PastTurn;
 use crate::adopt::agents_sdk::SdkSpan;
 use crate::adopt::asked::{AskedCall, Fate};
+use crate::adopt::claude_code::ANSWER_TOOL;
 use crate::adopt::received::{Received, Role, UnreportedTool, key};
 use crate::names::Name;
 use crate::record::{Detail, Outcome, Position, ToolCallRecord};
@@ -36,6 +37,9 @@ pub(super) struct Turn {
     unreported_means: UnreportedTool,
     pub(super) asks_for_tools: bool,
     has_tool_call: bool,
+    /// Whether its model call has no parent, as a coding agent's has none.
+    is_of_session: bool,
+    has_answer: bool,
     /// Whether the file says that it is open.
     is_noted: bool,
 }
@@ -54,6 +58,8 @@ impl Turn {
             unreported_means: UnreportedTool::Unknown,
             asks_for_tools: false,
             has_tool_call: false,
+            is_of_session: false,
+            has_answer: false,
             is_noted: false,
         }
     }
@@ -64,8 +70,10 @@ impl Turn {
             (self.outcome, self.error_type) = (call.outcome, call.error_type.clone());
             (self.unreported, self.unreported_means) = (call.take_asked(), call.unreported_tool);
             self.asks_for_tools = self.lacks_a_call();
+            self.is_of_session = call.parent_id.is_none();
         } else if let Some(call) = call.tool_call() {
             self.has_tool_call = true;
+            self.has_answer |= call.name == ANSWER_TOOL;
             self.find_asked(call).map(|at| self.unreported.remove(at));
         }
         // The agent puts its calls off until someone approves them, and makes none after a handoff.
@@ -80,6 +88,11 @@ impl Turn {
     /// Where `call` is among those that it waits for.
     pub(super) fn find_asked(&self, call: &ToolCallRecord) -> Option<usize> {
         (self.unreported.iter()).position(|asked| asked.is_answered_by(call))
+    }
+
+    /// Whether a coding agent would go on after it.
+    pub(super) fn leaves_session_open(&self) -> bool {
+        self.is_of_session && (self.asks_for_tools || self.has_tool_call) && !self.has_answer
     }
 
     /// Whether its model call failed, and nothing came of that.

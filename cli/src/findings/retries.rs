@@ -54,7 +54,7 @@ fn is_rate_limit(span: &Node) -> bool {
     let says_so = span_row(span).is_some_and(|row| {
         row.http_status == Some(429) || row.reason.as_deref() == Some("rate_limit")
     });
-    says_so || span.row.error_type() == Some("429")
+    says_so || matches!(span.row.error_type(), Some("429" | "rate_limit_exceeded"))
 }
 
 /// The attempt that took the place of `call`, if it failed. `later` are the like calls after it.

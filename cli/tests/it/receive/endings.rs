@@ -272,3 +272,23 @@ fn a_graph_that_is_stopped_fails_only_in_the_middle_of_a_step() {
         assert_eq!(marker(&traced.folder)["outcome"], outcome);
     }
 }
+
+#[test]
+fn a_custom_span_with_no_work_inside_does_not_decide_the_agents_sdks_run() {
+    let ([model, last], custom) = (turn(10), step("CHAIN", "cache", (20, 3), (20, 21)));
+    for (last, custom, status) in [
+        (last.clone(), failed(custom.clone(), "miss"), 0),
+        (failed(last, "Invalid JSON provided"), custom, 1),
+    ] {
+        let folder = imported(&[model.clone(), last, custom]);
+        folder.run("check").expect(status, "");
+    }
+}
+
+#[test]
+fn of_several_handoffs_the_first_succeeds() {
+    let handoff = step("TOOL", "handoff to b", (12, 10), (12, 13));
+    let handoff = [failed(handoff, "Multiple handoffs requested: {}")];
+    let folder = imported(&[&turn(10)[..], &handoff, &turn(20)].concat());
+    assert_eq!(shape(&folder), "turn[model:10 b] turn[model:20]");
+}

@@ -124,7 +124,7 @@ fn an_imported_conversation_keeps_counting_its_turns_after_any_number_of_others(
     let folder = Folder::with("");
     folder.write(
         "saved.json",
-        &String::from_iter(spans.chunks(1000).map(message)),
+        String::from_iter(spans.chunks(1000).map(message)),
     );
     folder.run("import saved.json").expect(0, "160000 runs");
     let calls = rows(&folder, "model_call");

@@ -15,6 +15,7 @@ mod process;
 mod real_agents;
 mod replies;
 mod requests;
+mod sessions;
 mod several_agents;
 mod timed;
 mod traced;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::otlp::*;
-use super::traced::{Traced, marker, rows, shape};
+use super::traced::{Traced, import, marker, rows, shape};
 use crate::support::events::Folder;
 
 /// pydantic-ai's span of an Anthropic stream that did not get to its end.
@@ -13,13 +13,6 @@ fn unfinished(ids: (u64, u64), time: (u64, u64)) -> Value {
         "gen_ai.response.model": "claude-sonnet-4-5", "gen_ai.usage.output_tokens": 1,
     });
     with(chat(1000, ids, time), keys)
-}
-
-fn import(messages: &[Value]) -> Folder {
-    let folder = Folder::with("");
-    let lines = String::from_iter(messages.iter().map(|message| format!("{message}\n")));
-    folder.pipe(&lines, "import -").expect(0, "");
-    folder
 }
 
 #[test]
@@ -102,4 +95,13 @@ fn the_agents_sdks_cached_tokens_are_read_from_a_streamed_reply() {
         [&call["cached_tokens"], &call["reasoning_tokens"]],
         [200, 4]
     );
+}
+
+#[test]
+fn a_reply_from_langchains_cache_is_no_model_call() {
+    for (usage, calls) in [(json!({}), 1), (json!({"total_cost": 0}), 0)] {
+        let reply = json!({"generations": [[{"message": {"kwargs": {"usage_metadata": usage}}}]]});
+        let folder = model_with("langchain", reply, json!({"llm.token_count.prompt": 1000}));
+        assert_eq!(rows(&folder, "model_call").len(), calls);
+    }
 }

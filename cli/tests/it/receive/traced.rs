@@ -143,6 +143,13 @@ pub(super) fn marker(folder: &Folder) -> Value {
     rows(folder, "runs.v1").pop().unwrap()
 }
 
+pub(super) fn import(messages: &[Value]) -> Folder {
+    let folder = Folder::with("");
+    let lines = String::from_iter(messages.iter().map(|message| format!("{message}\n")));
+    folder.pipe(&lines, "import -").expect(0, "");
+    folder
+}
+
 /// Each run in the file, as `turn[model:INPUT_TOKENS TOOL!FAILURE]`, with ` | ` between runs.
 pub(super) fn shape(folder: &Folder) -> String {
     let tree = Tree::parse(folder.read("events.jsonl").as_bytes()).unwrap();

@@ -1,0 +1,195 @@
+//! Coding agents' sessions that go wrong, under `run` and in files.
+
+use serde_json::{Value, json};
+
+use super::otlp::*;
+use super::traced::{Traced, import, marker, rows, shape};
+
+const CLAUDE_CODE: &str = "com.anthropic.claude_code";
+
+/// A record a millisecond, in the conversation `main` unless it names another.
+fn session(library: &str, prefix: &str, records: &[(&str, Value)]) -> Value {
+    let record = |(at, (event, keys)): (u64, &(&str, Value))| {
+        let ids = json!({"conversation.id": "main", "session.id": "main", "role": "main"});
+        with(log(&format!("{prefix}.{event}"), at, ids), keys.clone())
+    };
+    logs(library, &Vec::from_iter((1..).zip(records).map(record)))
+}
+
+fn codex(records: &[(&str, Value)]) -> Value {
+    session("codex_otel.log_only", "codex", records)
+}
+
+fn gemini(records: &[(&str, Value)]) -> Value {
+    session("gemini-cli", "gemini_cli", records)
+}
+
+fn request() -> (&'static str, Value) {
+    ("api_request", json!({"endpoint": "/responses"}))
+}
+
+fn usage(event: &str, input_tokens: u64) -> (&str, Value) {
+    let counts = json!({"input_token_count": input_tokens, "output_token_count": 1});
+    (event, counts)
+}
+
+#[test]
+fn codexs_calls_count_with_no_usage_no_end_or_an_error() {
+    let completed = || ("sse_event", json!({"event.kind": "response.completed"}));
+    let error = |message: &str| ("sse_event", json!({"error.message": message}));
+    let calls = [
+        &[request(), completed()][..],
+        &[request(), completed(), usage("sse_event", 7)],
+        &[request()],
+        &[
+            request(),
+            error(r#"{"response":{"error":{"code":"rate_limit_exceeded"}}}"#),
+            error("rate limit exceeded"),
+        ],
+        &[
+            request(),
+            error("Incomplete response returned, reason: max_output_tokens"),
+        ],
+    ];
+    let mut traced = Traced::start();
+    traced.send(&codex(&calls.concat()));
+    let findings = "≥ 8 tokens, cost unknown, 3 findings (reply_cut, rate_limited, ";
+    traced.exit(0).expect(0, findings);
+    assert_eq!(
+        shape(&traced.folder),
+        "turn[model:0] turn[model:7] turn!error[model:0!cancelled model:0!error model:0!error]"
+    );
+}
+
+#[test]
+fn a_saved_sub_agent_of_codex_is_in_its_callers_run() {
+    let spawned = json!({"tool_name": "spawn_agent", "output": r#"{"agent_id":"child"}"#});
+    let refused = json!({"conversation.id": "child", "error.message": "http 400"});
+    let folder = import(&[codex(&[
+        usage("sse_event", 1),
+        ("tool_result", spawned),
+        ("api_request", refused),
+        usage("sse_event", 2),
+    ])]);
+    folder.run("check").expect(0, "0 of 1 run failed");
+    assert!(shape(&folder).contains("run:sub-agent!error"));
+}
+
+#[test]
+fn gemini_cli_fails_if_it_rejects_or_drops_its_last_reply() {
+    let answered = |input_tokens| [request(), usage("api_response", input_tokens)];
+    let retry = ("chat.content_retry", json!({"error_type": "MALFORMED"}));
+    let gave_up = json!({"final_error_type": "SAFETY_BLOCKED"});
+    for (last, error_type, calls) in [
+        (vec![], Value::Null, "turn[model:1!error model:2]"),
+        (
+            vec![("chat.content_retry_failure", gave_up)],
+            json!("SAFETY_BLOCKED"),
+            "turn!error[model:1!error model:2!error]",
+        ),
+        (
+            vec![request(), request()],
+            json!("cancelled"),
+            "turn[model:1!error model:2] turn!cancelled[model:0!cancelled model:0!cancelled]",
+        ),
+    ] {
+        let records = [
+            answered(1).into(),
+            vec![retry.clone()],
+            answered(2).into(),
+            last,
+        ];
+        let mut traced = Traced::start();
+        traced.send(&gemini(&records.concat()));
+        assert_eq!(traced.finish(), calls);
+        assert_eq!(marker(&traced.folder)["error_type"], error_type);
+    }
+}
+
+#[test]
+fn a_sub_agent_of_gemini_cli_that_gives_up_fails_its_tool_call() {
+    let finish = |why| ("agent.finish", json!({"terminate_reason": why}));
+    let call = |name| ("tool_call", json!({"function_name": name, "success": true}));
+    let mut traced = Traced::start();
+    traced.send(&gemini(&[
+        usage("api_response", 1),
+        finish("MAX_TURNS"),
+        call("read"),
+        call("invoke_agent"),
+        finish("GOAL"),
+        call("invoke_agent"),
+    ]));
+    assert_eq!(
+        traced.finish(),
+        "turn[model:1 read invoke_agent!tool_result invoke_agent]"
+    );
+}
+
+fn claude_code(name: &str, mut span: Value, keys: Value) -> Value {
+    span["name"] = format!("claude_code.{name}").into();
+    with(with(span, json!({"session.id": "main"})), keys)
+}
+
+fn reply(reason: &str, ids: (u64, u64), time: (u64, u64)) -> Value {
+    let keys = json!({"gen_ai.response.finish_reasons": reason});
+    claude_code("llm_request", chat(ids.0, ids, time), keys)
+}
+
+#[test]
+fn a_saved_session_of_claude_code_passes_only_if_it_ends_in_an_answer() {
+    for (reason, last_tool, status) in [
+        ("end_turn", None, 0),
+        ("tool_use", Some("StructuredOutput"), 0),
+        ("tool_use", Some("Bash"), 2),
+        ("max_tokens", None, 1),
+        ("refusal", None, 1),
+    ] {
+        let mut spans = vec![
+            reply("max_tokens", (2, 1), (0, 1)),
+            reply(reason, (3, 1), (2, 3)),
+        ];
+        let call = |name| claude_code("tool", tool(name, (4, 1), (4, 5)), json!({}));
+        spans.extend(last_tool.map(call));
+        let folder = import(&[traces(CLAUDE_CODE, &spans)]);
+        folder.run("check").expect(status, "");
+    }
+}
+
+#[test]
+fn a_sub_agent_of_claude_code_that_fails_stays_below_its_tool_call() {
+    let (id, execution) = (
+        json!({"tool_use_id": "t"}),
+        span("", (4, 3), (2, 6), json!({})),
+    );
+    let inside = with(reply("", (5, 4), (3, 4)), json!({"agent_id": "a"}));
+    let spans = [
+        reply("tool_use", (2, 1), (0, 1)),
+        failed(inside, ""),
+        claude_code("tool.execution", failed(execution, ""), id.clone()),
+        claude_code("tool", tool("Agent", (3, 1), (2, 7)), id),
+        reply("end_turn", (6, 1), (8, 9)),
+    ];
+    let folder = import(&[traces(CLAUDE_CODE, &spans)]);
+    folder.run("check").expect(0, "0 of 1 run failed");
+    assert!(shape(&folder).starts_with("turn[model:2 Agent!tool_result[run:sub-agent!error["));
+}
+
+#[test]
+fn claude_codes_one_hour_cache_writes_are_in_its_log_or_else_its_span() {
+    let keys =
+        json!({"cache_ttl": "1h", "gen_ai.usage.cache_write.input_tokens": 40, "request_id": "r"});
+    let spans = traces(
+        CLAUDE_CODE,
+        &[with(reply("end_turn", (90, 1), (0, 1)), keys)],
+    );
+    let keys = json!({"session.id": "main", "request_id": "r", "cache_creation_1h_tokens": 30});
+    let mut record = log("api_request", 1, keys);
+    record["spanId"] = "0000000000000001".into();
+    for (records, tokens) in [(vec![], 40), (vec![record], 30)] {
+        let folder = import(&[spans.clone(), logs(CLAUDE_CODE, &records)]);
+        assert_eq!(
+            rows(&folder, "model_call")[0]["cache_write_1h_tokens"],
+            tokens
+        );
+    }
+}
