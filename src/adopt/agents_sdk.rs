@@ -28,7 +28,7 @@ pub(crate) enum SdkSpan {
     Handoff,
     /// A model call whose input is known, with the [`key`] of the last call that it has a result of.
     Prompted(Option<u64>),
-    /// A task, or a span of the application's own.
+    /// A span of the application's own, or a task that it has named.
     Group,
     Other,
 }
@@ -103,7 +103,7 @@ fn part(sent: &Span, attributes: Attributes<'_>, span: &Received) -> SdkSpan {
         }
         Role::Other(_)
             if attributes.is("openinference.span.kind", "CHAIN")
-                && !matches!(&*sent.name, "turn" | "mcp_tools") =>
+                && !matches!(&*sent.name, "turn" | "mcp_tools" | "Agent workflow") =>
         {
             SdkSpan::Group
         }

@@ -33,7 +33,7 @@ pub(crate) fn read_span(name: &str, attributes: Attributes<'_>, span: &mut Recei
             span.alias = alias(attributes, "request_id");
             span.is_dead_end = matches!(
                 call.finish_reason.as_deref(),
-                Some("max_tokens" | "refusal")
+                Some("max_tokens" | "model_context_window_exceeded" | "refusal")
             );
             if attributes.is("cache_ttl", "1h") {
                 call.usage.cache_write_1h = call.usage.cache_write;

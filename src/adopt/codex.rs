@@ -99,7 +99,9 @@ impl Codex {
             log.role = model_call(attributes);
         }
         self.completed.remove(&conversation);
-        self.requests.begin(conversation, log);
+        if let Some(dropped) = self.requests.begin(conversation, log.take()) {
+            *log = dropped;
+        }
     }
 
     /// A reply's end is logged once as it comes, and again with its usage or its error.
@@ -111,22 +113,22 @@ impl Codex {
     ) {
         let error = attributes.text("error.message");
         let has_usage = attributes.has("input_token_count");
-        if error.is_none() && !has_usage && !attributes.is("event.kind", "response.completed") {
+        let is_open = self.requests.is_open(conversation);
+        let is_repeat = if error.is_some() || has_usage {
+            self.completed.remove(&conversation).is_some()
+        } else if is_open && attributes.is("event.kind", "response.completed") {
+            remember(&mut self.completed, conversation, ());
+            false
+        } else {
             return;
-        }
-        let is_repeat = self.completed.remove(&conversation).is_some();
+        };
         // A broken stream is logged more than once.
-        if error.is_some() && !is_repeat && !self.requests.is_open(conversation) {
+        if error.is_some() && !is_repeat && !is_open {
             return;
         }
         log.role = model_call(attributes);
-        let is_bare = error.is_none() && !has_usage;
-        match error {
-            Some(message) => read_stream_error(&message, log),
-            None if is_bare => remember(&mut self.completed, conversation, ()),
-            None => {}
-        }
-        if is_repeat && !is_bare {
+        error.inspect(|message| read_stream_error(message, log));
+        if is_repeat {
             self.requests.add_to_answer(conversation, log);
         } else if let Some(began) = self.requests.answer(conversation, log) {
             log.start = began.min(log.end);

@@ -54,7 +54,11 @@ impl GeminiCli {
             }
             ("api_request", Some(agent)) => {
                 log.role = Role::Call(model_call(attributes));
-                self.requests.begin(agent, log);
+                // A main agent that goes on has had the results of all its tool calls.
+                self.given_up.remove(&agent);
+                if let Some(dropped) = self.requests.begin(agent, log.take()) {
+                    *log = dropped;
+                }
             }
             ("api_response" | "api_error", _) => {
                 log.role = Role::Call(model_call(attributes));

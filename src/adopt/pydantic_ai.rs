@@ -24,11 +24,12 @@ pub(crate) fn read_span(sent: &Span, span: &mut Received) {
         && call.finish_reason.is_none()
         && call.purpose.is_none()
     {
-        // Anthropic's stream has usage from its start, with a stand-in for the output.
-        (call.usage.output).take_if(|_| call.provider.as_deref() == Some("anthropic"));
-        let is_empty = call.usage.output.unwrap_or(0) == 0;
+        let has_stand_in = has_stand_in_output(call);
+        call.usage.output.take_if(|_| has_stand_in);
+        let has_no_reply = call.usage.totals() == (0, 0)
+            && (call.first_chunk_ms.is_some() || call.response_model.is_none());
         // A model call that is cancelled has no error.
-        if is_empty && span.outcome == Outcome::Ok && !is_bare_reply(call) {
+        if span.outcome == Outcome::Ok && (has_stand_in || has_no_reply) {
             span.fail(Some("CancelledError"));
         } else if span.has_broken_off() {
             span.fail(Some(STREAM_CUT));
@@ -36,9 +37,11 @@ pub(crate) fn read_span(sent: &Span, span: &mut Received) {
     }
 }
 
-/// A whole reply, from a server that gives no usage.
-fn is_bare_reply(call: &ModelCallRecord) -> bool {
-    call.response_model.is_some() && call.first_chunk_ms.is_none() && call.usage.input.is_none()
+/// For a call with no finish reason. Anthropic's stream begins with its usage, and a few tokens
+/// stand in for the output until its end.
+fn has_stand_in_output(call: &ModelCallRecord) -> bool {
+    let is_few = call.usage.output.is_some_and(|tokens| tokens <= 32);
+    call.provider.as_deref() == Some("anthropic") && (is_few || call.first_chunk_ms.is_some())
 }
 
 /// A call that is denied approval has no span, but an event on its agent's.

@@ -9,7 +9,7 @@ use super::received::{Received, Role, remember};
 pub(crate) struct Requests(HashMap<u64, Last>);
 
 enum Last {
-    /// The call as it counts if no answer comes.
+    /// What it counts as if no answer comes.
     Request(Box<Received>),
     Answer {
         alias: u64,
@@ -17,35 +17,54 @@ enum Last {
     },
 }
 
-impl Requests {
-    /// Keeps `log`, and leaves in its place the request before it, if that got no answer.
-    pub(super) fn begin(&mut self, agent: u64, log: &mut Received) {
-        let mut request = Box::new(log.take());
-        // Its answer may have come first.
-        if matches!(self.0.get(&agent), Some(Last::Answer { end, .. }) if request.end < *end) {
-            return;
+impl Last {
+    fn time(&self) -> u64 {
+        match self {
+            Self::Request(request) => request.end,
+            Self::Answer { end, .. } => *end,
         }
-        if let Some(Last::Request(earlier)) = self.0.remove(&agent) {
-            *log = *earlier;
-            log.end = log.end.max(request.start);
-        }
-        request.fail(Some("cancelled"));
-        remember(&mut self.0, agent, Last::Request(request));
     }
 
-    pub(super) fn is_open(&self, agent: u64) -> bool {
-        matches!(self.0.get(&agent), Some(Last::Request(_)))
+    fn into_request(self) -> Option<Received> {
+        match self {
+            Self::Request(request) => Some(*request),
+            Self::Answer { .. } => None,
+        }
+    }
+}
+
+impl Requests {
+    /// Keeps `request`, and gives back the one before it if that got no answer.
+    pub(super) fn begin(&mut self, agent: u64, mut request: Received) -> Option<Received> {
+        if self.has_gone_past(agent, &request) {
+            return None;
+        }
+        let start = request.start;
+        request.fail(Some("cancelled"));
+        let last = self.0.remove(&agent);
+        remember(&mut self.0, agent, Last::Request(Box::new(request)));
+        let mut dropped = last?.into_request()?;
+        dropped.end = dropped.end.max(start);
+        Some(dropped)
     }
 
     /// Gives `log` an alias, and says when its request began.
     pub(super) fn answer(&mut self, agent: u64, log: &mut Received) -> Option<u64> {
         let (alias, end) = (*log.alias.insert(log.key().span), log.end);
+        if self.has_gone_past(agent, log) {
+            return None;
+        }
         let last = self.0.remove(&agent);
         remember(&mut self.0, agent, Last::Answer { alias, end });
-        match last? {
-            Last::Request(request) => Some(request.start),
-            Last::Answer { .. } => None,
-        }
+        Some(last?.into_request()?.start)
+    }
+
+    fn has_gone_past(&self, agent: u64, log: &Received) -> bool {
+        self.0.get(&agent).is_some_and(|last| log.end < last.time())
+    }
+
+    pub(super) fn is_open(&self, agent: u64) -> bool {
+        matches!(self.0.get(&agent), Some(Last::Request(_)))
     }
 
     /// Makes the call in `log` a note on the last answer, or nothing if there is none.
@@ -57,9 +76,6 @@ impl Requests {
     }
 
     pub(crate) fn take_unanswered(&mut self) -> impl Iterator<Item = Received> {
-        self.0.drain().filter_map(|(_, last)| match last {
-            Last::Request(request) => Some(*request),
-            Last::Answer { .. } => None,
-        })
+        self.0.drain().filter_map(|(_, last)| last.into_request())
     }
 }

@@ -70,8 +70,9 @@ pub(super) fn complete(Ready { spans, parents, .. }: &mut Ready<'_>) -> Vec<bool
 
 fn inherit_ending(span: &mut Received, last: &Received) {
     // The Agents SDK marks only the innermost of the spans that an exception went through.
-    let is_told_to_model = matches!(last.role, Role::Call(_)) && last.model_call().is_none();
-    let has_raised = span.sdk.is_some() && (last.was_stopped() || !is_told_to_model);
+    // A tool's failure goes back to the model.
+    let raises = last.model_call().is_some() || !matches!(last.role, Role::Call(_));
+    let has_raised = span.sdk.is_some() && (raises || last.was_stopped());
     let is_agent = matches!(span.role, Role::Agent(_));
     let inherits = match span.outcome {
         Outcome::Ok => has_raised || (is_agent && last.was_stopped()),

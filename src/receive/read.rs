@@ -115,7 +115,7 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender, received: &mut Re
 
 /// The evaluations and denied calls among the events of `span`, which was read as `owner`, and
 /// what it says of another span.
-pub(super) fn events(span: &Span, owner: &Received) -> Vec<Received> {
+pub(super) fn others_in(span: &Span, owner: &Received) -> Vec<Received> {
     let read = |(index, event): (usize, &span::Event)| {
         let (id, time) = (key((owner.span_id, index)).into(), event.time_unix_nano);
         let role = match &*event.name {

@@ -120,8 +120,8 @@ impl Receiver {
                     continue;
                 }
                 self.report.has_library |= matches!(received.role, Role::Recorded(..));
-                for event in read::events(span, &received) {
-                    self.waiting.push(event, now);
+                for other in read::others_in(span, &received) {
+                    self.waiting.push(other, now);
                 }
                 if tracker.spans.is_some() {
                     let scrubber = &tracker.recorder.scrubber;

@@ -1,6 +1,7 @@
 //! The runs that are open: which one a span is in, and when each ends.
 
 use std::cmp::Reverse;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -220,8 +221,11 @@ impl Runs {
         let is_agent = matches!(span.role, Role::Agent(_)) && span.sdk != Some(SdkSpan::Workflow);
         let is_around_outermost = above.is_outermost() && !is_agent && span.tool_call().is_none();
         let top = self.around(span).ids.span_id();
-        if let Some(owed) = self.owed.get_mut(&top) {
-            owed.remove(&span.key().span);
+        if let Entry::Occupied(mut owed) = self.owed.entry(top) {
+            owed.get_mut().remove(&span.key().span);
+            if owed.get().is_empty() {
+                owed.remove();
+            }
         }
         if let Some(run) = self.open.get_mut(&top) {
             let ancestry = is_around_outermost.then_some(above.ancestry);
@@ -271,6 +275,7 @@ impl Runs {
             let goes_on = |run: &OpenRun| run.history.has_successor();
             match end {
                 _ if is_last && self.open.get(&run).is_some_and(goes_on) => {}
+                End::Run(run) if self.owed.contains_key(&run) => {}
                 End::Run(run) => self.end(run, TurnEnd::Last, output),
                 End::Lane(run, lane) => {
                     if let Some(run) = self.open.get_mut(&run) {
@@ -304,16 +309,19 @@ impl Runs {
         if let Some(run) = self.open.get_mut(&id).filter(|_| is_command) {
             run.close(how, output);
         } else if let Some(mut run) = self.open.remove(&id) {
-            let is_cut_off = how == TurnEnd::Interrupted && run.awaits_agent;
-            let is_in_files = how == TurnEnd::Interrupted && self.command.is_none();
-            let is_owed = is_in_files && self.owed.get(&id).is_some_and(|owed| !owed.is_empty());
-            if is_cut_off && self.command.is_some() {
-                run.history.ending =
-                    Some((run.history.end, Outcome::Crash, Some("never_ended".into())));
-            } else if is_owed || (is_in_files && run.lacks_an_answer()) {
+            match (how, &self.command) {
+                (TurnEnd::Interrupted, Some(_)) if run.awaits_agent => {
+                    let never_ended = Some("never_ended".into());
+                    run.history.ending = Some((run.history.end, Outcome::Crash, never_ended));
+                }
                 // Files may lack an agent's span for other reasons, but not its answer as well.
-                output.gap(run.position.run_id(), UNFINISHED_AGENT);
-                return run.end_turns(how, output);
+                (TurnEnd::Interrupted, None)
+                    if self.owed.contains_key(&id) || run.lacks_an_answer() =>
+                {
+                    output.gap(run.position.run_id(), UNFINISHED_AGENT);
+                    return run.end_turns(how, output);
+                }
+                _ => {}
             }
             let history = run.finish(how, output);
             let turns = history.turns.len();

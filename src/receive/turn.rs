@@ -92,7 +92,9 @@ impl Turn {
 
     /// Whether a coding agent would go on after it.
     pub(super) fn leaves_session_open(&self) -> bool {
-        self.is_of_session && (self.asks_for_tools || self.has_tool_call) && !self.has_answer
+        let goes_on =
+            self.asks_for_tools || self.has_tool_call || self.outcome == Outcome::Cancelled;
+        self.is_of_session && goes_on && !self.has_answer
     }
 
     /// Whether its model call failed, and nothing came of that.

@@ -54,8 +54,22 @@ fn a_model_call_is_no_retry_if_a_tool_was_called_since_the_failure() {
 #[test]
 fn an_import_of_pydantic_ai_without_its_agents_span_is_a_gap() {
     let answer = with(chat(1, (2, 1), (1, 2)), json!({"gen_ai.agent.name": "a"}));
-    let folder = import(&[traces("pydantic-ai", &[answer])]);
-    folder.run("check").expect(2, "it was killed");
+    let launcher = span("job", (9, 0), (0, 3), json!({}));
+    for spans in [vec![answer.clone()], vec![answer, launcher]] {
+        let folder = import(&[traces("pydantic-ai", &spans)]);
+        folder.run("check").expect(2, "it was killed");
+    }
+}
+
+#[test]
+fn a_long_reply_that_is_not_streamed_needs_no_finish_reason() {
+    let whole = with(
+        unfinished((2, 1), (1, 2)),
+        json!({"gen_ai.usage.output_tokens": 500}),
+    );
+    let folder = import(&[traces("pydantic-ai", &[whole, agent("a", (1, 0), (0, 3))])]);
+    folder.run("check").expect(0, "");
+    assert_eq!(rows(&folder, "model_call")[0]["output_tokens"], 500);
 }
 
 fn model_with(library: &str, reply: Value, keys: Value) -> Folder {

@@ -193,3 +193,18 @@ fn claude_codes_one_hour_cache_writes_are_in_its_log_or_else_its_span() {
         );
     }
 }
+
+#[test]
+fn a_saved_log_that_ends_in_a_request_is_a_gap_and_its_parts_may_come_in_any_order() {
+    let answer = |input_tokens| usage("api_response", input_tokens);
+    let whole = gemini(&[request(), answer(1), request(), answer(2)]);
+    let records = whole["resourceLogs"][0]["scopeLogs"][0]["logRecords"].as_array();
+    for cut in 1..4 {
+        let (first, last) = records.unwrap().split_at(cut);
+        let [first, last] = [first, last].map(|part| logs("gemini-cli", part));
+        let folder = import(&[last, first.clone()]);
+        assert_eq!(shape(&folder), "turn[model:1] turn[model:2]");
+        let status = if cut == 2 { 0 } else { 2 };
+        import(&[first]).run("check").expect(status, "");
+    }
+}
