@@ -39,10 +39,16 @@ pub(crate) fn read_span(name: &str, attributes: Attributes<'_>, span: &mut Recei
                 call.usage.cache_write_1h = call.usage.cache_write;
             }
             if attributes.is("success", "false") {
-                span.fail(attributes.text("status_code").as_deref());
+                // Until a stream ends, it has only a stand-in for its output tokens.
+                call.usage.output.take_if(|_| call.finish_reason.is_none());
+                match attributes.is("error_class", "aborted") {
+                    true => span.fail(Some("cancelled")),
+                    false => span.fail(attributes.text("status_code").as_deref()),
+                }
             }
         }
         ("tool", Role::Call(Detail::ToolCall(call))) => {
+            span.may_precede_reply = true;
             call.server = attributes.name("anthropic.mcp.server.name");
             span.alias = alias(attributes, "tool_use_id");
         }
@@ -126,6 +132,7 @@ pub(crate) fn read_log(
     if is_traced {
         log.role = Role::Note(detail);
     } else {
+        log.may_precede_reply = matches!(detail, Detail::ToolCall(_));
         (log.role, log.alias, log.asked_by) = (Role::Call(detail), None, None);
     }
 }

@@ -18,6 +18,8 @@ pub(crate) struct Codex {
     pub(crate) requests: Requests,
     /// The conversations whose last reply has ended, and whose usage has not followed.
     completed: HashMap<u64, ()>,
+    /// The time of each conversation's last prompt. A request before the first warms up a socket.
+    prompted: HashMap<u64, u64>,
     refused_calls: HashMap<u64, ()>,
     /// In files, the outermost conversation that each sub-agent's works for.
     callers: HashMap<u64, Name>,
@@ -41,14 +43,15 @@ impl Codex {
         }
         let call = || key((conversation, attributes.text("call_id")));
         match event {
-            "api_request" | "websocket_request" => {
-                self.read_request(conversation, attributes, log);
-            }
+            _ if is_request(event, attributes) => self.read_request(conversation, attributes, log),
+            "user_prompt" => remember(&mut self.prompted, conversation, log.end),
             "sse_event" => self.read_stream_event(conversation, attributes, log),
             "tool_decision" if attributes.is("decision", "denied") => {
                 remember(&mut self.refused_calls, call(), ())
             }
             "tool_decision" => {
+                // A call that the user interrupts gets no result.
+                log.fail(Some("cancelled"));
                 log.role = Role::Call(Detail::ToolCall(ToolCallRecord {
                     name: attributes.name("tool_name").unwrap_or_default(),
                     tool_call_id: attributes.name("call_id"),
@@ -68,6 +71,7 @@ impl Codex {
                     let agent = spawned["agent_id"].as_str().map(|id| key(Some(id)));
                     self.callers.extend(agent.zip(log.conversation.clone()));
                 }
+                log.may_precede_reply = self.requests.is_open(conversation);
                 let arguments = attributes.text("arguments");
                 let (bytes_in, args_hash) = arguments.and_then(|text| measure_text(&text)).unzip();
                 log.role = Role::Call(Detail::ToolCall(ToolCallRecord {
@@ -75,7 +79,7 @@ impl Codex {
                     server: attributes.name("mcp_server"),
                     tool_call_id: attributes.name("call_id"),
                     bytes_in,
-                    args_hash,
+                    args_hash: args_hash.filter(|_| !is_poll(attributes)),
                     bytes_out: size(&*output)
                         .filter(|_| !attributes.is("output_truncated", "true")),
                     ..ToolCallRecord::default()
@@ -85,17 +89,27 @@ impl Codex {
         }
     }
 
+    /// For a request, its agent's key and last prompt's time. Calls from before that are over.
+    pub(crate) fn goes_on_from(
+        &self,
+        event: &str,
+        attributes: Attributes<'_>,
+    ) -> Option<(u64, u64)> {
+        let agent =
+            is_request(event, attributes).then(|| key(attributes.name("conversation.id")))?;
+        Some((agent, *self.prompted.get(&agent)?))
+    }
+
     fn read_request(&mut self, conversation: u64, attributes: Attributes<'_>, log: &mut Received) {
-        let endpoint = attributes.text("endpoint");
-        if (endpoint.as_ref()).is_some_and(|endpoint| !endpoint.contains("responses")) {
-            return;
-        }
         if attributes.text("error.message").is_some() {
             log.fail(attributes.text("http.response.status_code").as_deref());
             return log.role = model_call(attributes);
         }
-        // Only a stream over HTTP is known to log its end without fail.
-        if endpoint.is_some_and(|endpoint| endpoint.ends_with("responses")) {
+        let expects_stream = match attributes.text("endpoint") {
+            Some(endpoint) => endpoint.ends_with("responses"),
+            None => self.prompted.contains_key(&conversation),
+        };
+        if expects_stream {
             log.role = model_call(attributes);
         }
         self.completed.remove(&conversation);
@@ -133,6 +147,34 @@ impl Codex {
         } else if let Some(began) = self.requests.answer(conversation, log) {
             log.start = began.min(log.end);
         }
+        if !is_repeat && attributes.count("output_token_count") == Some(0) {
+            take_as_warm_up(log);
+        }
+    }
+}
+
+/// Whether the record is of a request to the model.
+fn is_request(event: &str, attributes: Attributes<'_>) -> bool {
+    matches!(event, "api_request" | "websocket_request")
+        && (attributes.text("endpoint")).is_none_or(|endpoint| endpoint.contains("responses"))
+}
+
+/// On a WebSocket, the first request asks for no reply.
+fn take_as_warm_up(log: &mut Received) {
+    match &mut log.role {
+        Role::Call(Detail::ModelCall(call)) if call.usage.input > Some(0) => {
+            call.purpose = Some("warm_up".into());
+        }
+        _ => log.role = Role::Ignored,
+    }
+}
+
+/// Codex waits for a long command by writing nothing to it, again and again.
+fn is_poll(attributes: Attributes<'_>) -> bool {
+    attributes.is("tool_name", "write_stdin") && {
+        let arguments = attributes.text("arguments").unwrap_or_default();
+        let arguments: Value = serde_json::from_str(&arguments).unwrap_or_default();
+        arguments["chars"].as_str().is_none_or(str::is_empty)
     }
 }
 

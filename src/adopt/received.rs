@@ -100,6 +100,8 @@ pub(crate) struct Received {
     pub(crate) alias: Option<u64>,
     /// The alias of the model call that asked for this tool call, and may end after it.
     pub(crate) asked_by: Option<u64>,
+    /// For a tool call, whether the reply that asked for it may still be streaming.
+    pub(crate) may_precede_reply: bool,
     /// Whose call this is, for a sub-agent that has no span of its own: a key, and its name.
     pub(crate) sub_agent: Option<(u64, Name)>,
     /// For a step, its name, since it may turn out to be an agent. For a model call, its agent's.
@@ -178,6 +180,7 @@ impl Received {
             library: 0,
             alias: None,
             asked_by: None,
+            may_precede_reply: false,
             sub_agent: None,
             agent_name: None,
             subgraph: None,
@@ -249,6 +252,11 @@ impl Received {
             None if self.parent_id.is_none() && matches!(self.role, Role::Call(_)) => 0,
             None => self.key.trace,
         }
+    }
+
+    /// Tells apart the agents of a coding agent's session.
+    pub(crate) fn agent_key(&self) -> u64 {
+        (self.sub_agent.as_ref()).map_or_else(|| key(&self.conversation), |&(agent, _)| agent)
     }
 
     pub(crate) fn tool_call(&self) -> Option<&ToolCallRecord> {

@@ -12,6 +12,7 @@ mod endings;
 mod forest;
 mod forward;
 mod invocations;
+mod logs;
 mod open_run;
 mod outermost;
 mod output;

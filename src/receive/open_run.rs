@@ -25,6 +25,8 @@ pub(super) struct OpenRun {
     pub(super) history: RunHistory,
     /// Whether the span of its last agent has not come.
     pub(super) awaits_agent: bool,
+    /// The latest start among its tool calls that waited for their reply.
+    last_early_call: u64,
     has_tool_calls: bool,
     may_lack_tool_calls: bool,
     /// The open turn of each lane.
@@ -45,6 +47,7 @@ impl OpenRun {
             position,
             history,
             awaits_agent: false,
+            last_early_call: 0,
             has_tool_calls: false,
             may_lack_tool_calls: false,
             turns: HashMap::default(),
@@ -61,7 +64,12 @@ impl OpenRun {
     ) -> Joined {
         self.has_tool_calls |= call.tool_call().is_some();
         // One that only waited for its parent is in a branch of its own.
-        let was_missed = is_late && call.begins_turn() && call.end < self.history.last_call;
+        let is_behind = is_late && call.end < self.history.last_call;
+        let has_lost_calls = call.start < self.last_early_call && self.last_early_call < call.end;
+        let was_missed = call.begins_turn() && (is_behind || has_lost_calls);
+        if call.may_precede_reply {
+            self.last_early_call = call.start.max(self.last_early_call);
+        }
         self.history.has_handed_off = call.sdk == Some(SdkSpan::Handoff);
         self.history.last_call = call.start.max(self.history.last_call);
         if call.begins_turn() {

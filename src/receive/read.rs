@@ -1,19 +1,16 @@
-//! From OTLP spans and log records to what they mean, by the conventions and the dialects.
+//! From OTLP spans to what they mean, by the conventions and the dialects.
 
-use foldhash::HashMap;
 use opentelemetry::trace::{SpanId, SpanKind, TraceId};
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
-use opentelemetry_proto::tonic::logs::v1::LogRecord;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{Span, span};
 
-use crate::adopt::codex::{self, Codex};
-use crate::adopt::gemini_cli::{self, GeminiCli};
 use crate::adopt::received::{
-    Attributes, Received, Role, agent_name, http_status_in, is_word, key, remember, text,
+    Attributes, Received, Role, agent_name, http_status_in, is_word, key, text,
 };
 use crate::adopt::{
-    GenAi, asked, claude_code, evaluation, openinference, pydantic_ai, turnscope, vercel,
+    GenAi, asked, claude_code, codex, evaluation, gemini_cli, openinference, pydantic_ai,
+    turnscope, vercel,
 };
 use crate::events::Side;
 use crate::keys;
@@ -30,11 +27,11 @@ pub enum Sender {
     File,
 }
 
-fn span_id(bytes: &[u8]) -> Option<SpanId> {
+pub(super) fn span_id(bytes: &[u8]) -> Option<SpanId> {
     Some(SpanId::from_bytes(bytes.try_into().ok()?)).filter(|&id| id != SpanId::INVALID)
 }
 
-fn trace_id(bytes: &[u8]) -> TraceId {
+pub(super) fn trace_id(bytes: &[u8]) -> TraceId {
     TraceId::from_bytes(bytes.try_into().unwrap_or_default())
 }
 
@@ -189,102 +186,5 @@ fn kind(span: &Span) -> SpanKind {
         span::SpanKind::Producer => SpanKind::Producer,
         span::SpanKind::Consumer => SpanKind::Consumer,
         span::SpanKind::Internal | span::SpanKind::Unspecified => SpanKind::Internal,
-    }
-}
-
-/// Reads the logs of the agents that report their calls there.
-#[derive(Default)]
-pub(super) struct Logs {
-    codex: Codex,
-    gemini_cli: GeminiCli,
-    /// How often each record has come in this batch: parallel calls can be alike in every way.
-    repeats: HashMap<u64, u32>,
-    /// The tool calls that have begun, and have no result yet.
-    begun: HashMap<u64, Received>,
-}
-
-impl Logs {
-    pub(super) fn begin_batch(&mut self) {
-        self.repeats.clear();
-    }
-
-    /// The record, not yet read, with an id that is the same if its batch comes again.
-    pub(super) fn identify(&mut self, log: &LogRecord) -> Received {
-        let pairs = log.attributes.iter();
-        let content = pairs.fold(0, |sum, pair| {
-            key((sum, &pair.key, pair.value.as_ref().and_then(text)))
-        });
-        let content = key((content, log.time_unix_nano, log.observed_time_unix_nano));
-        let repeats = self.repeats.entry(content).or_default();
-        *repeats += 1;
-        let time = Some(log.time_unix_nano).filter(|&time| time > 0);
-        let id = SpanId::from(key((content, *repeats)));
-        Received::new(
-            TraceId::INVALID,
-            id,
-            time.unwrap_or(log.observed_time_unix_nano),
-        )
-    }
-
-    /// None for the start of a tool call, which is kept in case its result never comes.
-    pub(super) fn read(
-        &mut self,
-        log: &LogRecord,
-        library: &str,
-        sender: Sender,
-        mut received: Received,
-    ) -> Option<Received> {
-        self.read_dialect(log, library, sender, &mut received);
-        if let Role::Call(Detail::ToolCall(call)) | Role::Note(Detail::ToolCall(call)) =
-            &received.role
-        {
-            let id = key((&received.conversation, &call.tool_call_id));
-            if call.unfinished {
-                remember(&mut self.begun, id, received);
-                return None;
-            }
-            self.begun.remove(&id);
-        }
-        Some(received)
-    }
-
-    /// An agent that has not died may have left a tool at work on purpose.
-    pub(super) fn take_unfinished_calls(
-        &mut self,
-        has_died: bool,
-    ) -> impl Iterator<Item = Received> {
-        let tool_calls = self.begun.drain().map(|(_, call)| call);
-        (tool_calls.filter(move |_| has_died))
-            .chain(self.codex.requests.take_unanswered())
-            .chain(self.gemini_cli.requests.take_unanswered())
-    }
-
-    fn read_dialect(
-        &mut self,
-        log: &LogRecord,
-        library: &str,
-        sender: Sender,
-        received: &mut Received,
-    ) {
-        let attributes = Attributes::new(&log.attributes);
-        let event = (attributes.text("event.name")).unwrap_or(log.event_name.as_str().into());
-        if event == keys::EVALUATION_EVENT {
-            received.move_to_trace(trace_id(&log.trace_id));
-            received.parent_id = span_id(&log.span_id);
-            received.role = evaluation::read(attributes, received.end);
-        } else if let Some(event) = event.strip_prefix("codex.") {
-            self.codex
-                .read_log(event, attributes, sender == Sender::File, received);
-        } else if let Some(event) = event.strip_prefix("gemini_cli.") {
-            self.gemini_cli.read_log(event, attributes, received);
-        } else if library.starts_with(claude_code::LIBRARY) {
-            let is_traced = span_id(&log.span_id).is_some();
-            claude_code::read_log(
-                event.trim_start_matches("claude_code."),
-                attributes,
-                is_traced,
-                received,
-            );
-        }
     }
 }

@@ -18,6 +18,8 @@ pub(super) const LAG: usize = 50_000;
 const LAG_IN_ORDER: usize = 8192;
 /// How long it waits for a view of the same call that should come, and may not.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a tool call waits for the end of the reply that asked for it.
+pub(super) const REPLY_PATIENCE: Duration = Duration::from_secs(600);
 
 pub(super) fn lag(has_seen_disorder: bool) -> usize {
     if has_seen_disorder { LAG } else { LAG_IN_ORDER }
@@ -61,7 +63,7 @@ impl Ticket {
             is_agents_tool_call: span.tool_call().is_some() && !span.is_served(),
             needs_no_parent,
             may_be_paused: span.may_be_paused,
-            is_shared: span.alias.or(span.asked_by).is_some(),
+            is_shared: span.alias.is_some() || span.may_precede_reply,
         }
     }
 
@@ -88,7 +90,7 @@ impl Pass<'_> {
     pub(super) fn ready_tops(
         &self,
         placed: &impl Placed,
-        expects_more: impl Fn(usize) -> bool,
+        patience: impl Fn(usize) -> Option<Duration>,
     ) -> Vec<bool> {
         let (tickets, forest, loops) = (self.tickets, self.forest, self.main_loops(placed));
         let is_known = |parent| placed.has_span(parent) || loops.contains(&parent);
@@ -101,7 +103,7 @@ impl Pass<'_> {
         // What began after a held call waits with it, or its turn would seem to have had no call.
         let mut held_from: HashMap<u64, u64> = HashMap::default();
         for (at, ticket) in tickets.iter().enumerate() {
-            if ticket.is_shared && expects_more(at) && !self.has_waited(ticket, PATIENCE) {
+            if ticket.is_shared && patience(at).is_some_and(|time| !self.has_waited(ticket, time)) {
                 is_free[forest.tops[at]] = false;
                 let from = held_from.entry(ticket.lane).or_insert(u64::MAX);
                 *from = ticket.link.start.min(*from);

@@ -9,9 +9,10 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 
 use super::batch::{Batch, ResourceSpans};
 use super::forward;
+use super::logs::Logs;
 use super::output::{Output, Totals};
 use super::placer::Placer;
-use super::read::{self, Logs, Sender};
+use super::read::{self, Sender};
 use super::span_reader::SpanReader;
 use super::turn::TurnEnd;
 use super::waiting::Waiting;
@@ -159,6 +160,9 @@ impl Receiver {
                     self.waiting.push(received, now);
                 }
             }
+        }
+        for call in self.logs.interrupted.drain(..) {
+            self.waiting.push(call, now);
         }
         if self.waiting.is_crowded() {
             self.pass_at(now);

@@ -99,7 +99,7 @@ impl Turn {
 
     /// Whether its model call failed, and nothing came of that.
     pub(super) fn awaits_retry(&self) -> bool {
-        self.outcome != Outcome::Ok && !self.has_tool_call
+        !matches!(self.outcome, Outcome::Ok | Outcome::Cancelled) && !self.has_tool_call
     }
 
     /// Whether a call of its agent was still under way at `time`.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::doubt::Doubt;
 use super::forest::Forest;
-use super::readiness::{LAG, Pass, Ticket, lag};
+use super::readiness::{LAG, PATIENCE, Pass, REPLY_PATIENCE, Ticket, lag};
 use super::recent::Recent;
 use super::recent_spans::RecentSpans;
 use crate::adopt::received::{Received, Role, SpanKey};
@@ -62,6 +62,8 @@ pub(super) struct Waiting {
     notes: Recent<Box<Received>>,
     /// The aliases of the model calls that have come.
     model_calls: Recent<()>,
+    /// For each agent in a session, when the last of those that begin a turn ended.
+    replied_until: Recent<u64>,
 }
 
 impl Waiting {
@@ -81,6 +83,7 @@ impl Waiting {
             seen: RecentSpans::new(IDS_KEPT),
             notes: Recent::new(NOTES_KEPT),
             model_calls: Recent::new(NOTES_KEPT),
+            replied_until: Recent::new(NOTES_KEPT),
         }
     }
 
@@ -105,9 +108,9 @@ impl Waiting {
         match (&span.role, span.alias) {
             (Role::Note(_), Some(alias)) => self.add_note(alias, Box::new(span)),
             (Role::Note(_) | Role::Ignored, _) => {}
-            (_, alias) => {
-                if let Some(alias) = alias.filter(|_| span.model_call().is_some()) {
-                    self.model_calls.insert(alias, ());
+            _ => {
+                if span.conversation.is_some() && span.model_call().is_some() {
+                    self.add_reply(&span);
                 }
                 self.tickets.push(Ticket::new(&span, now, self.left_until));
                 // Doubled, the ring would go through twice the memory that it needs.
@@ -116,6 +119,15 @@ impl Waiting {
                 }
                 self.spans.push_back(Some(span));
             }
+        }
+    }
+
+    fn add_reply(&mut self, call: &Received) {
+        call.alias
+            .inspect(|&alias| self.model_calls.insert(alias, ()));
+        let until = self.replied_until.peek(call.agent_key());
+        if call.begins_turn() && until.is_none_or(|&until| until < call.end) {
+            self.replied_until.insert(call.agent_key(), call.end);
         }
     }
 
@@ -150,11 +162,7 @@ impl Waiting {
                     now,
                     has_seen_disorder: self.has_seen_disorder,
                 };
-                pass.ready_tops(placed, |at| {
-                    self.spans[at]
-                        .as_ref()
-                        .is_some_and(|span| self.expects_more(span))
-                })
+                pass.ready_tops(placed, |at| self.patience(self.spans[at].as_ref()?))
             }
             None => vec![true; self.spans.len()],
         };
@@ -243,13 +251,22 @@ impl Waiting {
         self.stayed_last_time = self.spans.len();
     }
 
-    /// A tool call with an alias gets a note with its arguments, unless it was refused.
-    fn expects_more(&self, span: &Received) -> bool {
+    /// How long `span` waits for another record, if it expects one.
+    fn patience(&self, span: &Received) -> Option<Duration> {
+        // An agent gets one reply at a time, so any that ends after a call's start is proof enough.
+        let has_reply = || {
+            let until = self.replied_until.peek(span.agent_key());
+            until.is_some_and(|&until| span.start <= until)
+                || span
+                    .asked_by
+                    .is_some_and(|alias| self.model_calls.contains(alias))
+        };
+        if span.may_precede_reply && !has_reply() {
+            return Some(REPLY_PATIENCE);
+        }
+        // A tool call with an alias gets a note with its arguments, unless it was refused.
         let lacks_note =
             span.alias.is_some() && span.tool_call().is_some_and(|call| call.bytes_in.is_none());
-        (lacks_note && span.outcome != Outcome::Refused)
-            || span
-                .asked_by
-                .is_some_and(|alias| !self.model_calls.contains(alias))
+        (lacks_note && span.outcome != Outcome::Refused).then_some(PATIENCE)
     }
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::otlp::*;
+use super::timed::receive;
 use super::traced::{Traced, import, marker, rows, shape};
 
 const CLAUDE_CODE: &str = "com.anthropic.claude_code";
@@ -53,11 +54,11 @@ fn codexs_calls_count_with_no_usage_no_end_or_an_error() {
     ];
     let mut traced = Traced::start();
     traced.send(&codex(&calls.concat()));
-    let findings = "≥ 8 tokens, cost unknown, 3 findings (reply_cut, rate_limited, ";
+    let findings = "≥ 8 tokens, cost unknown, 2 findings (reply_cut, rate_limited)";
     traced.exit(0).expect(0, findings);
     assert_eq!(
         shape(&traced.folder),
-        "turn[model:0] turn[model:7] turn!error[model:0!cancelled model:0!error model:0!error]"
+        "turn[model:0] turn[model:7] turn!cancelled[model:0!cancelled] turn!error[model:0!error model:0!error]"
     );
 }
 
@@ -90,7 +91,8 @@ fn gemini_cli_fails_if_it_rejects_or_drops_its_last_reply() {
         (
             vec![request(), request()],
             json!("cancelled"),
-            "turn[model:1!error model:2] turn!cancelled[model:0!cancelled model:0!cancelled]",
+            "turn[model:1!error model:2] turn!cancelled[model:0!cancelled] \
+             turn!cancelled[model:0!cancelled]",
         ),
     ] {
         let records = [
@@ -207,4 +209,97 @@ fn a_saved_log_that_ends_in_a_request_is_a_gap_and_its_parts_may_come_in_any_ord
         let status = if cut == 2 { 0 } else { 2 };
         import(&[first]).run("check").expect(status, "");
     }
+}
+
+#[test]
+fn a_tool_call_waits_for_the_reply_that_is_still_streaming_or_leaves_a_gap() {
+    let id = json!({"conversation.id": "main"});
+    let record = |at, (event, keys): (&str, Value)| {
+        (
+            at,
+            with(log(&format!("codex.{event}"), at, keys), id.clone()),
+        )
+    };
+    let result = |at, name| record(at, ("tool_result", json!({"tool_name": name})));
+    let call = |at, name| {
+        (
+            at,
+            claude_code("tool", tool(name, (at % 97, 1), (at, at)), json!({})),
+        )
+    };
+    for (end, status) in [(30, 0), (3000, 0), (90_000, 0), (700_000, 2)] {
+        let of_codex = vec![
+            record(0, request()),
+            record(1, usage("sse_event", 2)),
+            result(5, "a"),
+            record(10, request()),
+            result(20, "b"),
+            record(end, usage("sse_event", 3)),
+            record(end + 1, request()),
+            record(end + 2, usage("sse_event", 4)),
+        ];
+        let of_claude_code = vec![
+            (1, reply("tool_use", (2, 1), (0, 1))),
+            call(5, "a"),
+            call(20, "b"),
+            (end, reply("tool_use", (3, 1), (10, end))),
+            (end + 2, reply("end_turn", (4, 1), (end + 1, end + 2))),
+        ];
+        for (library, records) in [("codex_otel", of_codex), (CLAUDE_CODE, of_claude_code)] {
+            let folder = receive(library, records);
+            folder.run("gate").expect(status, "");
+            let is_right = shape(&folder) == "turn[model:2 a] turn[model:3 b] turn[model:4]";
+            assert_eq!(is_right, status == 0, "{library}: {end}");
+        }
+    }
+}
+
+#[test]
+fn codex_warms_up_polls_and_is_interrupted_without_a_false_turn_or_loop() {
+    let asks = || ("websocket_request", json!({}));
+    let prompt = || ("user_prompt", json!({}));
+    let poll = json!({"tool_name": "write_stdin", "arguments": r#"{"chars":""}"#});
+    let polling = [asks(), usage("sse_event", 1), ("tool_result", poll)];
+    let begins = |id| {
+        (
+            "tool_decision",
+            json!({"tool_name": "sleep", "call_id": id}),
+        )
+    };
+    let warm = |tokens| {
+        let counts = json!({"input_token_count": tokens, "output_token_count": 0});
+        vec![asks(), ("sse_event", counts)]
+    };
+    let records = [
+        warm(0),
+        warm(9),
+        vec![asks(), prompt()],
+        [polling.clone(), polling.clone(), polling].concat(),
+        vec![asks(), usage("sse_event", 2), begins(1), prompt(), asks()],
+        vec![asks(), usage("sse_event", 3), begins(2)],
+    ];
+    let mut traced = Traced::start();
+    traced.send(&codex(&records.concat()));
+    let polls = "turn[model:1 write_stdin] ".repeat(3);
+    let interrupted = "turn[model:2 sleep!cancelled] turn!cancelled[model:0!cancelled]";
+    assert_eq!(
+        traced.finish(),
+        format!("model:9 {polls}{interrupted} turn[model:3 sleep!cancelled]")
+    );
+    traced.folder.run("check --forbid loop").expect(0, "");
+}
+
+#[test]
+fn a_prompt_after_an_interrupt_of_claude_code_begins_a_turn() {
+    let aborted = json!({"success": false, "error_class": "aborted"});
+    let spans = [
+        with(reply("", (2, 1), (0, 1)), aborted),
+        reply("end_turn", (3, 1), (2, 3)),
+    ];
+    let folder = import(&[traces(CLAUDE_CODE, &spans)]);
+    assert_eq!(
+        shape(&folder),
+        "turn!cancelled[model:2!cancelled] turn[model:3]"
+    );
+    assert_eq!(rows(&folder, "model_call")[0]["output_tokens"], Value::Null);
 }

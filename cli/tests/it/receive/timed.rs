@@ -7,10 +7,10 @@ use tracing_subscriber::layer::SubscriberExt;
 use turnscope::receive::{Batch, Encoding, Receiver, Sender, Signal};
 use turnscope::{Export, Outcome};
 
-use super::otlp::traces;
+use super::otlp::{logs, traces};
 use crate::support::events::Folder;
 
-/// What `turnscope run` does with spans that arrive at these milliseconds.
+/// What `turnscope run` does with spans and log records that arrive at these milliseconds.
 pub(super) fn receive(library: &str, spans: Vec<(u64, Value)>) -> Folder {
     receive_all(library, spans, false)
 }
@@ -33,7 +33,8 @@ fn receive_all(library: &str, mut spans: Vec<(u64, Value)>, is_killed: bool) -> 
             receiver.settle(at(tick));
             tick += 250;
         }
-        let body = traces(library, &[span]).to_string();
+        let is_span = span.get("name").is_some();
+        let body = if is_span { traces } else { logs }(library, &[span]).to_string();
         let batch = Batch::decode(Signal::Traces, Encoding::Json, body.into());
         receiver.accept(batch.unwrap(), Sender::Agent, at(arrival));
     }
