@@ -50,7 +50,7 @@ impl Codex {
                 remember(&mut self.refused_calls, call(), ())
             }
             "tool_decision" => {
-                // A call that the user interrupts gets no result.
+                // A call that the user interrupts may get no result.
                 log.fail(Some("cancelled"));
                 log.role = Role::Call(Detail::ToolCall(ToolCallRecord {
                     name: attributes.name("tool_name").unwrap_or_default(),
@@ -63,7 +63,9 @@ impl Codex {
                 let output = attributes.text("output").unwrap_or_default();
                 if self.refused_calls.remove(&call()).is_some() {
                     log.outcome = Outcome::Refused;
-                } else if attributes.is("success", "false") || command_failed(attributes, &output) {
+                } else if attributes.is("success", "false") {
+                    log.fail(output.contains("aborted by user").then_some("cancelled"));
+                } else if command_failed(attributes, &output) {
                     log.fail(None);
                 }
                 if is_saved && attributes.is("tool_name", "spawn_agent") {

@@ -258,6 +258,7 @@ fn a_tool_call_waits_for_the_reply_that_is_still_streaming_or_leaves_a_gap() {
 fn codex_warms_up_polls_and_is_interrupted_without_a_false_turn_or_loop() {
     let asks = || ("websocket_request", json!({}));
     let prompt = || ("user_prompt", json!({}));
+    let aborted = json!({"tool_name": "wait", "success": false, "output": "aborted by user"});
     let poll = json!({"tool_name": "write_stdin", "arguments": r#"{"chars":""}"#});
     let polling = [asks(), usage("sse_event", 1), ("tool_result", poll)];
     let begins = |id| {
@@ -276,7 +277,12 @@ fn codex_warms_up_polls_and_is_interrupted_without_a_false_turn_or_loop() {
         vec![asks(), prompt()],
         [polling.clone(), polling.clone(), polling].concat(),
         vec![asks(), usage("sse_event", 2), begins(1), prompt(), asks()],
-        vec![asks(), usage("sse_event", 3), begins(2)],
+        vec![
+            asks(),
+            usage("sse_event", 3),
+            ("tool_result", aborted),
+            begins(2),
+        ],
     ];
     let mut traced = Traced::start();
     traced.send(&codex(&records.concat()));
@@ -284,7 +290,7 @@ fn codex_warms_up_polls_and_is_interrupted_without_a_false_turn_or_loop() {
     let interrupted = "turn[model:2 sleep!cancelled] turn!cancelled[model:0!cancelled]";
     assert_eq!(
         traced.finish(),
-        format!("model:9 {polls}{interrupted} turn[model:3 sleep!cancelled]")
+        format!("model:9 {polls}{interrupted} turn[model:3 wait!cancelled sleep!cancelled]")
     );
     traced.folder.run("check --forbid loop").expect(0, "");
 }
