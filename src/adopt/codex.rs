@@ -21,19 +21,12 @@ pub(crate) struct Codex {
     /// The time of each conversation's last prompt. A request before the first warms up a socket.
     prompted: HashMap<u64, u64>,
     refused_calls: HashMap<u64, ()>,
-    /// In files, the outermost conversation that each sub-agent's works for.
+    /// The outermost conversation that each sub-agent's works for.
     callers: HashMap<u64, Name>,
 }
 
 impl Codex {
-    /// Under a command, every further conversation is a sub-agent. In a file it must be spawned.
-    pub(crate) fn read_log(
-        &mut self,
-        event: &str,
-        attributes: Attributes<'_>,
-        is_saved: bool,
-        log: &mut Received,
-    ) {
+    pub(crate) fn read_log(&mut self, event: &str, attributes: Attributes<'_>, log: &mut Received) {
         log.conversation = attributes.name("conversation.id");
         log.took_ms(attributes.count("duration_ms"));
         let conversation = key(&log.conversation);
@@ -68,10 +61,12 @@ impl Codex {
                 } else if command_failed(attributes, &output) {
                     log.fail(None);
                 }
-                if is_saved && attributes.is("tool_name", "spawn_agent") {
+                if attributes.is("tool_name", "spawn_agent") {
                     let spawned: Value = serde_json::from_str(&output).unwrap_or_default();
                     let agent = spawned["agent_id"].as_str().map(|id| key(Some(id)));
-                    self.callers.extend(agent.zip(log.conversation.clone()));
+                    if let Some((agent, caller)) = agent.zip(log.conversation.clone()) {
+                        remember(&mut self.callers, agent, caller);
+                    }
                 }
                 log.may_precede_reply = self.requests.is_open(conversation);
                 let arguments = attributes.text("arguments");

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use opentelemetry::trace::{SpanId, TraceId};
 use opentelemetry_proto::tonic::logs::v1::LogRecord;
 
-use super::read::{Sender, span_id, trace_id};
+use super::read::{span_id, trace_id};
 use crate::adopt::codex::Codex;
 use crate::adopt::gemini_cli::GeminiCli;
 use crate::adopt::received::{Attributes, Received, Role, key, remember, text};
@@ -52,10 +52,9 @@ impl Logs {
         &mut self,
         log: &LogRecord,
         library: &str,
-        sender: Sender,
         mut received: Received,
     ) -> Option<Received> {
-        self.read_dialect(log, library, sender, &mut received);
+        self.read_dialect(log, library, &mut received);
         if let Role::Call(Detail::ToolCall(call)) | Role::Note(Detail::ToolCall(call)) =
             &received.role
         {
@@ -86,13 +85,7 @@ impl Logs {
             .chain(self.gemini_cli.requests.take_unanswered())
     }
 
-    fn read_dialect(
-        &mut self,
-        log: &LogRecord,
-        library: &str,
-        sender: Sender,
-        received: &mut Received,
-    ) {
+    fn read_dialect(&mut self, log: &LogRecord, library: &str, received: &mut Received) {
         let attributes = Attributes::new(&log.attributes);
         let event = (attributes.text("event.name")).unwrap_or(log.event_name.as_str().into());
         if event == keys::EVALUATION_EVENT {
@@ -105,8 +98,7 @@ impl Logs {
                     .extract_if(|_, call| call.agent_key() == agent && call.start < time);
                 (self.interrupted).extend(calls.map(|(_, call)| cut_short(call, time)));
             }
-            self.codex
-                .read_log(event, attributes, sender == Sender::File, received);
+            self.codex.read_log(event, attributes, received);
         } else if let Some(event) = event.strip_prefix("gemini_cli.") {
             self.gemini_cli.read_log(event, attributes, received);
         } else if library.starts_with(claude_code::LIBRARY) {

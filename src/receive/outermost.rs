@@ -1,6 +1,8 @@
 //! Whether a run's outermost agents have failed it. One that begins after a failure is a retry.
 //! Agents that work side by side all count, so that it does not matter which is quicker.
 
+use std::ops::Range;
+
 use super::place::Ancestry;
 use crate::adopt::received::Received;
 use crate::names::Name;
@@ -39,6 +41,22 @@ impl Outermost {
             failure: has_failed.then(|| (agent.end, agent.outcome, agent.error_type.clone())),
         };
         self.add_group(group, ancestry);
+    }
+
+    /// For an agent with no span, which worked during `time`.
+    pub(super) fn add_session(
+        &mut self,
+        time: Range<u64>,
+        failure: Option<(Outcome, Option<Name>)>,
+    ) {
+        self.certain.add(Group {
+            last_start: time.start,
+            failure: failure.map(|(outcome, error_type)| (time.end, outcome, error_type)),
+        });
+    }
+
+    pub(super) fn has_start_after(&self, time: u64) -> bool {
+        time < self.certain.last_start
     }
 
     fn add_group(&mut self, group: Group, ancestry: Ancestry) {

@@ -100,13 +100,16 @@ impl Pass<'_> {
                 && (ticket.needs_no_parent || ticket.link.parent.is_none_or(is_known))
         };
         let mut is_free: Vec<_> = tickets.iter().enumerate().map(is_free).collect();
-        // What began after a held call waits with it, or its turn would seem to have had no call.
+        // What began after a held tree waits with it, or its turn would seem to have had no call.
         let mut held_from: HashMap<u64, u64> = HashMap::default();
         for (at, ticket) in tickets.iter().enumerate() {
             if ticket.is_shared && patience(at).is_some_and(|time| !self.has_waited(ticket, time)) {
                 is_free[forest.tops[at]] = false;
-                let from = held_from.entry(ticket.lane).or_insert(u64::MAX);
-                *from = ticket.link.start.min(*from);
+                // A sub-agent's call may be in another lane than the top of its tree.
+                for held in [ticket, &tickets[forest.tops[at]]] {
+                    let from = held_from.entry(held.lane).or_insert(u64::MAX);
+                    *from = held.link.start.min(*from);
+                }
             }
         }
         // What began before a settled span goes with it, so that a tool call finds its turn.

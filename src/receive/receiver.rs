@@ -84,7 +84,7 @@ impl Receiver {
         }
         self.logs.begin_batch();
         for logs in batch.resource_logs {
-            self.accept_logs(logs, sender, now);
+            self.accept_logs(logs, now);
         }
     }
 
@@ -146,7 +146,7 @@ impl Receiver {
         }
     }
 
-    fn accept_logs(&mut self, resource: ResourceLogs, sender: Sender, now: Instant) {
+    fn accept_logs(&mut self, resource: ResourceLogs, now: Instant) {
         let service = service(&resource.resource);
         for scope in resource.scope_logs {
             let (library, library_key) = self.library(&scope.scope, &service);
@@ -155,7 +155,7 @@ impl Receiver {
                 let mut received = self.logs.identify(&log);
                 received.library = library_key;
                 if self.waiting.is_new(received.key())
-                    && let Some(received) = self.logs.read(&log, library, sender, received)
+                    && let Some(received) = self.logs.read(&log, library, received)
                 {
                     self.waiting.push(received, now);
                 }

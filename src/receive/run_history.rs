@@ -46,6 +46,8 @@ pub(super) struct RunHistory {
     pub(super) turns: Vec<PastTurn>,
     pub(super) has_forgotten_turns: bool,
     pub(super) has_gap: bool,
+    /// Whether it is a further conversation of the command, whose calls have no parent.
+    pub(super) is_session: bool,
 }
 
 impl RunHistory {
@@ -67,6 +69,7 @@ impl RunHistory {
             turns: Vec::new(),
             has_forgotten_turns: false,
             has_gap: false,
+            is_session: false,
         }
     }
 
@@ -84,10 +87,11 @@ impl RunHistory {
         }
     }
 
-    /// With no agent's span, a run ends as its last turn does.
+    /// With no agent's span, a run ends as its last turn does, unless another session follows.
     pub(super) fn failure(&self) -> Option<(Outcome, Option<Name>)> {
         let last = match self.ending.clone() {
             Some((_, outcome, error_type)) => (outcome, error_type),
+            None if self.outermost.has_start_after(self.last_call) => (Outcome::Ok, None),
             None => self.last_turn.clone(),
         };
         let last = Some(last).filter(|&(outcome, _)| outcome != Outcome::Ok);

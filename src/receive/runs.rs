@@ -90,8 +90,7 @@ impl Runs {
 
     /// Its ids follow from the span's, so that readers know a second import for a copy.
     fn run_of_trace(&self, top: &Received) -> Arc<Position> {
-        let is_in_session = top.parent_id.is_none() || top.sub_agent.is_some();
-        let spans_traces = is_in_session && !matches!(top.role, Role::Agent(_));
+        let spans_traces = top.parent_id.is_none() && !matches!(top.role, Role::Agent(_));
         let (run_id, trace_id) = match top.conversation.as_ref().filter(|_| spans_traces) {
             Some(id) => (
                 id.to_string(),
@@ -190,7 +189,12 @@ impl Runs {
         if span.subgraph.is_none() && outer.history.claim(agent) {
             return above;
         }
-        self.sub_agent(&above, agent, name, span, output)
+        let inside = self.sub_agent(&above, agent, name, span, output);
+        let is_session = span.parent_id.is_none() && matches!(span.role, Role::Call(_));
+        self.open(&inside.run, name, span, output)
+            .history
+            .is_session |= is_session;
+        inside
     }
 
     /// For a call whose parent never came: whether it can't be from the agent of `run`. That agent
@@ -324,6 +328,14 @@ impl Runs {
                 _ => {}
             }
             let history = run.finish(how, output);
+            let command = self.command.as_ref().filter(|_| history.is_session);
+            // Beside an agent that has a span, a session may be a tool's work.
+            if let Some(command) = command.and_then(|run| self.open.get_mut(&run.ids.span_id()))
+                && command.history.ending.is_none()
+            {
+                (command.history.outermost)
+                    .add_session(history.start..history.end, history.failure());
+            }
             let turns = history.turns.len();
             self.histories.insert_heavy(key(id), history, turns);
         }

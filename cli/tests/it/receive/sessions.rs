@@ -63,17 +63,57 @@ fn codexs_calls_count_with_no_usage_no_end_or_an_error() {
 }
 
 #[test]
-fn a_saved_sub_agent_of_codex_is_in_its_callers_run() {
+fn a_sub_agent_of_codex_is_in_its_callers_run_though_its_call_ends_first() {
     let spawned = json!({"tool_name": "spawn_agent", "output": r#"{"agent_id":"child"}"#});
     let refused = json!({"conversation.id": "child", "error.message": "http 400"});
-    let folder = import(&[codex(&[
-        usage("sse_event", 1),
+    let records = codex(&[
+        request(),
         ("tool_result", spawned),
         ("api_request", refused),
+        usage("sse_event", 1),
         usage("sse_event", 2),
-    ])]);
-    folder.run("check").expect(0, "0 of 1 run failed");
-    assert!(shape(&folder).contains("run:sub-agent!error"));
+    ]);
+    let mut traced = Traced::start();
+    traced.send(&records);
+    traced.finish();
+    for folder in [&traced.folder, &import(&[records])] {
+        folder.run("check").expect(0, "0 of 1 run failed");
+        assert!(shape(folder).contains("run:sub-agent!error"));
+    }
+}
+
+#[test]
+fn a_session_that_fails_fails_the_command_unless_another_begins_after_it() {
+    let refused = |id| {
+        (
+            "api_request",
+            json!({"conversation.id": id, "error.message": "!"}),
+        )
+    };
+    let answered = |id| {
+        (
+            "sse_event",
+            json!({"conversation.id": id, "input_token_count": 1}),
+        )
+    };
+    for (records, status) in [
+        (vec![refused("a"), answered("b")], 0),
+        (vec![answered("a"), refused("b")], 1),
+        (vec![answered("a"), refused("b"), answered("c")], 0),
+        (
+            vec![answered("a"), answered("b"), refused("a"), answered("b")],
+            1,
+        ),
+        (
+            vec![answered("a"), answered("b"), refused("b"), answered("a")],
+            1,
+        ),
+    ] {
+        let mut traced = Traced::start();
+        traced.send(&codex(&records));
+        traced.finish();
+        traced.folder.run("check").expect(status, "");
+    }
 }
 
 #[test]
@@ -308,4 +348,26 @@ fn a_prompt_after_an_interrupt_of_claude_code_begins_a_turn() {
         "turn!cancelled[model:2!cancelled] turn[model:3]"
     );
     assert_eq!(rows(&folder, "model_call")[0]["output_tokens"], Value::Null);
+}
+
+#[test]
+fn a_call_that_waits_with_its_background_sub_agent_keeps_its_turn() {
+    let inside = |span| {
+        with(
+            span,
+            json!({"agent_id": "a", "gen_ai.conversation.id": "a"}),
+        )
+    };
+    let call = |name, ids, time| claude_code("tool", tool(name, ids, time), json!({}));
+    let spans = vec![
+        (20, call("Agent", (3, 1), (10, 20))),
+        (30, reply("tool_use", (2, 1), (0, 30))),
+        (90, inside(call("Read", (5, 3), (80, 90)))),
+        (100, reply("end_turn", (6, 1), (40, 100))),
+        (5000, inside(reply("end_turn", (4, 3), (35, 5000)))),
+    ];
+    assert_eq!(
+        shape(&receive(CLAUDE_CODE, spans)),
+        "turn[model:2 Agent[run:sub-agent[turn[model:4 Read]]]] turn[model:6]"
+    );
 }
