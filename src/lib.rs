@@ -53,6 +53,8 @@ mod propagation;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod receive;
+#[cfg(feature = "cli")]
+mod recent;
 mod record;
 mod redact;
 pub mod retry;

@@ -1,11 +1,9 @@
 //! What the OpenAI Agents SDK's spans say beyond OpenInference's keys.
 
-use foldhash::HashMap;
 use opentelemetry_proto::tonic::trace::v1::Span;
 
-use super::received::{
-    Attributes, Received, Role, UnreportedTool, http_status_in, key, remember, text,
-};
+use super::received::{Attributes, Received, Role, UnreportedTool, http_status_in, key, text};
+use crate::recent::Recent;
 use crate::record::{Detail, Outcome, ToolCallRecord, bounded};
 
 pub(crate) const LIBRARY: &str = "openinference.instrumentation.openai_agents";
@@ -36,7 +34,7 @@ pub(crate) enum SdkSpan {
 #[derive(Default)]
 pub(crate) struct AgentsSdk {
     /// The traces in which a model's reply has been reported.
-    with_replies: HashMap<u64, ()>,
+    with_replies: Recent<()>,
 }
 
 impl AgentsSdk {
@@ -72,9 +70,9 @@ impl AgentsSdk {
             // a trace that leaves out sensitive data.
             let trace = span.key().trace;
             if attributes.has("output.value") {
-                remember(&mut self.with_replies, trace, ());
+                self.with_replies.insert(trace, ());
             } else if call.usage.totals() == (0, 0)
-                && (attributes.has("input.value") || self.with_replies.contains_key(&trace))
+                && (attributes.has("input.value") || self.with_replies.contains(trace))
             {
                 span.fail(Some("CancelledError"));
             }

@@ -3,14 +3,14 @@
 
 use opentelemetry_proto::tonic::trace::v1::Span;
 
-use super::received::{Attributes, Received, Role, UnreportedTool, key};
+use super::received::{Attributes, Received, Role, SubAgent, UnreportedTool, key};
 use crate::measure::measure_text;
 use crate::names::Name;
 use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage};
 
 pub(crate) const LIBRARY: &str = "com.anthropic.claude_code";
 /// With `--json-schema`, a call of this tool is the answer.
-pub(crate) const ANSWER_TOOL: &str = "StructuredOutput";
+const ANSWER_TOOL: &str = "StructuredOutput";
 
 fn alias(attributes: Attributes<'_>, id: &str) -> Option<u64> {
     Some(key((attributes.text("session.id"), attributes.text(id)?)))
@@ -48,7 +48,7 @@ pub(crate) fn read_span(name: &str, attributes: Attributes<'_>, span: &mut Recei
             }
         }
         ("tool", Role::Call(Detail::ToolCall(call))) => {
-            span.may_precede_reply = true;
+            (span.may_precede_reply, span.is_answer) = (true, call.name == ANSWER_TOOL);
             call.server = attributes.name("anthropic.mcp.server.name");
             span.alias = alias(attributes, "tool_use_id");
         }
@@ -72,7 +72,7 @@ pub(crate) fn read_span(name: &str, attributes: Attributes<'_>, span: &mut Recei
         Some(id) => {
             let source = attributes.name("query_source_safe").unwrap_or_default();
             let name = source.rsplit('.').next().filter(|name| !name.is_empty());
-            span.sub_agent = Some((key(id), name.unwrap_or("sub-agent").into()));
+            span.sub_agents = vec![SubAgent::new(key(id), name.unwrap_or("sub-agent"))];
         }
         None if attributes.is("llm_request.context", "tool") => {}
         None => span.parent_id = None,
@@ -132,6 +132,7 @@ pub(crate) fn read_log(
     if is_traced {
         log.role = Role::Note(detail);
     } else {
+        log.is_answer = attributes.is("tool_name", ANSWER_TOOL);
         log.may_precede_reply = matches!(detail, Detail::ToolCall(_));
         (log.role, log.alias, log.asked_by) = (Role::Call(detail), None, None);
     }

@@ -1,13 +1,13 @@
 //! Gemini CLI. Its spans lack tokens and failures, and have no common root, so only its log is read.
 
-use foldhash::HashMap;
 use serde_json::Value;
 
 use super::asked::{self, AskedCall};
-use super::received::{Attributes, Received, Role, UnreportedTool, key, remember};
+use super::received::{Attributes, Received, Role, SubAgent, UnreportedTool, key};
 use super::requests::Requests;
 use crate::measure::measure_text;
 use crate::names::Name;
+use crate::recent::Recent;
 use crate::record::{Detail, ModelCallRecord, Outcome, ToolCallRecord, Usage, bounded};
 
 pub(crate) const LIBRARY: &str = "gemini-cli";
@@ -16,11 +16,11 @@ pub(crate) const LIBRARY: &str = "gemini-cli";
 pub(crate) struct GeminiCli {
     pub(crate) requests: Requests,
     /// The names of those at work, by the key of their ids.
-    sub_agents: HashMap<u64, Name>,
+    sub_agents: Recent<Name>,
     /// By session, the agent that was answered last. A rejection of that answer names no agent.
-    last_answered: HashMap<u64, u64>,
+    last_answered: Recent<u64>,
     /// By session, why sub-agents gave up. The tool calls that ran them are logged as successes.
-    given_up: HashMap<u64, Vec<Name>>,
+    given_up: Recent<Vec<Name>>,
 }
 
 impl GeminiCli {
@@ -31,7 +31,8 @@ impl GeminiCli {
         // A sub-agent's prompts are its id, `#` and a number.
         let prompt = attributes.text("prompt_id").unwrap_or_default();
         let prompter = key(prompt.split('#').next().unwrap_or_default());
-        log.sub_agent = (self.sub_agents.get(&prompter)).map(|name| (prompter, name.clone()));
+        let name = self.sub_agents.get(prompter);
+        log.sub_agents = Vec::from_iter(name.map(|name| SubAgent::new(prompter, name)));
         // Errands may overlap, so their requests can't be told apart.
         let agent = match attributes.text("role").as_deref() {
             Some("main") => Some(session),
@@ -40,22 +41,26 @@ impl GeminiCli {
         };
         let id = || attributes.text("agent_id").map(key);
         match (event, agent) {
-            ("agent.start", _) => self
-                .sub_agents
-                .extend(id().zip(attributes.name("agent_name"))),
+            ("agent.start", _) => {
+                if let Some((id, name)) = id().zip(attributes.name("agent_name")) {
+                    self.sub_agents.insert(id, name);
+                }
+            }
             ("agent.finish", _) => {
-                id().and_then(|id| self.sub_agents.remove(&id));
+                id().and_then(|id| self.sub_agents.remove(id));
                 if let Some(why) = attributes
                     .name("terminate_reason")
                     .filter(|why| why != "GOAL")
                 {
-                    self.given_up.entry(session).or_default().push(why);
+                    let mut reasons = self.given_up.remove(session).unwrap_or_default();
+                    reasons.push(why);
+                    self.given_up.insert(session, reasons);
                 }
             }
             ("api_request", Some(agent)) => {
                 log.role = Role::Call(model_call(attributes));
                 // A main agent that goes on has had the results of all its tool calls.
-                self.given_up.remove(&agent);
+                self.given_up.remove(agent);
                 if let Some(dropped) = self.requests.begin(agent, log.take()) {
                     *log = dropped;
                 }
@@ -69,11 +74,11 @@ impl GeminiCli {
                 }
                 if let Some(agent) = agent {
                     self.requests.answer(agent, log);
-                    remember(&mut self.last_answered, session, agent);
+                    self.last_answered.insert(session, agent);
                 }
             }
             ("chat.content_retry" | "chat.content_retry_failure", _) => {
-                if let Some(agent) = self.last_answered.remove(&session) {
+                if let Some(agent) = self.last_answered.remove(session) {
                     let kind = attributes.text("error_type");
                     log.fail(
                         kind.or_else(|| attributes.text("final_error_type"))
@@ -90,7 +95,7 @@ impl GeminiCli {
 
     fn read_tool_call(&mut self, session: u64, attributes: Attributes<'_>, log: &mut Received) {
         let runs_agent = attributes.is("function_name", "invoke_agent");
-        let given_up = self.given_up.get_mut(&session).filter(|_| runs_agent);
+        let given_up = self.given_up.get_mut(session).filter(|_| runs_agent);
         if attributes.is("decision", "reject") {
             log.outcome = Outcome::Refused;
         } else if let Some(why) = given_up.and_then(Vec::pop) {

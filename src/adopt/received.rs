@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::hash::{BuildHasher, Hash};
 
-use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use opentelemetry::trace::{SpanId, SpanKind, TraceId};
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
@@ -19,7 +18,6 @@ use crate::record::{
 };
 
 const MAX_WORD_BYTES: usize = 128;
-const MAX_REMEMBERED: usize = 10_000;
 /// What `OPENINFERENCE_HIDE_INPUTS` and its like leave in place of content.
 const HIDDEN: &str = "__REDACTED__";
 /// Stands for the name of an agent that has none.
@@ -28,14 +26,6 @@ pub(crate) const UNNAMED: &str = "agent";
 /// Stands for `value` in 64 bits, and is the same in every process.
 pub(crate) fn key(value: impl Hash) -> u64 {
     FixedState::default().hash_one(value).max(1)
-}
-
-/// Keeps what one record says for a later one, in a map that stays small if that never comes.
-pub(crate) fn remember<T>(map: &mut HashMap<u64, T>, key: u64, value: T) {
-    if map.len() >= MAX_REMEMBERED {
-        map.clear();
-    }
-    map.insert(key, value);
 }
 
 /// The [`key`] of a trace, and that of a span in it.
@@ -102,8 +92,8 @@ pub(crate) struct Received {
     pub(crate) asked_by: Option<u64>,
     /// For a tool call, whether the reply that asked for it may still be streaming.
     pub(crate) may_precede_reply: bool,
-    /// Whose call this is, for a sub-agent that has no span of its own: a key, and its name.
-    pub(crate) sub_agent: Option<(u64, Name)>,
+    /// Whose call this is, for a sub-agent that has no span of its own. Its callers come before it.
+    pub(crate) sub_agents: Vec<SubAgent>,
     /// For a step, its name, since it may turn out to be an agent. For a model call, its agent's.
     pub(crate) agent_name: Option<Name>,
     /// For a graph inside another graph and for its nodes, a key that outlasts a pause.
@@ -113,6 +103,8 @@ pub(crate) struct Received {
     /// For a tool call, whether it has no result, as one that waits for approval has none. For an
     /// agent, whether it stopped at such a call.
     pub(crate) may_be_paused: bool,
+    /// For a tool call, whether it is how the model gives its answer.
+    pub(crate) is_answer: bool,
     /// For a model call, whether its agent has failed unless another follows.
     pub(crate) is_dead_end: bool,
     /// Whether its framework reports its parent without fail, unless the agent dies.
@@ -125,6 +117,24 @@ pub(crate) struct Received {
     pub(crate) unreported_tool: UnreportedTool,
     /// What is exported besides the typed fields. None where nothing is exported.
     pub(crate) annotations: Option<Box<Annotations>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct SubAgent {
+    pub(crate) key: u64,
+    pub(crate) name: Name,
+    /// Whether it was cut short if its last turn called tools or got no reply.
+    pub(crate) ends_with_reply: bool,
+}
+
+impl SubAgent {
+    pub(super) fn new(key: u64, name: &str) -> Self {
+        Self {
+            key,
+            name: name.into(),
+            ends_with_reply: false,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -181,11 +191,12 @@ impl Received {
             alias: None,
             asked_by: None,
             may_precede_reply: false,
-            sub_agent: None,
+            sub_agents: Vec::new(),
             agent_name: None,
             subgraph: None,
             sdk: None,
             may_be_paused: false,
+            is_answer: false,
             is_dead_end: false,
             is_inner: false,
             recorded_run: None,
@@ -256,7 +267,7 @@ impl Received {
 
     /// Tells apart the agents of a coding agent's session.
     pub(crate) fn agent_key(&self) -> u64 {
-        (self.sub_agent.as_ref()).map_or_else(|| key(&self.conversation), |&(agent, _)| agent)
+        (self.sub_agents.last()).map_or_else(|| key(&self.conversation), |agent| agent.key)
     }
 
     pub(crate) fn tool_call(&self) -> Option<&ToolCallRecord> {

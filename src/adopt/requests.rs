@@ -2,35 +2,21 @@
 
 use foldhash::HashMap;
 
-use super::received::{Received, Role, remember};
+use super::received::{Received, Role};
+use crate::recent::Recent;
 
 /// By the key of an agent, which makes one request at a time.
 #[derive(Default)]
-pub(crate) struct Requests(HashMap<u64, Last>);
-
-enum Last {
-    /// What it counts as if no answer comes.
-    Request(Box<Received>),
-    Answer {
-        alias: u64,
-        end: u64,
-    },
+pub(crate) struct Requests {
+    /// What each counts as if no answer comes.
+    open: HashMap<u64, Box<Received>>,
+    /// The last answer of each agent that has no open request.
+    answers: Recent<Answer>,
 }
 
-impl Last {
-    fn time(&self) -> u64 {
-        match self {
-            Self::Request(request) => request.end,
-            Self::Answer { end, .. } => *end,
-        }
-    }
-
-    fn into_request(self) -> Option<Received> {
-        match self {
-            Self::Request(request) => Some(*request),
-            Self::Answer { .. } => None,
-        }
-    }
+struct Answer {
+    alias: u64,
+    end: u64,
 }
 
 impl Requests {
@@ -41,11 +27,10 @@ impl Requests {
         }
         let start = request.start;
         request.fail(Some("cancelled"));
-        let last = self.0.remove(&agent);
-        remember(&mut self.0, agent, Last::Request(Box::new(request)));
-        let mut dropped = last?.into_request()?;
+        self.answers.remove(agent);
+        let mut dropped = self.open.insert(agent, Box::new(request))?;
         dropped.end = dropped.end.max(start);
-        Some(dropped)
+        Some(*dropped)
     }
 
     /// Gives `log` an alias, and says when its request began.
@@ -54,28 +39,33 @@ impl Requests {
         if self.has_gone_past(agent, log) {
             return None;
         }
-        let last = self.0.remove(&agent);
-        remember(&mut self.0, agent, Last::Answer { alias, end });
-        Some(last?.into_request()?.start)
+        self.answers.insert(agent, Answer { alias, end });
+        Some(self.open.remove(&agent)?.start)
     }
 
     fn has_gone_past(&self, agent: u64, log: &Received) -> bool {
-        self.0.get(&agent).is_some_and(|last| log.end < last.time())
+        let answered = || Some(self.answers.peek(agent)?.end);
+        let last = self.open.get(&agent).map(|request| request.end);
+        last.or_else(answered).is_some_and(|last| log.end < last)
     }
 
     pub(super) fn is_open(&self, agent: u64) -> bool {
-        matches!(self.0.get(&agent), Some(Last::Request(_)))
+        self.open.contains_key(&agent)
     }
 
     /// Makes the call in `log` a note on the last answer, or nothing if there is none.
     pub(super) fn add_to_answer(&self, agent: u64, log: &mut Received) {
         let role = std::mem::replace(&mut log.role, Role::Ignored);
-        if let (Role::Call(call), Some(Last::Answer { alias, .. })) = (role, self.0.get(&agent)) {
-            (log.role, log.alias) = (Role::Note(call), Some(*alias));
+        if let (Role::Call(call), Some(answer)) = (role, self.answers.peek(agent)) {
+            (log.role, log.alias) = (Role::Note(call), Some(answer.alias));
         }
     }
 
+    pub(crate) fn unanswered(&self) -> usize {
+        self.open.len()
+    }
+
     pub(crate) fn take_unanswered(&mut self) -> impl Iterator<Item = Received> {
-        self.0.drain().filter_map(|(_, last)| last.into_request())
+        self.open.drain().map(|(_, request)| *request)
     }
 }

@@ -1,10 +1,10 @@
 //! Finds the agents that make calls of their own. The first such agent in a run gives that run its
 //! turns. Each other one gets a run of its own, or the calls of two would pass for one agent's loop.
 
-use super::recent::Recent;
 use super::runs::MAX_OPEN_RUNS;
 use super::waiting::Ready;
 use crate::adopt::received::{Role, SpanKey};
+use crate::recent::Recent;
 
 /// Whether there are calls below a span, with no other agent between.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -10,9 +10,9 @@ use opentelemetry::trace::TraceId;
 use super::doubt::Doubt;
 use super::output::Output;
 use super::place::Place;
-use super::recent::Recent;
 use super::runs::Runs;
 use crate::adopt::received::{Received, Role, key};
+use crate::recent::Recent;
 use crate::record::Position;
 
 /// Each has two keys.

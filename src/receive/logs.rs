@@ -7,14 +7,17 @@ use opentelemetry_proto::tonic::logs::v1::LogRecord;
 use super::read::{span_id, trace_id};
 use crate::adopt::codex::Codex;
 use crate::adopt::gemini_cli::GeminiCli;
-use crate::adopt::received::{Attributes, Received, Role, key, remember, text};
+use crate::adopt::received::{Attributes, Received, Role, key, text};
+use crate::adopt::requests::Requests;
 use crate::adopt::{claude_code, evaluation};
 use crate::keys;
 use crate::record::{Detail, Outcome};
 
+pub(super) const MAX_UNFINISHED: usize = 50_000;
+
 #[derive(Default)]
 pub(super) struct Logs {
-    codex: Codex,
+    pub(super) codex: Codex,
     gemini_cli: GeminiCli,
     /// How often each record has come in this batch: parallel calls can be alike in every way.
     repeats: HashMap<u64, u32>,
@@ -60,12 +63,17 @@ impl Logs {
         {
             let id = key((&received.conversation, &call.tool_call_id));
             if call.unfinished {
-                remember(&mut self.begun, id, received);
+                self.begun.insert(id, received);
                 return None;
             }
             self.begun.remove(&id);
         }
         Some(received)
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        let requests = [&self.codex.requests, &self.gemini_cli.requests];
+        self.begun.len() + requests.map(Requests::unanswered).iter().sum::<usize>() > MAX_UNFINISHED
     }
 
     /// The calls with no end. Of an agent that has not died, only those that its log never ends.

@@ -22,7 +22,6 @@ mod placer;
 mod read;
 mod readiness;
 mod receiver;
-mod recent;
 mod recent_spans;
 mod run_history;
 mod runs;

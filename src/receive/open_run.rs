@@ -25,6 +25,8 @@ pub(super) struct OpenRun {
     pub(super) history: RunHistory,
     /// Whether the span of its last agent has not come.
     pub(super) awaits_agent: bool,
+    /// As in [`SubAgent`](crate::adopt::received::SubAgent).
+    pub(super) ends_with_reply: bool,
     /// The latest start among its tool calls that waited for their reply.
     last_early_call: u64,
     has_tool_calls: bool,
@@ -47,6 +49,7 @@ impl OpenRun {
             position,
             history,
             awaits_agent: false,
+            ends_with_reply: false,
             last_early_call: 0,
             has_tool_calls: false,
             may_lack_tool_calls: false,
@@ -163,6 +166,10 @@ impl OpenRun {
             true => turn.asks_for_tools,
             false => is_outermost && turn.leaves_session_open(),
         })
+    }
+
+    pub(super) fn was_abandoned(&self) -> bool {
+        self.ends_with_reply && self.turns.values().any(Turn::leaves_session_open)
     }
 
     /// Writes all but the run's own row.

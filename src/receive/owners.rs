@@ -7,11 +7,11 @@ use super::doubt::Doubt;
 use super::invocations::Invocations;
 use super::output::Output;
 use super::place::{Ancestry, Place};
-use super::recent::Recent;
 use super::runs::{End, MAX_OPEN_RUNS, Runs};
 use super::spanless::Spanless;
 use crate::adopt::agents_sdk::SdkSpan;
 use crate::adopt::received::{Received, Role, key};
+use crate::recent::Recent;
 use crate::record::Outcome;
 
 /// An agent that had made no call when its span came.
@@ -149,9 +149,15 @@ impl Owners {
         output: &Output,
     ) -> Place {
         let is_unowned = call.conversation.is_some() || above.ancestry != Ancestry::Known;
-        if let Some((agent, name)) = &call.sub_agent {
-            let id = key((above.run.ids.trace_id(), agent)).into();
-            above = runs.sub_agent(&above, id, Some(name), call, output);
+        if !call.sub_agents.is_empty() {
+            if call.parent_id.is_none() {
+                above = self.spanless.place(call, above, runs, output);
+            }
+            for agent in &call.sub_agents {
+                let id = key((above.run.ids.trace_id(), agent.key)).into();
+                above = runs.sub_agent(&above, id, Some(&agent.name), call, output);
+                runs.open(&above.run, None, call, output).ends_with_reply = agent.ends_with_reply;
+            }
         } else if let Some(agent) = above.idle_agent.take() {
             let inside = self.wake(agent, Work::Begins, runs, output);
             above = inside

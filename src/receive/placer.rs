@@ -13,12 +13,12 @@ use super::output::Output;
 use super::owners::Owners;
 use super::place::{Ancestry, Place, below};
 use super::readiness::PATIENCE;
-use super::recent::Recent;
 use super::recent_spans::RecentSpans;
 use super::runs::{End, MAX_OPEN_RUNS, Runs};
 use super::same_call::{Fingerprint, RecentModelCalls, RecentToolCalls, merge_nested};
 use super::waiting::{Placed, Ready};
 use crate::adopt::received::{Received, Role, SpanKey};
+use crate::recent::Recent;
 use crate::record::{Detail, Position, RunRecord};
 
 pub(super) const PLACES_KEPT: usize = 25_000;

@@ -67,7 +67,7 @@ impl Ticket {
         }
     }
 
-    /// For a span that has taken in a note.
+    /// For a span that has changed.
     pub(super) fn renew(&mut self, span: &Received) {
         *self = Self {
             is_late: self.is_late,

@@ -8,14 +8,15 @@ use opentelemetry_proto::tonic::logs::v1::ResourceLogs;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 
 use super::batch::{Batch, ResourceSpans};
+use super::doubt::Doubt;
 use super::forward;
-use super::logs::Logs;
+use super::logs::{Logs, MAX_UNFINISHED};
 use super::output::{Output, Totals};
 use super::placer::Placer;
 use super::read::{self, Sender};
 use super::span_reader::SpanReader;
 use super::turn::TurnEnd;
-use super::waiting::Waiting;
+use super::waiting::{Placed, Waiting};
 use crate::adopt::agents_sdk::{self, AgentsSdk};
 use crate::adopt::received::{Attributes, Role, key};
 use crate::layer::Tracker;
@@ -164,8 +165,24 @@ impl Receiver {
         for call in self.logs.interrupted.drain(..) {
             self.waiting.push(call, now);
         }
+        let sub_agents = std::mem::take(&mut self.logs.codex.sub_agents.newly_linked);
+        if (sub_agents.iter()).any(|agent| self.placer.has_call_in(key(agent))) {
+            self.report_gap(&Doubt::Late.message());
+        }
+        if self.logs.is_crowded() {
+            self.report_gap(&format!(
+                "over {MAX_UNFINISHED} calls in a log had begun and not ended, and were given up on"
+            ));
+            self.end_unfinished_calls(false);
+        }
         if self.waiting.is_crowded() {
             self.pass_at(now);
+        }
+    }
+
+    fn end_unfinished_calls(&mut self, has_died: bool) {
+        for call in self.logs.take_unfinished_calls(has_died) {
+            self.waiting.push(call, self.placer.output.now);
         }
     }
 
@@ -176,13 +193,11 @@ impl Receiver {
         service: &Option<Name>,
     ) -> (&'a str, u64) {
         let library = scope.as_ref().map_or("", |scope| &scope.name);
+        let key = key(library);
         if let Some(service) = service {
-            self.placer
-                .runs
-                .services
-                .insert(key(library), service.clone());
+            self.placer.runs.services.insert(key, service.clone());
         }
-        (library, key(library))
+        (library, key)
     }
 
     /// Writes the rows of the calls that have their place by `now`.
@@ -199,6 +214,10 @@ impl Receiver {
 
     /// The last pass has no time.
     fn pass(&mut self, now: Option<Instant>) {
+        let sub_agents = &self.logs.codex.sub_agents;
+        if !sub_agents.is_empty() {
+            self.waiting.amend(|call| sub_agents.join_caller(call));
+        }
         self.waiting.release(now, &mut self.placer);
         self.placer.end_pass();
         self.placer.output.tracker.recorder.flush_rows();
@@ -221,9 +240,7 @@ impl Receiver {
     /// Writes all that is left, with or without its parents. The caller ends its own run. If the
     /// sender `has_died`, the calls that it was making get the row of a call that never ended.
     pub fn finish(&mut self, has_died: bool) -> Report {
-        for call in self.logs.take_unfinished_calls(has_died) {
-            self.waiting.push(call, self.placer.output.now);
-        }
+        self.end_unfinished_calls(has_died);
         self.placer.runs.last = Some(match has_died {
             true => TurnEnd::Interrupted,
             false => TurnEnd::Last,

@@ -13,12 +13,12 @@ use super::forward::time;
 use super::open_run::OpenRun;
 use super::output::Output;
 use super::place::{Place, run_context};
-use super::recent::Recent;
 use super::run_history::RunHistory;
 use super::turn::TurnEnd;
 use crate::adopt::agents_sdk::SdkSpan;
 use crate::adopt::received::{Received, Role, UNNAMED, key};
 use crate::names::Name;
+use crate::recent::Recent;
 use crate::record::{Outcome, Position};
 
 /// Past this, the half that have been idle longest are ended.
@@ -324,6 +324,9 @@ impl Runs {
                 {
                     output.gap(run.position.run_id(), UNFINISHED_AGENT);
                     return run.end_turns(how, output);
+                }
+                _ if self.last.is_some() && run.was_abandoned() => {
+                    run.history.ending = Some((run.history.end, Outcome::Cancelled, None));
                 }
                 _ => {}
             }

@@ -5,10 +5,10 @@ use std::sync::{Arc, Weak};
 use super::doubt::Doubt;
 use super::output::Output;
 use super::place::{Ancestry, Place};
-use super::recent::Recent;
 use super::runs::{MAX_OPEN_RUNS, Runs};
 use crate::adopt::agents_sdk::SdkSpan;
 use crate::adopt::received::{Received, Role, key};
+use crate::recent::Recent;
 use crate::record::Position;
 
 /// How many agents with no span are told apart in one trace.

@@ -7,7 +7,6 @@ use super::place::below;
 use super::run_history::PastTurn;
 use crate::adopt::agents_sdk::SdkSpan;
 use crate::adopt::asked::{AskedCall, Fate};
-use crate::adopt::claude_code::ANSWER_TOOL;
 use crate::adopt::received::{Received, Role, UnreportedTool, key};
 use crate::names::Name;
 use crate::record::{Detail, Outcome, Position, ToolCallRecord};
@@ -66,6 +65,7 @@ impl Turn {
 
     pub(super) fn add(&mut self, call: &mut Received) {
         self.end = self.end.max(call.end);
+        self.has_answer |= call.is_answer;
         if call.begins_turn() {
             (self.outcome, self.error_type) = (call.outcome, call.error_type.clone());
             (self.unreported, self.unreported_means) = (call.take_asked(), call.unreported_tool);
@@ -73,7 +73,6 @@ impl Turn {
             self.is_of_session = call.parent_id.is_none();
         } else if let Some(call) = call.tool_call() {
             self.has_tool_call = true;
-            self.has_answer |= call.name == ANSWER_TOOL;
             self.find_asked(call).map(|at| self.unreported.remove(at));
         }
         // The agent puts its calls off until someone approves them, and makes none after a handoff.

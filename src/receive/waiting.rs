@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use super::doubt::Doubt;
 use super::forest::Forest;
 use super::readiness::{LAG, PATIENCE, Pass, REPLY_PATIENCE, Ticket, lag};
-use super::recent::Recent;
 use super::recent_spans::RecentSpans;
 use crate::adopt::received::{Received, Role, SpanKey};
+use crate::recent::Recent;
 use crate::record::Outcome;
 
 pub(super) const MAX_WAITING: usize = 150_000;
@@ -134,6 +134,13 @@ impl Waiting {
     fn add_note(&mut self, alias: u64, mut note: Box<Received>) {
         (self.notes.remove(alias)).inspect(|earlier| note.fill_from(earlier));
         self.notes.insert(alias, note);
+    }
+
+    pub(super) fn amend(&mut self, change: impl Fn(&mut Received)) {
+        for (ticket, span) in self.tickets.iter_mut().zip(self.spans.iter_mut().flatten()) {
+            change(span);
+            ticket.renew(span);
+        }
     }
 
     /// Whether enough have come to pay for a pass over all that wait.

@@ -131,3 +131,17 @@ fn an_imported_conversation_keeps_counting_its_turns_after_any_number_of_others(
     let first = calls.iter().filter(|call| call["run_id"] == "0");
     assert_eq!(Vec::from_iter(first.map(|call| &call["turn"])), [0, 1]);
 }
+
+#[test]
+#[ignore = "takes long in a debug build"]
+fn requests_that_get_no_answer_all_count_and_too_many_at_once_leave_a_gap() {
+    for (sessions, has_gap) in [(25_000, false), (51_000, true)] {
+        let request = |session: u64| {
+            let keys = json!({"conversation.id": session, "endpoint": "/responses"});
+            (1, log("codex.api_request", 1, keys))
+        };
+        let folder = receive("codex_otel.log_only", (0..sessions).map(request).collect());
+        assert_eq!(rows(&folder, "model_call").len() as u64, sessions);
+        assert_eq!(folder.read("events.jsonl").contains("given up on"), has_gap);
+    }
+}

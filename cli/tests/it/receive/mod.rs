@@ -1,6 +1,7 @@
 //! `turnscope run` and `import`.
 
 mod asked_calls;
+mod codex_work;
 mod counting;
 mod dialects;
 mod endings;

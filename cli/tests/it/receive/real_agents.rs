@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::traced::{root_names, rows, shape};
 use crate::support::collector::{Collector, wait_until};
 use crate::support::events::{Folder, Ran};
-use crate::support::model::{Api, Model, Reply};
+use crate::support::model::{Api, Model, Reply, Tokens};
 
 const TURNSCOPE: &str = env!("CARGO_BIN_EXE_turnscope");
 const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/peers");
@@ -64,7 +64,7 @@ impl Session {
             .iter()
             .map(|(name, arguments)| (name.to_string(), arguments.clone()))
             .collect();
-        let model = Model::start(move |request| {
+        Self::with(Model::start(move |request| {
             let Some((name, arguments)) = calls
                 .get(request.tool_results())
                 .filter(|_| !request.tools().is_empty())
@@ -80,7 +80,10 @@ impl Session {
             let mut reply = Reply::call(name, arguments.clone());
             reply.calls[0].namespace = namespace;
             reply
-        });
+        }))
+    }
+
+    fn with(model: Model) -> Self {
         let (folder, collector) = (Folder::with(""), Collector::start());
         std::fs::create_dir_all(folder.path("home/.gemini")).unwrap();
         Self {
@@ -119,6 +122,19 @@ impl Session {
     fn python(&self, script: &str, model: &str) -> Ran {
         let script = format!("{PEERS}/agents/{script}");
         self.run(&["opentelemetry-instrument", "python", &script, model, PROMPT])
+    }
+
+    fn codex(&self, model: &str, settings: &[&str]) -> Ran {
+        let url = format!("openai_base_url='{}/v1'", self.model.url());
+        let mut command = vec!["codex", "exec", "-m", model, "-c", &url];
+        command.extend(settings.iter().flat_map(|setting| ["-c", setting]));
+        // Nobody is there to approve a call, and the mock asks only for the test's.
+        command.extend([
+            "--skip-git-repo-check",
+            "--dangerously-bypass-approvals-and-sandbox",
+            PROMPT,
+        ]);
+        self.run(&command)
     }
 
     /// `turns` holds the calls of each turn but the last, which has none.
@@ -311,38 +327,60 @@ fn peer_codex() {
             ("peer.fail", json!({"text": PHRASE})),
         ]);
         let server = mcp_server();
-        let settings = [
-            format!("openai_base_url='{}/v1'", session.model.url()),
-            format!(
-                "mcp_servers.peer={{command={},args={},env_vars=['TURNSCOPE_RECEIVER'],required=true,startup_timeout_sec=120}}",
-                server["command"], server["args"]
-            ),
-        ];
-        // Nobody is there to approve an MCP call, and the model asks only for the calls above.
-        let flags = [
-            "--skip-git-repo-check",
-            "--dangerously-bypass-approvals-and-sandbox",
-        ];
-        let command = [
-            &[
-                "codex",
-                "exec",
-                "-m",
-                "gpt-5",
-                "-c",
-                &settings[0],
-                "-c",
-                &settings[1],
-            ],
-            &flags[..],
-            &[PROMPT],
-        ];
+        let setting = format!(
+            "mcp_servers.peer={{command={},args={},env_vars=['TURNSCOPE_RECEIVER'],required=true,startup_timeout_sec=120}}",
+            server["command"], server["args"]
+        );
         let turns = [
             "exec_command",
             "exec_command!tool_result",
             "fail!tool_result[proxy!tool_result]",
         ];
-        session.check(&session.run(&command.concat()), &turns, true);
+        session.check(&session.codex("gpt-5", &[&setting]), &turns, true);
+    });
+}
+
+#[test]
+#[ignore = "needs the agents"]
+fn peer_codex_with_scripts_and_a_sub_agent_that_fails() {
+    isolated(|| {
+        let session = Session::with(Model::start(|request| {
+            let script = |command| {
+                let script = format!("text(await tools.exec_command({{cmd: '{command}'}}));");
+                Reply::call("exec", script.into())
+            };
+            let collaborate = |name, arguments| {
+                let mut reply = Reply::call(name, arguments);
+                reply.calls[0].namespace = Some("collaboration".into());
+                reply
+            };
+            let task = json!({"task_name": "a", "message": "Pack a bag", "fork_turns": "none"});
+            let reply = match (request.mentions(PROMPT), request.tool_results()) {
+                (true, 0) => script("exit 3"),
+                (true, 1) => collaborate("spawn_agent", task),
+                (true, 2) => collaborate("wait_agent", json!({"timeout_ms": 60_000})),
+                (true, _) => Reply::text("Done"),
+                (false, 0) => script("sleep 2"),
+                (false, _) => Reply::status(400),
+            };
+            reply.tokens(Tokens {
+                input: 7,
+                output: 1,
+                ..Tokens::default()
+            })
+        }));
+        session.codex("gpt-6-sol", &[]);
+        let shape = shape(&session.folder);
+        let sub_agent =
+            "run:sub-agent!error[turn[model:7 exec_command] turn!error[model:0!error]] ";
+        assert!(shape.contains(sub_agent), "{shape}");
+        assert_eq!(
+            shape.replace(sub_agent, ""),
+            "turn[model:7 exec_command!tool_result] turn[model:7 spawn_agent] turn[model:7 wait_agent] turn[model:7]"
+        );
+        session.folder.run("check").expect(0, "0 of 1 run failed");
+        assert!(!session.folder.read("events.jsonl").contains("Pack a bag"));
+        assert!(!session.collector.saw("Pack a bag"));
     });
 }
 

@@ -17,7 +17,7 @@ fn session(library: &str, prefix: &str, records: &[(&str, Value)]) -> Value {
     logs(library, &Vec::from_iter((1..).zip(records).map(record)))
 }
 
-fn codex(records: &[(&str, Value)]) -> Value {
+pub(super) fn codex(records: &[(&str, Value)]) -> Value {
     session("codex_otel.log_only", "codex", records)
 }
 
@@ -29,7 +29,7 @@ fn request() -> (&'static str, Value) {
     ("api_request", json!({"endpoint": "/responses"}))
 }
 
-fn usage(event: &str, input_tokens: u64) -> (&str, Value) {
+pub(super) fn usage(event: &str, input_tokens: u64) -> (&str, Value) {
     let counts = json!({"input_token_count": input_tokens, "output_token_count": 1});
     (event, counts)
 }
@@ -42,6 +42,7 @@ fn codexs_calls_count_with_no_usage_no_end_or_an_error() {
         &[request(), completed()][..],
         &[request(), completed(), usage("sse_event", 7)],
         &[request()],
+        &[request(), error(r#"{"type":"error","status":429}"#)],
         &[
             request(),
             error(r#"{"response":{"error":{"code":"rate_limit_exceeded"}}}"#),
@@ -58,28 +59,9 @@ fn codexs_calls_count_with_no_usage_no_end_or_an_error() {
     traced.exit(0).expect(0, findings);
     assert_eq!(
         shape(&traced.folder),
-        "turn[model:0] turn[model:7] turn!cancelled[model:0!cancelled] turn!error[model:0!error model:0!error]"
+        "turn[model:0] turn[model:7] turn!cancelled[model:0!cancelled] turn!error[model:0!error model:0!error model:0!error]"
     );
-}
-
-#[test]
-fn a_sub_agent_of_codex_is_in_its_callers_run_though_its_call_ends_first() {
-    let spawned = json!({"tool_name": "spawn_agent", "output": r#"{"agent_id":"child"}"#});
-    let refused = json!({"conversation.id": "child", "error.message": "http 400"});
-    let records = codex(&[
-        request(),
-        ("tool_result", spawned),
-        ("api_request", refused),
-        usage("sse_event", 1),
-        usage("sse_event", 2),
-    ]);
-    let mut traced = Traced::start();
-    traced.send(&records);
-    traced.finish();
-    for folder in [&traced.folder, &import(&[records])] {
-        folder.run("check").expect(0, "0 of 1 run failed");
-        assert!(shape(folder).contains("run:sub-agent!error"));
-    }
+    assert_eq!(rows(&traced.folder, "model_call")[3]["http_status"], 429);
 }
 
 #[test]

@@ -60,6 +60,15 @@ pub(super) fn wire(bill: &Bill) -> Wire {
         add(item, json!({"content": []}), events);
     }
     for (id, call) in &bill.calls {
+        // A custom tool takes free text.
+        if call.arguments.is_string() {
+            let item = json!({
+                "id": format!("ctc_{id}"), "type": "custom_tool_call", "status": "completed",
+                "call_id": id, "name": call.name, "input": call.arguments,
+            });
+            add(item, json!({"input": ""}), Vec::new());
+            continue;
+        }
         let arguments = call.arguments.to_string();
         let deltas = pieces(&arguments).into_iter();
         let mut events: Vec<_> = deltas

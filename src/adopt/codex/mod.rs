@@ -1,12 +1,16 @@
 //! Codex. Its spans describe its own insides, hundreds to a prompt, so only its log is read.
 
-use foldhash::HashMap;
+mod scripts;
+mod sub_agents;
+
 use serde_json::Value;
 
-use super::received::{Attributes, Received, Role, is_word, key, remember};
+use self::scripts::Scripts;
+use self::sub_agents::SubAgents;
+use super::received::{Attributes, Received, Role, is_word, key};
 use super::requests::Requests;
 use crate::measure::{measure_text, size};
-use crate::names::Name;
+use crate::recent::Recent;
 use crate::record::{Detail, ModelCallRecord, Outcome, STREAM_CUT, ToolCallRecord, Usage};
 
 /// The start of its instrumentation's names.
@@ -16,13 +20,14 @@ pub(crate) const LIBRARIES: [&str; 2] = ["codex_", "codex-"];
 #[derive(Default)]
 pub(crate) struct Codex {
     pub(crate) requests: Requests,
+    pub(crate) sub_agents: SubAgents,
     /// The conversations whose last reply has ended, and whose usage has not followed.
-    completed: HashMap<u64, ()>,
-    /// The time of each conversation's last prompt. A request before the first warms up a socket.
-    prompted: HashMap<u64, u64>,
-    refused_calls: HashMap<u64, ()>,
-    /// The outermost conversation that each sub-agent's works for.
-    callers: HashMap<u64, Name>,
+    completed: Recent<()>,
+    /// The time of each conversation's last prompt or task.
+    /// A request before the first warms up a socket.
+    prompted: Recent<u64>,
+    refused_calls: Recent<()>,
+    scripts: Scripts,
 }
 
 impl Codex {
@@ -30,19 +35,20 @@ impl Codex {
         log.conversation = attributes.name("conversation.id");
         log.took_ms(attributes.count("duration_ms"));
         let conversation = key(&log.conversation);
-        if let Some(caller) = self.callers.get(&conversation) {
-            log.conversation = Some(caller.clone());
-            log.sub_agent = Some((conversation, "sub-agent".into()));
-        }
-        let call = || key((conversation, attributes.text("call_id")));
         match event {
             _ if is_request(event, attributes) => self.read_request(conversation, attributes, log),
-            "user_prompt" => remember(&mut self.prompted, conversation, log.end),
-            "sse_event" => self.read_stream_event(conversation, attributes, log),
-            "tool_decision" if attributes.is("decision", "denied") => {
-                remember(&mut self.refused_calls, call(), ())
+            "user_prompt" => self.prompted.insert(conversation, log.end),
+            "agent_communication" => {
+                if let Some(agent) = self.sub_agents.read_message(attributes) {
+                    self.prompted.insert(agent, log.end);
+                }
             }
+            "sse_event" => self.read_stream_event(conversation, attributes, log),
+            "tool_decision" if attributes.is("decision", "denied") => self
+                .refused_calls
+                .insert(call_key(conversation, attributes), ()),
             "tool_decision" => {
+                self.scripts.add_call(conversation, attributes, log);
                 // A call that the user interrupts may get no result.
                 log.fail(Some("cancelled"));
                 log.role = Role::Call(Detail::ToolCall(ToolCallRecord {
@@ -52,38 +58,42 @@ impl Codex {
                     ..ToolCallRecord::default()
                 }));
             }
-            "tool_result" => {
-                let output = attributes.text("output").unwrap_or_default();
-                if self.refused_calls.remove(&call()).is_some() {
-                    log.outcome = Outcome::Refused;
-                } else if attributes.is("success", "false") {
-                    log.fail(output.contains("aborted by user").then_some("cancelled"));
-                } else if command_failed(attributes, &output) {
-                    log.fail(None);
-                }
-                if attributes.is("tool_name", "spawn_agent") {
-                    let spawned: Value = serde_json::from_str(&output).unwrap_or_default();
-                    let agent = spawned["agent_id"].as_str().map(|id| key(Some(id)));
-                    if let Some((agent, caller)) = agent.zip(log.conversation.clone()) {
-                        remember(&mut self.callers, agent, caller);
-                    }
-                }
-                log.may_precede_reply = self.requests.is_open(conversation);
-                let arguments = attributes.text("arguments");
-                let (bytes_in, args_hash) = arguments.and_then(|text| measure_text(&text)).unzip();
-                log.role = Role::Call(Detail::ToolCall(ToolCallRecord {
-                    name: attributes.name("tool_name").unwrap_or_default(),
-                    server: attributes.name("mcp_server"),
-                    tool_call_id: attributes.name("call_id"),
-                    bytes_in,
-                    args_hash: args_hash.filter(|_| !is_poll(attributes)),
-                    bytes_out: size(&*output)
-                        .filter(|_| !attributes.is("output_truncated", "true")),
-                    ..ToolCallRecord::default()
-                }));
-            }
+            "tool_result" => self.read_result(conversation, attributes, log),
             _ => {}
         }
+    }
+
+    fn read_result(&mut self, conversation: u64, attributes: Attributes<'_>, log: &mut Received) {
+        let output = attributes.text("output").unwrap_or_default();
+        if self
+            .refused_calls
+            .remove(call_key(conversation, attributes))
+            .is_some()
+        {
+            log.outcome = Outcome::Refused;
+        } else if attributes.is("success", "false") {
+            log.fail(output.contains("aborted by user").then_some("cancelled"));
+        } else if command_failed(attributes, &output) {
+            log.fail(None);
+        }
+        self.scripts.add_call(conversation, attributes, log);
+        if self.scripts.only_wraps_calls(conversation, attributes, log) {
+            return;
+        } else if log.outcome == Outcome::Ok {
+            self.sub_agents.read_result(attributes);
+        }
+        log.may_precede_reply = self.requests.is_open(conversation);
+        let arguments = attributes.text("arguments");
+        let (bytes_in, args_hash) = arguments.and_then(|text| measure_text(&text)).unzip();
+        log.role = Role::Call(Detail::ToolCall(ToolCallRecord {
+            name: attributes.name("tool_name").unwrap_or_default(),
+            server: attributes.name("mcp_server"),
+            tool_call_id: attributes.name("call_id"),
+            bytes_in,
+            args_hash: args_hash.filter(|_| !is_poll(attributes)),
+            bytes_out: size(&*output).filter(|_| !attributes.is("output_truncated", "true")),
+            ..ToolCallRecord::default()
+        }));
     }
 
     /// For a request, its agent's key and last prompt's time. Calls from before that are over.
@@ -94,7 +104,7 @@ impl Codex {
     ) -> Option<(u64, u64)> {
         let agent =
             is_request(event, attributes).then(|| key(attributes.name("conversation.id")))?;
-        Some((agent, *self.prompted.get(&agent)?))
+        Some((agent, *self.prompted.peek(agent)?))
     }
 
     fn read_request(&mut self, conversation: u64, attributes: Attributes<'_>, log: &mut Received) {
@@ -104,12 +114,12 @@ impl Codex {
         }
         let expects_stream = match attributes.text("endpoint") {
             Some(endpoint) => endpoint.ends_with("responses"),
-            None => self.prompted.contains_key(&conversation),
+            None => self.prompted.contains(conversation),
         };
         if expects_stream {
             log.role = model_call(attributes);
         }
-        self.completed.remove(&conversation);
+        self.completed.remove(conversation);
         if let Some(dropped) = self.requests.begin(conversation, log.take()) {
             *log = dropped;
         }
@@ -126,9 +136,9 @@ impl Codex {
         let has_usage = attributes.has("input_token_count");
         let is_open = self.requests.is_open(conversation);
         let is_repeat = if error.is_some() || has_usage {
-            self.completed.remove(&conversation).is_some()
+            self.completed.remove(conversation).is_some()
         } else if is_open && attributes.is("event.kind", "response.completed") {
-            remember(&mut self.completed, conversation, ());
+            self.completed.insert(conversation, ());
             false
         } else {
             return;
@@ -150,6 +160,10 @@ impl Codex {
     }
 }
 
+fn call_key(conversation: u64, attributes: Attributes<'_>) -> u64 {
+    key((conversation, attributes.text("call_id")))
+}
+
 /// Whether the record is of a request to the model.
 fn is_request(event: &str, attributes: Attributes<'_>) -> bool {
     matches!(event, "api_request" | "websocket_request")
@@ -166,12 +180,16 @@ fn take_as_warm_up(log: &mut Received) {
     }
 }
 
-/// Codex waits for a long command by writing nothing to it, again and again.
+/// Codex waits again and again for an agent or a script, and for a command by writing nothing to it.
 fn is_poll(attributes: Attributes<'_>) -> bool {
-    attributes.is("tool_name", "write_stdin") && {
-        let arguments = attributes.text("arguments").unwrap_or_default();
-        let arguments: Value = serde_json::from_str(&arguments).unwrap_or_default();
-        arguments["chars"].as_str().is_none_or(str::is_empty)
+    match attributes.text("tool_name").as_deref() {
+        Some("wait" | "wait_agent") => attributes.text("mcp_server").is_none(),
+        Some("write_stdin") => {
+            let arguments = attributes.text("arguments").unwrap_or_default();
+            let arguments: Value = serde_json::from_str(&arguments).unwrap_or_default();
+            arguments["chars"].as_str().is_none_or(str::is_empty)
+        }
+        _ => false,
     }
 }
 
@@ -180,7 +198,9 @@ fn read_stream_error(message: &str, log: &mut Received) {
         return;
     };
     let event: Value = serde_json::from_str(message).unwrap_or_default();
-    let mut kind = event["response"]["error"]["code"].as_str();
+    // On a WebSocket, an HTTP error comes as an event.
+    let status = event["status"].as_u64().map(|status| status.to_string());
+    let mut kind = (event["response"]["error"]["code"].as_str()).or(status.as_deref());
     if let Some((_, reason)) = message.split_once("Incomplete response returned, reason: ") {
         call.finish_reason = is_word(reason).then(|| reason.into());
         kind = Some("incomplete");

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 /// Holds at least the last `capacity` keys that were inserted or looked up, and at most twice that.
-pub(super) struct Recent<T> {
+pub(crate) struct Recent<T> {
     capacity: usize,
     /// The extra room that the values in `newer` take.
     weight: usize,
@@ -11,8 +11,14 @@ pub(super) struct Recent<T> {
     older: HashMap<u64, T>,
 }
 
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self::new(10_000)
+    }
+}
+
 impl<T> Recent<T> {
-    pub(super) fn new(capacity: usize) -> Self {
+    pub(crate) fn new(capacity: usize) -> Self {
         Self {
             capacity,
             weight: 0,
@@ -21,21 +27,25 @@ impl<T> Recent<T> {
         }
     }
 
-    pub(super) fn contains(&self, key: u64) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.newer.is_empty() && self.older.is_empty()
+    }
+
+    pub(crate) fn contains(&self, key: u64) -> bool {
         self.peek(key).is_some()
     }
 
     /// Does not keep the key for longer.
-    pub(super) fn peek(&self, key: u64) -> Option<&T> {
+    pub(crate) fn peek(&self, key: u64) -> Option<&T> {
         self.newer.get(&key).or_else(|| self.older.get(&key))
     }
 
-    pub(super) fn insert(&mut self, key: u64, value: T) {
+    pub(crate) fn insert(&mut self, key: u64, value: T) {
         self.insert_heavy(key, value, 0);
     }
 
     /// Inserts a value that takes the room of `extra` more keys.
-    pub(super) fn insert_heavy(&mut self, key: u64, value: T, extra: usize) {
+    pub(crate) fn insert_heavy(&mut self, key: u64, value: T, extra: usize) {
         if self.newer.len() + self.weight >= self.capacity {
             std::mem::swap(&mut self.newer, &mut self.older);
             self.newer.clear();
@@ -45,11 +55,11 @@ impl<T> Recent<T> {
         self.newer.insert(key, value);
     }
 
-    pub(super) fn get(&mut self, key: u64) -> Option<&T> {
+    pub(crate) fn get(&mut self, key: u64) -> Option<&T> {
         self.get_mut(key).map(|value| &*value)
     }
 
-    pub(super) fn get_mut(&mut self, key: u64) -> Option<&mut T> {
+    pub(crate) fn get_mut(&mut self, key: u64) -> Option<&mut T> {
         if !self.newer.contains_key(&key) {
             let value = self.older.remove(&key)?;
             self.insert(key, value);
@@ -57,7 +67,7 @@ impl<T> Recent<T> {
         self.newer.get_mut(&key)
     }
 
-    pub(super) fn remove(&mut self, key: u64) -> Option<T> {
+    pub(crate) fn remove(&mut self, key: u64) -> Option<T> {
         let older = self.older.remove(&key);
         self.newer.remove(&key).or(older)
     }
