@@ -40,7 +40,14 @@ impl Forest {
                 *position = Some(at);
             }
         }
-        let parent = |span| *positions.get(&link(span).parent?.span)?;
+        let mut last = (None, None);
+        let parent = |span| {
+            let parent = link(span).parent?.span;
+            if last.0 != Some(parent) {
+                last = (Some(parent), positions[&parent]);
+            }
+            last.1
+        };
         let mut parents: Vec<_> = spans.iter().map(parent).collect();
         let (mut tops, mut ranks) = (vec![UNSEEN; spans.len()], vec![(0, 0); spans.len()]);
         let (mut path, mut top_down) = (Vec::new(), Vec::with_capacity(spans.len()));

@@ -110,9 +110,9 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender, received: &mut Re
     }
 }
 
-/// The evaluations and denied calls among the events of `span`, which was read as `owner`, and
+/// Finds the evaluations and denied calls among the events of `span`, which was read as `owner`, and
 /// what it says of another span.
-pub(super) fn others_in(span: &Span, owner: &Received) -> Vec<Received> {
+pub(super) fn others_in(span: &Span, owner: &Received, mut found: impl FnMut(Received)) {
     let read = |(index, event): (usize, &span::Event)| {
         let (id, time) = (key((owner.span_id, index)).into(), event.time_unix_nano);
         let role = match &*event.name {
@@ -126,9 +126,10 @@ pub(super) fn others_in(span: &Span, owner: &Received) -> Vec<Received> {
         event.conversation = owner.conversation.clone();
         Some(event)
     };
-    let mut events: Vec<_> = span.events.iter().enumerate().filter_map(read).collect();
-    events.extend(claude_code::failure_note(span, owner));
-    events
+    (span.events.iter().enumerate().filter_map(read)).for_each(&mut found);
+    if let Some(note) = claude_code::failure_note(span, owner) {
+        found(note);
+    }
 }
 
 fn read_failure(span: &Span, facts: &GenAi, received: &mut Received) {

@@ -98,7 +98,7 @@ impl Receiver {
             .as_deref()
             .filter(|&name| name != tracker.recorder.service);
         let (mut reader, mut is_whole) = (SpanReader::default(), true);
-        for scope in resource.scope_spans {
+        for scope in &resource.scope_spans {
             let (library, library_key) = self.library(&scope.scope, &service);
             for span in &scope.spans {
                 self.report.received += 1;
@@ -122,9 +122,7 @@ impl Receiver {
                     continue;
                 }
                 self.report.has_library |= matches!(received.role, Role::Recorded(..));
-                for other in read::others_in(span, &received) {
-                    self.waiting.push(other, now);
-                }
+                read::others_in(span, &received, |other| self.waiting.push(other, now));
                 if tracker.spans.is_some() {
                     let scrubber = &tracker.recorder.scrubber;
                     received.annotations = Some(forward::annotations(

@@ -1,6 +1,6 @@
 //! Decodes each span into the memory of the one before.
 
-use std::mem::take;
+use std::mem::{swap, take};
 
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
@@ -22,18 +22,20 @@ const STRING_VALUE: u32 = 1;
 /// Ids, names and text attributes are copied here, since the generated decoder allocates for each. It
 /// reads everything else.
 #[derive(Default)]
-pub(super) struct SpanReader {
+pub(super) struct SpanReader<'a> {
     span: Span,
     /// Earlier spans' attributes, by the first letter of the name. That tells most kinds apart,
     /// and spans of a kind repeat their keys and many values.
     earlier: [Vec<KeyValue>; 32],
+    /// What each of those was decoded from.
+    encoded: [Vec<Option<&'a [u8]>>; 32],
     /// Where those of `span` came from.
     kind: usize,
 }
 
-impl SpanReader {
+impl<'a> SpanReader<'a> {
     /// None if the span is damaged, or its ids are not valid.
-    pub(super) fn read(&mut self, bytes: &[u8]) -> Option<&Span> {
+    pub(super) fn read(&mut self, bytes: &'a [u8]) -> Option<&Span> {
         self.decode(bytes)?;
         let Span {
             trace_id, span_id, ..
@@ -41,10 +43,10 @@ impl SpanReader {
         (trace_id.len() == 16 && span_id.len() == 8 && *span_id != [0; 8]).then_some(&self.span)
     }
 
-    fn decode(&mut self, mut bytes: &[u8]) -> Option<()> {
+    fn decode(&mut self, mut bytes: &'a [u8]) -> Option<()> {
         let span = &mut self.span;
         if !span.attributes.is_empty() {
-            self.earlier[self.kind] = take(&mut span.attributes);
+            swap(&mut self.earlier[self.kind], &mut span.attributes);
         }
         let name = take(&mut span.name);
         span.clear();
@@ -73,12 +75,18 @@ impl SpanReader {
                 (ATTRIBUTES, LengthDelimited) => {
                     if count == 0 {
                         self.kind = usize::from(span.name.bytes().next().unwrap_or(0) % 32);
-                        span.attributes = take(&mut self.earlier[self.kind]);
+                        swap(&mut self.earlier[self.kind], &mut span.attributes);
                     }
+                    let (encoded, pair) = (&mut self.encoded[self.kind], delimited(&mut bytes)?);
                     if count == span.attributes.len() {
                         span.attributes.push(KeyValue::default());
+                        encoded.truncate(count);
+                        encoded.push(None);
                     }
-                    decode_pair(delimited(&mut bytes)?, &mut span.attributes[count])?;
+                    if encoded[count].take() != Some(pair) {
+                        decode_pair(pair, &mut span.attributes[count])?;
+                    }
+                    encoded[count] = Some(pair);
                     count += 1;
                 }
                 (field, wire_type) => {
@@ -170,8 +178,8 @@ mod tests {
 
     #[test]
     fn each_span_reads_as_the_generated_decoder_reads_it_damaged_or_not() {
-        let (mut rng, mut reader) = (fastrand::Rng::with_seed(3), SpanReader::default());
-        for _ in 0..20_000 {
+        let mut rng = fastrand::Rng::with_seed(3);
+        let spans = Vec::from_iter((0..20_000).map(|_| {
             let span = Span {
                 trace_id: vec![1; 16],
                 span_id: vec![2; 8],
@@ -189,8 +197,12 @@ mod tests {
                 2 => bytes.extend_from_within(..),
                 _ => {}
             }
-            let read = reader.decode(&bytes).map(|()| &reader.span);
-            assert_eq!(read, Span::decode(&*bytes).ok().as_ref(), "{bytes:?}");
+            bytes
+        }));
+        let mut reader = SpanReader::default();
+        for bytes in &spans {
+            let read = reader.decode(bytes).map(|()| &reader.span);
+            assert_eq!(read, Span::decode(&**bytes).ok().as_ref(), "{bytes:?}");
         }
     }
 }

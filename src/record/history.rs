@@ -49,6 +49,7 @@ impl History {
 }
 
 impl RequestShape {
+    #[inline(always)]
     pub(super) fn add_to<'a>(shape: Option<&Self>, row: SpanRow<'a>) -> SpanRow<'a> {
         let Some(shape) = shape else { return row };
         let hex = |hash: u64| Text::from(format!("{hash:016x}"));

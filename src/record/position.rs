@@ -61,7 +61,20 @@ pub(crate) struct Writer<'a> {
 
 /// Room for the time and the ids of a [`RowBase`].
 #[derive(Default)]
-pub(crate) struct RowText(Timestamps, Hex<16>, [Hex<8>; 3]);
+pub(crate) struct RowText(Timestamps, LastId<16>, LastId<8>, [Hex<8>; 2]);
+
+/// An id and its digits, since neighbouring rows mostly share a trace and a parent.
+#[derive(Default)]
+struct LastId<const BYTES: usize>(Option<[u8; BYTES]>, Hex<BYTES>);
+
+impl<const BYTES: usize> LastId<BYTES> {
+    fn of(&mut self, id: [u8; BYTES]) -> &str {
+        if self.0.replace(id) != Some(id) {
+            self.1.format(&id);
+        }
+        self.1.as_str()
+    }
+}
 
 /// What the rows of all kinds share, as text that a row can borrow.
 pub(crate) struct RowBase<'a> {
@@ -70,6 +83,7 @@ pub(crate) struct RowBase<'a> {
     pub(super) ending: Option<&'a Ending>,
     pub(super) writer: Writer<'a>,
     pub(super) ts: &'a str,
+    pub(super) start_us: Option<u64>,
     pub(super) trace_id: &'a str,
     pub(super) span_id: &'a str,
     pub(super) parent_id: Option<&'a str>,
@@ -82,7 +96,7 @@ macro_rules! row {
         let (base, position) = ($base, $base.position);
         $row {
             ts: Some(base.ts.into()),
-            start_us: base.start_us(),
+            start_us: base.start_us,
             error_type: base.ending.and_then(|ending| text(&ending.error_type)),
             run_id: position.run_id().map(Into::into),
             tenant: position.run.as_ref().and_then(|run| text(&run.inherited.tenant)),
@@ -105,15 +119,17 @@ impl<'a> RowBase<'a> {
         position: &'a Position,
         ending: Option<&'a Ending>,
         writer: Writer<'a>,
-        RowText(timestamps, trace, [span, parent, ancestor]): &'a mut RowText,
+        RowText(timestamps, trace, parent, [span, ancestor]): &'a mut RowText,
     ) -> Self {
-        let parent_id = position.parent_id.map(|id| hex(id, parent));
+        let parent_id = position.parent_id.map(|id| parent.of(id.to_bytes()));
+        let since_1970 = position.start.duration_since(UNIX_EPOCH).ok();
         Self {
             position,
             ending,
             writer,
-            ts: timestamps.format(position.start),
-            trace_id: trace.format(&position.ids.trace_id().to_bytes()),
+            ts: timestamps.format(since_1970.unwrap_or_default()),
+            start_us: since_1970.map(|since| since.as_micros() as u64),
+            trace_id: trace.of(position.ids.trace_id().to_bytes()),
             span_id: hex(position.ids.span_id(), span),
             parent_id,
             ancestor_id: match position.ancestor_id == position.parent_id {
@@ -121,11 +137,6 @@ impl<'a> RowBase<'a> {
                 false => position.ancestor_id.map(|id| hex(id, ancestor)),
             },
         }
-    }
-
-    pub(super) fn start_us(&self) -> Option<u64> {
-        let since_1970 = self.position.start.duration_since(UNIX_EPOCH).ok()?;
-        Some(since_1970.as_micros() as u64)
     }
 
     pub(super) fn latency_ms(&self) -> Option<f64> {
@@ -137,6 +148,7 @@ impl<'a> RowBase<'a> {
     }
 
     /// A `spans.v1` row with none of the keys of its kind.
+    #[inline(always)]
     pub(super) fn span_row(&self, kind: &'static str) -> SpanRow<'_> {
         row!(
             self,

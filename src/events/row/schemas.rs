@@ -34,12 +34,16 @@ macro_rules! row {
                 $name { $($field: self.$field.map(FieldValue::into_owned),)* }
             }
 
-            pub(crate) fn write_line(&self, schema: &str, out: &mut Vec<u8>) {
+            // Most keys of a kind of span are null, which inlining settles at compile time.
+            #[inline(always)]
+            pub(crate) fn write_line(self, schema: &str, out: &mut Vec<u8>) {
+                let Self { $($field,)* } = self;
                 out.extend_from_slice(b"{\"schema\":\"");
                 out.extend_from_slice(schema.as_bytes());
                 out.push(b'"');
                 $(
-                    if let Some(value) = &self.$field {
+                    if let Some(value) = $field {
+                        let value = &value;
                         out.extend_from_slice(concat!(",\"", stringify!($field), "\":").as_bytes());
                         $(let value = $form(value);)?
                         value.write_json(out);

@@ -8,13 +8,18 @@ pub(crate) trait JsonValue {
 }
 
 impl JsonValue for Text<'_> {
+    #[inline(always)]
     fn write_json(&self, out: &mut Vec<u8>) {
-        if needs_escapes(self.as_bytes()) {
-            // Writing to a `Vec` cannot fail.
-            let _ = serde_json::to_writer(out, &**self);
-        } else {
-            Plain(self).write_json(out);
-        }
+        write_text(self, out);
+    }
+}
+
+fn write_text(text: &str, out: &mut Vec<u8>) {
+    if needs_escapes(text.as_bytes()) {
+        // Writing to a `Vec` cannot fail.
+        let _ = serde_json::to_writer(out, text);
+    } else {
+        Plain(text).write_json(out);
     }
 }
 
@@ -26,7 +31,11 @@ impl JsonValue for Plain<'_> {
     fn write_json(&self, out: &mut Vec<u8>) {
         debug_assert!(!needs_escapes(self.0.as_bytes()));
         out.push(b'"');
-        out.extend_from_slice(self.0.as_bytes());
+        // Most are span ids, and a copy of a known length needs no call.
+        match <&[u8; 16]>::try_from(self.0.as_bytes()) {
+            Ok(id) => out.extend_from_slice(id),
+            Err(_) => out.extend_from_slice(self.0.as_bytes()),
+        }
         out.push(b'"');
     }
 }
