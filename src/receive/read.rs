@@ -36,11 +36,10 @@ pub(super) fn trace_id(bytes: &[u8]) -> TraceId {
 }
 
 /// The span, not yet read.
-#[inline(always)]
-pub(super) fn identify(span: &Span) -> Received {
+pub(super) fn identify(span: &Span) -> Box<Received> {
     let id = span_id(&span.span_id).unwrap_or(SpanId::INVALID);
     let end = span.end_time_unix_nano.max(span.start_time_unix_nano);
-    Received::new(trace_id(&span.trace_id), id, end)
+    Box::new(Received::new(trace_id(&span.trace_id), id, end))
 }
 
 pub(super) fn span(span: &Span, library: &str, sender: Sender, received: &mut Received) {
