@@ -13,6 +13,8 @@ use crate::measure::measure_text;
 use crate::names::Name;
 use crate::record::{Outcome, ToolCallRecord, bounded};
 
+/// The name of a tool that no record gives.
+pub(super) const UNREPORTED: &str = "unreported";
 /// More than any model asks for in one reply.
 const MAX_ASKED: usize = 1024;
 
@@ -81,7 +83,7 @@ impl AskedCall {
     pub(crate) fn into_record(self) -> ToolCallRecord {
         let (bytes_in, args_hash) = self.arguments.unzip();
         ToolCallRecord {
-            name: self.name.unwrap_or_else(|| "unreported".into()),
+            name: self.name.unwrap_or_else(|| UNREPORTED.into()),
             tool_call_id: self.id,
             bytes_in,
             args_hash,

@@ -1,7 +1,10 @@
 //! Claude Code. Its spans follow the GenAI conventions, but a tool's failure is only on a child
 //! span, and its arguments are only in the log.
 
+use std::path::Path;
+
 use opentelemetry_proto::tonic::trace::v1::Span;
+use serde_json::Value;
 
 use super::received::{Attributes, Received, Role, SubAgent, UnreportedTool, key};
 use crate::measure::measure_text;
@@ -158,6 +161,23 @@ fn model_call(attributes: Attributes<'_>) -> Box<ModelCallRecord> {
     })
 }
 
+/// Whether the call looks at a task in the background, as it may again and again.
+fn is_poll(attributes: Attributes<'_>) -> bool {
+    match attributes.text("tool_name").as_deref() {
+        Some("TaskOutput" | "BashOutput") => true,
+        Some("Read") => {
+            let input = attributes.text("tool_input").unwrap_or_default();
+            let input: Value = serde_json::from_str(&input).unwrap_or_default();
+            let path = Path::new(input["file_path"].as_str().unwrap_or_default());
+            path.extension().is_some_and(|kind| kind == "output")
+                && path
+                    .parent()
+                    .is_some_and(|folder| folder.ends_with("tasks"))
+        }
+        _ => false,
+    }
+}
+
 fn tool_call(attributes: Attributes<'_>) -> ToolCallRecord {
     let bytes_in = attributes.count("tool_input_size_bytes");
     // Long arguments are cut, and calls that differ only past the cut must not pass for a loop.
@@ -173,7 +193,9 @@ fn tool_call(attributes: Attributes<'_>) -> ToolCallRecord {
         name: attributes.name("tool_name").unwrap_or_default(),
         tool_call_id: attributes.name("tool_use_id"),
         bytes_in: bytes_in.or(measured.map(|(bytes, _)| bytes)),
-        args_hash: measured.map(|(_, hash)| hash),
+        args_hash: measured
+            .map(|(_, hash)| hash)
+            .filter(|_| !is_poll(attributes)),
         bytes_out: attributes.count("tool_result_size_bytes"),
         ..ToolCallRecord::default()
     }

@@ -157,7 +157,8 @@ fn tool_call(attributes: Attributes<'_>) -> Detail {
         name: bare.unwrap_or(&name).into(),
         server,
         bytes_in,
-        args_hash,
+        // Waiting for a command in the background is no loop.
+        args_hash: args_hash.filter(|_| name != "read_background_output"),
         bytes_out: attributes.count("content_length"),
         ..ToolCallRecord::default()
     })

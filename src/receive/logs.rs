@@ -8,10 +8,9 @@ use super::read::{span_id, trace_id};
 use crate::adopt::codex::Codex;
 use crate::adopt::gemini_cli::GeminiCli;
 use crate::adopt::received::{Attributes, Received, Role, key, text};
-use crate::adopt::requests::Requests;
 use crate::adopt::{claude_code, evaluation};
 use crate::keys;
-use crate::record::{Detail, Outcome};
+use crate::record::Detail;
 
 pub(super) const MAX_UNFINISHED: usize = 50_000;
 
@@ -21,10 +20,8 @@ pub(super) struct Logs {
     gemini_cli: GeminiCli,
     /// How often each record has come in this batch: parallel calls can be alike in every way.
     repeats: HashMap<u64, u32>,
-    /// The tool calls that have begun, and have no result yet.
+    /// Claude Code's tool calls that have begun, and have no result yet.
     begun: HashMap<u64, Received>,
-    /// Those of them that their agent has gone on without.
-    pub(super) interrupted: Vec<Received>,
 }
 
 impl Logs {
@@ -72,8 +69,8 @@ impl Logs {
     }
 
     pub(super) fn is_crowded(&self) -> bool {
-        let requests = [&self.codex.requests, &self.gemini_cli.requests];
-        self.begun.len() + requests.map(Requests::unanswered).iter().sum::<usize>() > MAX_UNFINISHED
+        let of_gemini_cli = self.gemini_cli.requests.unanswered();
+        self.begun.len() + self.codex.waiting() + of_gemini_cli > MAX_UNFINISHED
     }
 
     /// The calls with no end. Of an agent that has not died, only those that its log never ends.
@@ -81,15 +78,9 @@ impl Logs {
         &mut self,
         has_died: bool,
     ) -> impl Iterator<Item = Received> {
-        let tool_calls = self
-            .begun
-            .drain()
-            .filter_map(move |(_, call)| match has_died {
-                true => Some(call),
-                false => (call.outcome == Outcome::Cancelled).then(|| cut_short(call, 0)),
-            });
-        tool_calls
-            .chain(self.codex.requests.take_unanswered())
+        let of_claude_code = self.begun.drain().filter(move |_| has_died);
+        (of_claude_code.map(|(_, call)| call))
+            .chain(self.codex.take_unfinished(has_died))
             .chain(self.gemini_cli.requests.take_unanswered())
     }
 
@@ -101,11 +92,6 @@ impl Logs {
             received.parent_id = span_id(&log.span_id);
             received.role = evaluation::read(attributes, received.end);
         } else if let Some(event) = event.strip_prefix("codex.") {
-            if let Some((agent, time)) = self.codex.goes_on_from(event, attributes) {
-                let calls = (self.begun)
-                    .extract_if(|_, call| call.agent_key() == agent && call.start < time);
-                (self.interrupted).extend(calls.map(|(_, call)| cut_short(call, time)));
-            }
             self.codex.read_log(event, attributes, received);
         } else if let Some(event) = event.strip_prefix("gemini_cli.") {
             self.gemini_cli.read_log(event, attributes, received);
@@ -119,13 +105,4 @@ impl Logs {
             );
         }
     }
-}
-
-/// Ends a call that has begun, as it ends with no result.
-fn cut_short(mut call: Received, time: u64) -> Received {
-    if let Role::Call(Detail::ToolCall(call)) = &mut call.role {
-        call.unfinished = false;
-    }
-    call.end = call.end.max(time);
-    call
 }

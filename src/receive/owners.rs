@@ -154,7 +154,7 @@ impl Owners {
                 above = self.spanless.place(call, above, runs, output);
             }
             for agent in &call.sub_agents {
-                let id = key((above.run.ids.trace_id(), agent.key)).into();
+                let id = runs.id_of_sub_agent(agent, &above.run);
                 above = runs.sub_agent(&above, id, Some(&agent.name), call, output);
                 runs.open(&above.run, None, call, output).ends_with_reply = agent.ends_with_reply;
             }

@@ -122,7 +122,9 @@ impl Receiver {
                     continue;
                 }
                 self.report.has_library |= matches!(received.role, Role::Recorded(..));
-                read::others_in(span, &received, |other| self.waiting.push(other.into(), now));
+                read::others_in(span, &received, |other| {
+                    self.waiting.push(other.into(), now)
+                });
                 if tracker.spans.is_some() {
                     let scrubber = &tracker.recorder.scrubber;
                     received.annotations = Some(forward::annotations(
@@ -160,7 +162,7 @@ impl Receiver {
                 }
             }
         }
-        for call in self.logs.interrupted.drain(..) {
+        for call in self.logs.codex.interrupted.drain(..) {
             self.waiting.push(call.into(), now);
         }
         let sub_agents = std::mem::take(&mut self.logs.codex.sub_agents.newly_linked);

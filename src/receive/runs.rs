@@ -16,7 +16,7 @@ use super::place::{Place, run_context};
 use super::run_history::RunHistory;
 use super::turn::TurnEnd;
 use crate::adopt::agents_sdk::SdkSpan;
-use crate::adopt::received::{Received, Role, UNNAMED, key};
+use crate::adopt::received::{Received, Role, SubAgent, UNNAMED, key};
 use crate::names::Name;
 use crate::recent::Recent;
 use crate::record::{Outcome, Position};
@@ -78,6 +78,14 @@ impl Runs {
         match self.command.as_ref().map(|run| run.ids.trace_id()) {
             Some(ours) if ours != span.trace_id => key((ours, span.key().span)).into(),
             _ => span.span_id,
+        }
+    }
+
+    /// Commands may share a trace, and one may resume another's sub-agent.
+    pub(super) fn id_of_sub_agent(&self, agent: &SubAgent, caller: &Position) -> SpanId {
+        match &self.command {
+            Some(command) => key((command.ids.span_id(), agent.key)).into(),
+            None => key((caller.ids.trace_id(), agent.key)).into(),
         }
     }
 

@@ -75,7 +75,10 @@ fn name_sub_agents(findings: &mut [Finding], run: &Run) {
             .first()
             .and_then(|id| by_span.get(id.as_str()))
         {
-            finding.message += &format!(" (sub-agent {agent})");
+            finding.message += &match *agent {
+                "sub-agent" => " (in a sub-agent)".into(),
+                name => format!(" (sub-agent {name})"),
+            };
         }
     }
 }

@@ -13,7 +13,7 @@ use super::rates::Rates;
 use crate::read::key;
 
 /// Cargo.toml pins this version.
-pub(super) const SOURCE: &str = "genai-prices 0.2.1";
+pub(super) const SOURCE: &str = "genai-prices 0.4.3";
 
 /// Prices change at midnight UTC, and those that follow the time of day on the half hour.
 const PERIOD_US: u64 = 30 * 60 * 1_000_000;

@@ -61,7 +61,7 @@ pub(crate) enum MissingPrice {
 }
 
 impl Prices {
-    /// Where the prices are from, such as `genai-prices 0.2.1`.
+    /// Where the prices are from, such as `genai-prices 0.4.3`.
     pub(crate) fn source(&self) -> String {
         self.source.clone()
     }

@@ -2,16 +2,17 @@
 
 mod scripts;
 mod sub_agents;
+mod tool_calls;
 
 use serde_json::Value;
 
-use self::scripts::Scripts;
+use self::scripts::is_from_script;
 use self::sub_agents::SubAgents;
+use self::tool_calls::ToolCalls;
 use super::received::{Attributes, Received, Role, is_word, key};
 use super::requests::Requests;
-use crate::measure::{measure_text, size};
 use crate::recent::Recent;
-use crate::record::{Detail, ModelCallRecord, Outcome, STREAM_CUT, ToolCallRecord, Usage};
+use crate::record::{Detail, ModelCallRecord, Outcome, STREAM_CUT, Usage};
 
 /// The start of its instrumentation's names.
 pub(crate) const LIBRARIES: [&str; 2] = ["codex_", "codex-"];
@@ -19,15 +20,16 @@ pub(crate) const LIBRARIES: [&str; 2] = ["codex_", "codex-"];
 /// What one record says, and a later one needs.
 #[derive(Default)]
 pub(crate) struct Codex {
-    pub(crate) requests: Requests,
+    requests: Requests,
+    tool_calls: ToolCalls,
+    /// The tool calls that their agent has gone on without.
+    pub(crate) interrupted: Vec<Received>,
     pub(crate) sub_agents: SubAgents,
     /// The conversations whose last reply has ended, and whose usage has not followed.
     completed: Recent<()>,
     /// The time of each conversation's last prompt or task.
     /// A request before the first warms up a socket.
     prompted: Recent<u64>,
-    refused_calls: Recent<()>,
-    scripts: Scripts,
 }
 
 impl Codex {
@@ -44,70 +46,37 @@ impl Codex {
                 }
             }
             "sse_event" => self.read_stream_event(conversation, attributes, log),
-            "tool_decision" if attributes.is("decision", "denied") => self
-                .refused_calls
-                .insert(call_key(conversation, attributes), ()),
-            "tool_decision" => {
-                self.scripts.add_call(conversation, attributes, log);
-                // A call that the user interrupts may get no result.
-                log.fail(Some("cancelled"));
-                log.role = Role::Call(Detail::ToolCall(ToolCallRecord {
-                    name: attributes.name("tool_name").unwrap_or_default(),
-                    tool_call_id: attributes.name("call_id"),
-                    unfinished: true,
-                    ..ToolCallRecord::default()
-                }));
+            "tool_decision" => self.tool_calls.read_start(attributes, log),
+            // That is all there is of an MCP call which its script does not wait for.
+            "guardian_probe_comparison" if is_first_of_inner_call(attributes) => {
+                log.conversation = attributes.name("thread_id");
+                self.tool_calls.read_start(attributes, log);
             }
-            "tool_result" => self.read_result(conversation, attributes, log),
+            "tool_result" => {
+                self.tool_calls.read_result(attributes, log);
+                log.may_precede_reply = self.requests.is_open(conversation);
+                if log.outcome == Outcome::Ok {
+                    self.sub_agents.read_result(attributes);
+                }
+            }
             _ => {}
         }
     }
 
-    fn read_result(&mut self, conversation: u64, attributes: Attributes<'_>, log: &mut Received) {
-        let output = attributes.text("output").unwrap_or_default();
-        if self
-            .refused_calls
-            .remove(call_key(conversation, attributes))
-            .is_some()
-        {
-            log.outcome = Outcome::Refused;
-        } else if attributes.is("success", "false") {
-            log.fail(output.contains("aborted by user").then_some("cancelled"));
-        } else if command_failed(attributes, &output) {
-            log.fail(None);
-        }
-        self.scripts.add_call(conversation, attributes, log);
-        if self.scripts.only_wraps_calls(conversation, attributes, log) {
-            return;
-        } else if log.outcome == Outcome::Ok {
-            self.sub_agents.read_result(attributes);
-        }
-        log.may_precede_reply = self.requests.is_open(conversation);
-        let arguments = attributes.text("arguments");
-        let (bytes_in, args_hash) = arguments.and_then(|text| measure_text(&text)).unzip();
-        log.role = Role::Call(Detail::ToolCall(ToolCallRecord {
-            name: attributes.name("tool_name").unwrap_or_default(),
-            server: attributes.name("mcp_server"),
-            tool_call_id: attributes.name("call_id"),
-            bytes_in,
-            args_hash: args_hash.filter(|_| !is_poll(attributes)),
-            bytes_out: size(&*output).filter(|_| !attributes.is("output_truncated", "true")),
-            ..ToolCallRecord::default()
-        }));
+    /// How many conversations wait for a reply, and how many for a tool.
+    pub(crate) fn waiting(&self) -> usize {
+        self.requests.unanswered() + self.tool_calls.waiting()
     }
 
-    /// For a request, its agent's key and last prompt's time. Calls from before that are over.
-    pub(crate) fn goes_on_from(
-        &self,
-        event: &str,
-        attributes: Attributes<'_>,
-    ) -> Option<(u64, u64)> {
-        let agent =
-            is_request(event, attributes).then(|| key(attributes.name("conversation.id")))?;
-        Some((agent, *self.prompted.peek(agent)?))
+    /// The calls with no end. Those of tools are cancelled, unless Codex `has_died`.
+    pub(crate) fn take_unfinished(&mut self, has_died: bool) -> impl Iterator<Item = Received> {
+        (self.tool_calls.take_all(has_died)).chain(self.requests.take_unanswered())
     }
 
     fn read_request(&mut self, conversation: u64, attributes: Attributes<'_>, log: &mut Received) {
+        if let Some(&time) = self.prompted.peek(conversation) {
+            (self.interrupted).extend(self.tool_calls.take_interrupted(conversation, time));
+        }
         if attributes.text("error.message").is_some() {
             log.fail(attributes.text("http.response.status_code").as_deref());
             return log.role = model_call(attributes);
@@ -160,8 +129,9 @@ impl Codex {
     }
 }
 
-fn call_key(conversation: u64, attributes: Attributes<'_>) -> u64 {
-    key((conversation, attributes.text("call_id")))
+fn is_first_of_inner_call(attributes: Attributes<'_>) -> bool {
+    let id = attributes.text("call_id");
+    attributes.is("stage", "tool") && id.is_some_and(|id| is_from_script(&id))
 }
 
 /// Whether the record is of a request to the model.
@@ -180,19 +150,6 @@ fn take_as_warm_up(log: &mut Received) {
     }
 }
 
-/// Codex waits again and again for an agent or a script, and for a command by writing nothing to it.
-fn is_poll(attributes: Attributes<'_>) -> bool {
-    match attributes.text("tool_name").as_deref() {
-        Some("wait" | "wait_agent") => attributes.text("mcp_server").is_none(),
-        Some("write_stdin") => {
-            let arguments = attributes.text("arguments").unwrap_or_default();
-            let arguments: Value = serde_json::from_str(&arguments).unwrap_or_default();
-            arguments["chars"].as_str().is_none_or(str::is_empty)
-        }
-        _ => false,
-    }
-}
-
 fn read_stream_error(message: &str, log: &mut Received) {
     let Role::Call(Detail::ModelCall(call)) = &mut log.role else {
         return;
@@ -206,16 +163,6 @@ fn read_stream_error(message: &str, log: &mut Received) {
         kind = Some("incomplete");
     }
     log.fail(kind.or(Some(STREAM_CUT)));
-}
-
-/// Codex calls every command that ran a success. Its exit code is in the lines above its output.
-fn command_failed(attributes: Attributes<'_>, output: &str) -> bool {
-    let mut head = output.lines().take_while(|line| *line != "Output:").take(8);
-    let code = head.find_map(|line| {
-        (line.strip_prefix("Process exited with code "))
-            .or_else(|| line.strip_prefix("Exit code: "))
-    });
-    attributes.text("mcp_server").is_none() && code.is_some_and(|code| code != "0")
 }
 
 fn model_call(attributes: Attributes<'_>) -> Role {

@@ -6,6 +6,7 @@ use super::otlp::{log, with};
 use super::sessions::{codex, usage};
 use super::timed::receive;
 use super::traced::{Traced, import, shape};
+use crate::support::events::Folder;
 
 type Record = (&'static str, Value);
 
@@ -98,6 +99,24 @@ fn a_sub_agent_of_a_second_session_is_in_that_sessions_run() {
 }
 
 #[test]
+fn two_commands_of_one_trace_may_each_have_a_part_of_a_sub_agent() {
+    let parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    let rows = [("spawn", 1), ("followup", 2)].map(|(kind, tokens)| {
+        let mut traced = Traced::with("run", &[("TRACEPARENT", parent)]);
+        traced.send(&codex(&[
+            usage("sse_event", tokens),
+            message(kind, "main", "child"),
+            of("child", usage("sse_event", tokens)),
+        ]));
+        traced.finish();
+        traced.folder.read("events.jsonl")
+    });
+    let both = Folder::with(rows.concat());
+    both.run("check").expect(0, "0 of 2 runs failed");
+    assert_eq!(shape(&both).matches("run:sub-agent[turn").count(), 2);
+}
+
+#[test]
 fn a_caller_that_is_named_after_its_sub_agent_has_rows_leaves_a_gap() {
     for (arrival, has_gap) in [(500, false), (5000, true)] {
         let records = [
@@ -121,33 +140,58 @@ fn a_caller_that_is_named_after_its_sub_agent_has_rows_leaves_a_gap() {
 }
 
 #[test]
-fn waiting_for_each_sub_agent_is_no_loop() {
-    let wait = result("wait_agent", json!({"arguments": r#"{"timeout_ms":9}"#}));
-    let mut records = Vec::from_iter((0..4).flat_map(|_| [usage("sse_event", 1), wait.clone()]));
-    records.push(usage("sse_event", 2));
-    assert_eq!(passing_shape(&records).matches("wait_agent").count(), 4);
-}
-
-#[test]
 fn a_script_counts_only_for_what_its_calls_do_not_say() {
-    let inner = |success| result("read", json!({"call_id": "exec-1", "success": success}));
-    let script = |name, success| result(name, json!({"success": success, "duration_ms": 2}));
+    let inner = |success| {
+        result(
+            "read",
+            json!({"call_id": "exec-1", "success": success, "output": "no\nfile"}),
+        )
+    };
+    let script = |name, output: &str| {
+        let success = !output.contains("error");
+        result(
+            name,
+            json!({"success": success, "duration_ms": 2, "output": format!("Script {output}")}),
+        )
+    };
+    let (done, runs) = (
+        || script("exec", "completed"),
+        || script("exec", "running with cell ID 1"),
+    );
+    let throws = |text| script("exec", &format!("failed\nScript error:\n{text}"));
+    let keys =
+        json!({"stage": "tool", "thread_id": "main", "call_id": "exec-1", "conversation.id": ""});
+    let probe = || ("guardian_probe_comparison", keys.clone());
+    let begins = || {
+        (
+            "tool_decision",
+            json!({"tool_name": "read", "call_id": "exec-1"}),
+        )
+    };
     let pause = || ("turn_ttft", json!({}));
     for (calls, expected) in [
-        (vec![inner(true), script("exec", true)], "read"),
-        (vec![inner(true), script("wait", true)], "read"),
+        (vec![probe(), begins(), inner(true), done()], "read"),
+        (vec![inner(true), pause(), pause(), done()], "read exec"),
         (
-            vec![inner(false), script("exec", false)],
-            "read!tool_result",
+            vec![
+                runs(),
+                script("wait", "running"),
+                inner(true),
+                script("wait", "completed"),
+            ],
+            "read",
+        ),
+        (vec![inner(false), throws("no\nfile")], "read!tool_result"),
+        (
+            vec![inner(false), throws("TypeError")],
+            "exec!tool_result read!tool_result",
         ),
         (
-            vec![inner(true), script("exec", false)],
-            "exec!tool_result read",
+            vec![probe(), begins(), runs(), script("wait", "terminated")],
+            "read!cancelled",
         ),
-        (
-            vec![inner(true), pause(), pause(), script("exec", true)],
-            "read exec",
-        ),
+        (vec![probe(), done()], "unreported!cancelled"),
+        (vec![begins(), done(), inner(true)], "read"),
     ] {
         let records = [
             vec![usage("sse_event", 1), pause()],

@@ -318,6 +318,45 @@ fn codex_warms_up_polls_and_is_interrupted_without_a_false_turn_or_loop() {
 }
 
 #[test]
+fn waiting_for_work_in_the_background_is_no_loop() {
+    let of_codex = |tool| {
+        codex(&vec![
+            (
+                "tool_result",
+                json!({"tool_name": tool, "arguments": "{}"})
+            );
+            4
+        ])
+    };
+    let of_gemini = |tool| {
+        gemini(&vec![
+            (
+                "tool_call",
+                json!({"function_name": tool, "function_args": "{}"})
+            );
+            4
+        ])
+    };
+    let of_claude = |path: &str| {
+        let keys =
+            json!({"tool_name": "Read", "tool_input": json!({"file_path": path}).to_string()});
+        session(CLAUDE_CODE, "claude_code", &vec![("tool_result", keys); 4])
+    };
+    for (poll, other) in [
+        (of_codex("wait_agent"), of_codex("read")),
+        (of_gemini("read_background_output"), of_gemini("read_file")),
+        (of_claude("/s/tasks/b5.output"), of_claude("/s/b5.output")),
+    ] {
+        for (records, status) in [(poll, 0), (other, 1)] {
+            let mut traced = Traced::start();
+            traced.send(&records);
+            traced.finish();
+            traced.folder.run("check --forbid loop").expect(status, "");
+        }
+    }
+}
+
+#[test]
 fn a_prompt_after_an_interrupt_of_claude_code_begins_a_turn() {
     let aborted = json!({"success": false, "error_class": "aborted"});
     let spans = [
