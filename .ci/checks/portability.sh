@@ -11,13 +11,12 @@ export RUSTC="$toolchain/bin/rustc" CARGO_TARGET_DIR="$CACHE/portability-target"
 
 "$toolchain/bin/cargo" check --workspace --all-features --locked
 
-# These two build scripts need each system's C compiler. A check links nothing, so Cargo may skip them.
+# ring's build script needs each system's C compiler. A check links nothing, so Cargo may skip it.
 ring=$(cargo pkgid ring)
 ring=${ring##*@}
 for target in "${other_systems[@]}"; do
   "$toolchain/bin/cargo" check --workspace --all-features --locked --target "$target" \
-    --config "target.$target.ring_core_${ring//./_}_.rustc-link-lib=[]" \
-    --config "target.$target.mimalloc.rustc-link-lib=[]"
+    --config "target.$target.ring_core_${ring//./_}_.rustc-link-lib=[]"
 done
 
 bare=$(cargo tree --package turnscope --no-default-features --edges normal,build --prefix none --locked)

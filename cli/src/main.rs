@@ -98,13 +98,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     }
 }
 
-/// The receiver frees spans long after it makes them, which the system's allocator is slow at.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
-    // Huge pages double a small command's memory. The crate's `no_thp` would bind our children too.
-    mimalloc::option_set_enabled(mimalloc::sys::mi_option_allow_thp, false);
     let words = runs::join_last_to_its_number(&Cli::command(), std::env::args_os().collect());
     let cli = Cli::try_parse_from(&words).unwrap_or_else(|error| {
         if error.use_stderr() && words.get(1).is_some_and(|command| command == "usage") {

@@ -36,10 +36,11 @@ pub(super) fn trace_id(bytes: &[u8]) -> TraceId {
 }
 
 /// The span, not yet read.
-pub(super) fn identify(span: &Span) -> Box<Received> {
+#[inline(always)]
+pub(super) fn identify(span: &Span) -> Received {
     let id = span_id(&span.span_id).unwrap_or(SpanId::INVALID);
     let end = span.end_time_unix_nano.max(span.start_time_unix_nano);
-    Box::new(Received::new(trace_id(&span.trace_id), id, end))
+    Received::new(trace_id(&span.trace_id), id, end)
 }
 
 pub(super) fn span(span: &Span, library: &str, sender: Sender, received: &mut Received) {

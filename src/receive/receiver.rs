@@ -122,9 +122,7 @@ impl Receiver {
                     continue;
                 }
                 self.report.has_library |= matches!(received.role, Role::Recorded(..));
-                read::others_in(span, &received, |other| {
-                    self.waiting.push(other.into(), now)
-                });
+                read::others_in(span, &received, |other| self.waiting.push(other, now));
                 if tracker.spans.is_some() {
                     let scrubber = &tracker.recorder.scrubber;
                     received.annotations = Some(forward::annotations(
@@ -158,12 +156,12 @@ impl Receiver {
                 if self.waiting.is_new(received.key())
                     && let Some(received) = self.logs.read(&log, library, received)
                 {
-                    self.waiting.push(received.into(), now);
+                    self.waiting.push(received, now);
                 }
             }
         }
         for call in self.logs.codex.interrupted.drain(..) {
-            self.waiting.push(call.into(), now);
+            self.waiting.push(call, now);
         }
         let sub_agents = std::mem::take(&mut self.logs.codex.sub_agents.newly_linked);
         if (sub_agents.iter()).any(|agent| self.placer.has_call_in(key(agent))) {
@@ -182,7 +180,7 @@ impl Receiver {
 
     fn end_unfinished_calls(&mut self, has_died: bool) {
         for call in self.logs.take_unfinished_calls(has_died) {
-            self.waiting.push(call.into(), self.placer.output.now);
+            self.waiting.push(call, self.placer.output.now);
         }
     }
 

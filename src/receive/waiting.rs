@@ -2,6 +2,7 @@
 //!
 //! A span is sent when it ends, so its parent comes after it, and may take hours to.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::doubt::Doubt;
@@ -39,9 +40,9 @@ pub(super) struct Ready<'a> {
 }
 
 pub(super) struct Waiting {
-    /// In order of arrival. Each is taken when it leaves, and dropped while it is still in the
-    /// processor's cache.
-    spans: Vec<Option<Box<Received>>>,
+    /// In order of arrival, and side by side, since memory is quickest to read in sequence.
+    /// Each is taken when it leaves, and dropped while it is still in the processor's cache.
+    spans: VecDeque<Option<Received>>,
     /// One for each span.
     tickets: Vec<Ticket>,
     /// A file's order says less about time than a stream's.
@@ -68,7 +69,7 @@ pub(super) struct Waiting {
 impl Waiting {
     pub(super) fn new(is_stream: bool) -> Self {
         Self {
-            spans: Vec::new(),
+            spans: VecDeque::new(),
             tickets: Vec::new(),
             is_stream,
             has_seen_disorder: !is_stream,
@@ -99,19 +100,24 @@ impl Waiting {
         is_new
     }
 
-    pub(super) fn push(&mut self, span: Box<Received>, now: Instant) {
+    #[inline(always)]
+    pub(super) fn push(&mut self, span: Received, now: Instant) {
         self.has_seen_disorder |= span.end < self.latest_start;
         self.latest_start = span.start.max(self.latest_start);
         self.latest_end = span.end.max(self.latest_end);
         match (&span.role, span.alias) {
-            (Role::Note(_), Some(alias)) => self.add_note(alias, span),
+            (Role::Note(_), Some(alias)) => self.add_note(alias, Box::new(span)),
             (Role::Note(_) | Role::Ignored, _) => {}
             _ => {
                 if span.conversation.is_some() && span.model_call().is_some() {
                     self.add_reply(&span);
                 }
                 self.tickets.push(Ticket::new(&span, now, self.left_until));
-                self.spans.push(Some(span));
+                // Doubled, the ring would go through twice the memory that it needs.
+                if self.spans.len() == self.spans.capacity() {
+                    self.spans.reserve_exact(self.spans.len() / 8 + 16);
+                }
+                self.spans.push_back(Some(span));
             }
         }
     }
@@ -177,19 +183,23 @@ impl Waiting {
         }
         let leaves = |at: usize| is_ready[forest.tops[at]];
 
+        let mut slots: Vec<_> = self.spans.iter_mut().map(Some).collect();
         forest.in_groups(leaves, |group, parents| {
             let mut leaving = Vec::with_capacity(group.len());
-            leaving.extend(group.iter().filter_map(|&at| self.spans[at].take()));
+            leaving.extend(group.iter().filter_map(|&at| slots[at].take()));
             let ends = group.iter().map(|&at| self.tickets[at].end);
             self.left_until = ends.fold(self.left_until, u64::max);
+            let mut spans = Vec::with_capacity(group.len());
+            spans.extend(leaving.iter_mut().filter_map(|slot| slot.as_mut()));
             placed.add(Ready {
-                spans: leaving.iter_mut().map(|span| &mut **span).collect(),
+                spans,
                 parents,
                 doubts: group.iter().map(|&at| doubts[forest.tops[at]]).collect(),
                 follows_parent: (group.iter())
                     .map(|&at| self.tickets[at].follows_parent == Some(true))
                     .collect(),
             });
+            leaving.into_iter().for_each(|slot| *slot = None);
         });
         self.remove(leaves);
     }
