@@ -113,28 +113,32 @@ impl GenAi {
 
     /// None until the attributes say that this is a tool or model call.
     pub(crate) fn call(&self) -> Option<Detail> {
-        (self.is_tool_call() || self.is_model_call()).then(|| self.clone().take_call())?
+        (self.is_tool_call() || self.is_model_call()).then(|| self.clone().take_call(Box::new))?
     }
 
+    /// `boxed` puts a model call on the heap.
     #[inline(always)]
-    pub(crate) fn take_call(&mut self) -> Option<Detail> {
+    pub(crate) fn take_call(
+        &mut self,
+        boxed: impl FnOnce(ModelCallRecord) -> Box<ModelCallRecord>,
+    ) -> Option<Detail> {
         match self.is_tool_call() {
             true => Some(Detail::ToolCall(take(&mut self.tool))),
-            false => {
-                (self.is_model_call()).then(|| Detail::ModelCall(take(self).into_model_call()))
-            }
+            false => (self.is_model_call())
+                .then(|| Detail::ModelCall(boxed(take(self).into_model_call()))),
         }
     }
 
     /// The span as a model call, whatever it calls itself.
-    pub(crate) fn into_model_call(self) -> Box<ModelCallRecord> {
+    #[inline]
+    pub(crate) fn into_model_call(self) -> ModelCallRecord {
         let usage = self.usage().unwrap_or_default();
         let purpose = self.operation.filter(|operation| operation == EMBEDDINGS);
-        Box::new(ModelCallRecord {
+        ModelCallRecord {
             usage,
             purpose: purpose.or(self.model.purpose),
             ..self.model
-        })
+        }
     }
 
     pub(crate) fn usage(&self) -> Option<Usage> {

@@ -145,8 +145,9 @@ impl Foreign {
         let has_usage = self.facts.has_usage && !matches!(call, Some(Detail::ModelCall(_)));
         let is_total = has_usage && (below != Tokens::default() || call.is_some());
         let unnamed = has_usage && !is_total;
-        let call = call
-            .or_else(|| unnamed.then(|| Detail::ModelCall(self.facts.clone().into_model_call())));
+        let call = call.or_else(|| {
+            unnamed.then(|| Detail::ModelCall(self.facts.clone().into_model_call().into()))
+        });
         if let Some(live) =
             (call.clone()).and_then(|call| self.adopt(tracker, call, context.clone()))
         {
@@ -194,7 +195,7 @@ impl Foreign {
     ) -> Tokens {
         let span = context.span();
         span.set_attribute(KeyValue::new(keys::USAGE_IS_TOTAL, true));
-        let mut call = self.facts.clone().into_model_call();
+        let mut call = Box::new(self.facts.clone().into_model_call());
         let (input, output) = call.usage.totals();
         let rest = Tokens(
             input.saturating_sub(below.0),

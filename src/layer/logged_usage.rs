@@ -18,7 +18,7 @@ pub(super) fn count(
     around: Option<Arc<LiveSpan>>,
     facts: &GenAi,
 ) -> Tokens {
-    let call = facts.clone().into_model_call();
+    let call = Box::new(facts.clone().into_model_call());
     let (input, output) = call.usage.totals();
     let in_a_call = around.as_ref().and_then(|live| {
         live.update(|state| match &mut state.detail {

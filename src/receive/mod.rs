@@ -19,6 +19,7 @@ mod output;
 mod owners;
 mod place;
 mod placer;
+mod pool;
 mod read;
 mod readiness;
 mod receiver;

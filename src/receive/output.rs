@@ -4,13 +4,14 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::pool::Pool;
 use crate::adopt::asked::AskedCall;
 use crate::adopt::received::{Received, Role, http_error};
 use crate::events::write::journal::Urgency;
 use crate::health::{Alert, AlertKind};
 use crate::layer::Tracker;
 use crate::names::Name;
-use crate::record::{Annotations, Detail, Ending, Outcome, Position, Record};
+use crate::record::{Annotations, Detail, Ending, ModelCallRecord, Outcome, Position, Record};
 
 /// What has been given a row.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
@@ -66,6 +67,7 @@ pub(super) struct Output {
     /// The time of the pass under way, which saves reading the clock for each row.
     pub(super) now: Instant,
     pub(super) totals: RefCell<Totals>,
+    pub(super) model_calls: Pool<ModelCallRecord>,
 }
 
 impl Output {
@@ -94,7 +96,11 @@ impl Output {
         let of_tool = matches!(detail, Detail::ToolCall(_));
         let ending = ending(outcome, span.error_type.take(), of_tool, took);
         self.end(position, detail, ending, span.annotations.take());
-        span.role = Role::Ignored;
+        if let Role::Call(Detail::ModelCall(call)) =
+            std::mem::replace(&mut span.role, Role::Ignored)
+        {
+            self.model_calls.give_back(call);
+        }
     }
 
     /// Writes the row of a call that has no span, and took no time.

@@ -5,6 +5,7 @@ use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{Span, span};
 
+use super::pool::Pool;
 use crate::adopt::received::{
     Attributes, Received, Role, agent_name, http_status_in, is_word, key, text,
 };
@@ -14,7 +15,7 @@ use crate::adopt::{
 };
 use crate::events::Side;
 use crate::keys;
-use crate::record::{Detail, Outcome, bounded};
+use crate::record::{Detail, ModelCallRecord, Outcome, bounded};
 
 /// Where a batch comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +44,13 @@ pub(super) fn identify(span: &Span) -> Received {
     Received::new(trace_id(&span.trace_id), id, end)
 }
 
-pub(super) fn span(span: &Span, library: &str, sender: Sender, received: &mut Received) {
+pub(super) fn span(
+    span: &Span,
+    library: &str,
+    sender: Sender,
+    pool: &Pool<ModelCallRecord>,
+    received: &mut Received,
+) {
     if library == gemini_cli::LIBRARY
         || codex::LIBRARIES
             .iter()
@@ -80,7 +87,14 @@ pub(super) fn span(span: &Span, library: &str, sender: Sender, received: &mut Re
     received.conversation =
         (attributes.name(keys::CONVERSATION_ID)).or_else(|| attributes.name("session.id"));
     read_failure(span, &facts, received);
-    read_role(span, attributes, &mut facts, sender, &mut received.role);
+    read_role(
+        span,
+        attributes,
+        &mut facts,
+        sender,
+        pool,
+        &mut received.role,
+    );
 
     openinference::read_structure(library, span, attributes, received);
     if let Role::Call(Detail::ModelCall(call)) = &mut received.role {
@@ -150,6 +164,7 @@ fn read_role(
     attributes: Attributes<'_>,
     facts: &mut GenAi,
     sender: Sender,
+    pool: &Pool<ModelCallRecord>,
     role: &mut Role,
 ) {
     let is_mcp_call = attributes.is(keys::MCP_METHOD, keys::TOOLS_CALL);
@@ -174,7 +189,7 @@ fn read_role(
         (_, SpanKind::Server) => Some(Side::Server),
         _ => is_mcp_call.then_some(Side::Client),
     };
-    match facts.take_call() {
+    match facts.take_call(|call| pool.boxed(call)) {
         Some(call) => *role = Role::Call(call),
         None => *role = Role::Other(kind(span)),
     }

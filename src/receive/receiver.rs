@@ -68,6 +68,7 @@ impl Receiver {
             tracker: Arc::clone(tracker),
             now: Instant::now(),
             totals: Default::default(),
+            model_calls: Default::default(),
         };
         Self {
             report: Report::default(),
@@ -108,7 +109,8 @@ impl Receiver {
                 };
                 let mut received = read::identify(span);
                 received.library = library_key;
-                read::span(span, library, sender, &mut received);
+                let pool = &self.placer.output.model_calls;
+                read::span(span, library, sender, pool, &mut received);
                 if library == agents_sdk::LIBRARY {
                     self.agents_sdk.read_span(span, &mut received);
                 }
