@@ -14,7 +14,7 @@ use crate::names::Name;
 use crate::record::{Outcome, ToolCallRecord, bounded};
 
 /// The name of a tool that no record gives.
-pub(super) const UNREPORTED: &str = "unreported";
+pub const UNREPORTED: &str = "unreported";
 /// More than any model asks for in one reply.
 const MAX_ASKED: usize = 1024;
 

@@ -36,3 +36,4 @@ pub use self::batch::{Batch, Encoding, Signal};
 pub use self::output::Totals;
 pub use self::read::Sender;
 pub use self::receiver::{Receiver, Report};
+pub use crate::adopt::asked::UNREPORTED;

@@ -1,6 +1,7 @@
 //! The expectations that each run's totals settle.
 
 use turnscope::events::Millis;
+use turnscope::receive::UNREPORTED;
 
 use super::expectations::Expectations;
 use super::outcome::{Outcome, Status};
@@ -173,9 +174,14 @@ fn calls(set: &RunSet<'_>, tool: &str, must: bool) -> Outcome {
     };
     let offenders = set.runs().filter(|run| (run.tool(tool).calls > 0) != must);
     let mut outcome = Outcome::of_each_run(flag, set, &offenders.collect::<Vec<_>>(), &offence);
-    if let Some(other) = set.tool_mistaken_for(tool) {
-        let hint =
-            format!("no run called {tool}, but {other} was called; names are compared exactly");
+    let mistaken = set.tool_mistaken_for(tool).map(|other| {
+        format!("no run called {tool}, but {other} was called; names are compared exactly")
+    });
+    let may_have_called =
+        |run: SetRun<'_>| run.tool(tool).calls == 0 && run.tool(UNREPORTED).calls > 0;
+    let unnamed = (set.runs().any(may_have_called))
+        .then(|| format!("an agent did not report the tool of a call, which may be {tool}"));
+    if let Some(hint) = mistaken.or(unnamed) {
         match outcome.status {
             Status::Met => outcome = Outcome::new(outcome.expectation, Status::Unknown, hint),
             _ => outcome.why = Some(hint),

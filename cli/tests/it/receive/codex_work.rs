@@ -204,3 +204,23 @@ fn a_script_counts_only_for_what_its_calls_do_not_say() {
         );
     }
 }
+
+#[test]
+fn a_call_with_no_name_may_be_of_a_forbidden_tool() {
+    let probe = json!({"stage": "tool", "thread_id": "main", "call_id": "exec-1"});
+    let folder = import(&[codex(&[
+        usage("sse_event", 1),
+        ("guardian_probe_comparison", probe),
+        result(
+            "exec",
+            json!({"duration_ms": 2, "output": "Script completed"}),
+        ),
+        usage("sse_event", 2),
+    ])]);
+    folder
+        .run("check --must-not-call fetch")
+        .expect(2, "may be fetch");
+    folder
+        .run("check --must-call fetch")
+        .expect(1, "may be fetch");
+}
