@@ -7,6 +7,8 @@ mkdir -p "$work"
 export CARGO_TARGET_DIR="$CACHE/shipping-target" CARGO_PROFILE_DEV_DEBUG=false
 export OTEL_TRACES_EXPORTER=none
 unset EVENTS_FILE
+# Cargo would take the library of an earlier snapshot, which had the same URL, for this one.
+cargo clean --quiet --package turnscope --package turnscope-cli
 awk '/^```rust/ && !seen { seen = inside = 1; next } /^```/ { inside = 0 } inside' README.md >"$work/main.rs"
 
 # first_run NAME ARGUMENT...: makes a project that gets turnscope by these arguments of `cargo add`,
